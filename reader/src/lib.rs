@@ -1,0 +1,1 @@
+//! Reads cutrace traces.
