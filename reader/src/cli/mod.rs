@@ -1,0 +1,59 @@
+//! The command line: one file for each subcommand, and what they share.
+
+mod input;
+mod output;
+mod report;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use cutrace_reader::text::printable;
+
+/// The exit status when a process had a finding.
+const FINDINGS_STATUS: u8 = 66;
+/// The exit status for bad usage and unreadable input.
+const ERROR_STATUS: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  cutrace run -- ./app input.dat            Run a program and explain its memory errors
+  cutrace run --on-error clamp -- ./app     Cut faulty copies to fit, so that the program lives
+  LD_PRELOAD=$(cutrace lib-path) ./app      Record without a launcher
+  cutrace report cutrace.app.41             Read a recording, here or on another machine
+
+Exit status: 66 if a process had a finding, 2 for bad usage or unreadable input.";
+
+/// Finds memory errors on the host and the GPU in programs that nobody rebuilt
+#[derive(Parser)]
+#[command(name = "cutrace", version, after_help = EXAMPLES, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Report(report::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Report(arguments) => report::run(arguments),
+    };
+    result.unwrap_or_else(|error| {
+        if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::say("error", &printable(&format!("{error:#}")));
+        ExitCode::from(ERROR_STATUS)
+    })
+}
+
+fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+fn status(has_findings: bool) -> ExitCode {
+    ExitCode::from(if has_findings { FINDINGS_STATUS } else { 0 })
+}

@@ -1,0 +1,188 @@
+//! Opens traces: live, half drained or packed, whole or damaged.
+//!
+//! A [`Trace`] holds its [`Records`] and an index of its chunks. Events stay on disk until a
+//! [`Cursor`] reads them, and no file stays open without one.
+//!
+//! ```no_run
+//! use cutrace_reader::trace::{self, Step};
+//!
+//! for trace in trace::open_all(&["cutrace.app.41".into()])?.traces {
+//!     for stream in trace.streams() {
+//!         let entries = trace.cursor(stream).filter(|step| matches!(step, Step::Entry(_))).count();
+//!         println!("process {}: {entries} entries", trace.process().pid);
+//!     }
+//! }
+//! # Ok::<(), trace::Error>(())
+//! ```
+
+mod builder;
+mod chunks;
+mod cursor;
+mod error;
+mod find;
+mod index;
+mod records;
+mod source;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cutrace_format::chunk::ChunkKind;
+use cutrace_format::header::Header;
+use cutrace_format::record::{Frame, Module, Process};
+use cutrace_format::ring::Counters;
+use cutrace_format::{CallId, StackId};
+
+pub use builder::TraceBuilder;
+pub use cursor::{Cursor, Step, Stream};
+pub use error::{Damage, Error, Problem};
+pub use find::{Opened, find, open_all};
+pub use records::{Ending, RecordedFinding, Records};
+
+use chunks::Columns;
+use index::Index;
+use source::Source;
+
+/// A stack that claims more frames than this is cut here, which also ends a cycle in damaged input.
+const MAX_DEPTH: usize = 1024;
+
+/// One process image's recording.
+pub struct Trace {
+    source: Source,
+    header: Header,
+    counters: Counters,
+    streams: Vec<Stream>,
+    records: Arc<Records>,
+    /// The records of the images that this one was forked from, nearest first.
+    inherited: Vec<Arc<Records>>,
+    damage: Vec<Damage>,
+}
+
+impl Trace {
+    /// Opens one file. [`open_all`] also connects forked processes to their parents' stacks.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::read(Source::file(path))
+    }
+
+    /// Opens a trace that is held in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        Self::read(Source::memory(bytes))
+    }
+
+    fn read(source: Source) -> Result<Self, Error> {
+        let contents = source.open().map_err(Problem::from).and_then(|bytes| {
+            let mut index = Index::read(&bytes)?;
+            let records = Records::read(&bytes, &mut index)?;
+            Ok((index, records))
+        });
+        let (index, records) = contents.map_err(|problem| Error::new(source.path(), problem))?;
+        let events: Vec<_> = index.chunks.into_iter().filter(|chunk| chunk.header.kind == ChunkKind::Events).collect();
+        let streams = events.chunk_by(|one, next| one.header.stream == next.header.stream).map(Stream::new).collect();
+        let Index { header, counters, damage, .. } = index;
+        Ok(Self { source, header, counters, streams, records: records.into(), inherited: Vec::new(), damage })
+    }
+
+    /// Checks every chunk of events, which opening does not. Afterwards [`events`](Self::events),
+    /// [`events_lost`](Self::events_lost) and [`damage`](Self::damage) are exact for a damaged file too.
+    pub fn verify(&mut self) {
+        let Ok(bytes) = self.source.open() else { return };
+        let mut columns = Columns::default();
+        let mut damaged = 0;
+        for stream in &mut self.streams {
+            let before = stream.chunks.len();
+            stream.chunks.retain(|chunk| columns.load(&bytes, chunk).is_ok());
+            damaged += (before - stream.chunks.len()) as u64;
+        }
+        self.streams.retain(|stream| !stream.chunks.is_empty());
+        if damaged > 0 {
+            self.damage.push(Damage::EventChunks(damaged));
+        }
+    }
+
+    /// The file, or an empty path for a trace in memory.
+    pub fn path(&self) -> &Path {
+        self.source.path()
+    }
+
+    /// Tells this process image from every other; a forked child's `Fork::parent_trace` names it.
+    pub fn id(&self) -> u64 {
+        self.header.trace_id
+    }
+
+    /// The ring's counters, which include what found no room in the file.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// Everything but the events.
+    pub fn records(&self) -> &Records {
+        &self.records
+    }
+
+    /// Who was traced. Only the pid is filled in when the record is lost.
+    pub fn process(&self) -> &Process {
+        &self.records.process
+    }
+
+    /// What is wrong with the file. Events that made room for newer ones are no damage.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    /// The streams of events, by id.
+    pub fn streams(&self) -> &[Stream] {
+        &self.streams
+    }
+
+    /// Reads a stream from its start.
+    pub fn cursor<'a>(&'a self, stream: &'a Stream) -> Cursor<'a> {
+        self.cursor_near(stream, 0)
+    }
+
+    /// Reads a stream from the start of the chunk that holds its event number `event`.
+    pub fn cursor_near<'a>(&'a self, stream: &'a Stream, event: u64) -> Cursor<'a> {
+        Cursor::new(self.source.open().ok(), stream, event)
+    }
+
+    /// The events that the file holds.
+    pub fn events(&self) -> u64 {
+        self.streams.iter().map(Stream::events).sum()
+    }
+
+    /// The events that happened and are not in the file.
+    pub fn events_lost(&self) -> u64 {
+        self.streams.iter().map(Stream::events_lost).fold(self.counters.events_unrecorded, u64::saturating_add)
+    }
+
+    fn look_up<'a, T>(&'a self, find: impl Fn(&'a Records) -> Option<T>) -> Option<T> {
+        find(&self.records).or_else(|| self.inherited.iter().find_map(|records| find(records)))
+    }
+
+    /// The module that a frame names.
+    pub fn module(&self, id: u16) -> Option<&Module> {
+        self.look_up(|records| records.modules.get(&id))
+    }
+
+    /// A hooked function's name, or `?` where its definition is lost.
+    pub fn call_name(&self, id: CallId) -> &str {
+        self.records.calls.get(&id).map_or("?", String::as_str)
+    }
+
+    /// A kernel's mangled name.
+    pub fn kernel_name(&self, id: u32) -> Option<&[u8]> {
+        self.records.kernels.get(&id).map(Vec::as_slice)
+    }
+
+    /// A stack's frames, innermost first. It ends early where a definition is lost.
+    pub fn frames(&self, mut id: StackId) -> impl Iterator<Item = Frame> + '_ {
+        let next = move || {
+            let (caller, frame) = self.look_up(|records| records.stacks.get(&id).filter(|_| id != 0))?;
+            id = *caller;
+            Some(*frame)
+        };
+        std::iter::from_fn(next).take(MAX_DEPTH)
+    }
+}

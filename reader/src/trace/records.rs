@@ -1,0 +1,127 @@
+//! Gathers a trace's records.
+
+use std::collections::{BTreeMap, HashMap};
+
+use cutrace_format::chunk::ChunkKind;
+use cutrace_format::finding::Finding;
+use cutrace_format::record::{self, Caveat, Extent, Frame, Module, Parsed, Process, Record};
+use cutrace_format::{CallId, StackId};
+
+use super::chunks::Columns;
+use super::error::{Damage, Problem};
+use super::index::Index;
+use super::source::Bytes;
+use super::store::MAX_RECORD_RATIO;
+
+/// How a process image ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// It called `exit` with this status.
+    Exited(i32),
+    /// It died of this signal.
+    Killed(i32),
+}
+
+/// A finding as the library made it, before merging and symbols.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RecordedFinding {
+    /// The first occurrence.
+    pub finding: Finding,
+    /// How often it happened.
+    pub count: u64,
+}
+
+/// Everything in a trace but its events.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Records {
+    /// Who was traced.
+    pub process: Process,
+    /// `None` while it runs, after an exec, and after a signal that is no fault, such as SIGKILL.
+    pub ending: Option<Ending>,
+    /// By id.
+    pub modules: BTreeMap<u16, Module>,
+    /// In order of time.
+    pub findings: Vec<RecordedFinding>,
+    /// Accesses whose bounds only debug information knows.
+    pub extents: Vec<Extent>,
+    /// Limits on what was checked, each once.
+    pub caveats: Vec<Caveat>,
+    pub(super) calls: HashMap<CallId, String>,
+    pub(super) kernels: HashMap<u32, Vec<u8>>,
+    /// Each stack's caller and innermost frame.
+    pub(super) stacks: HashMap<StackId, (StackId, Frame)>,
+    pub(crate) symbols: BTreeMap<u32, Vec<u8>>,
+}
+
+impl Records {
+    pub(crate) fn read(bytes: &Bytes, index: &mut Index) -> Result<Self, Problem> {
+        let chunks = || index.chunks.iter().filter(|chunk| chunk.header.kind != ChunkKind::Events);
+        let plain: u64 = chunks().map(|chunk| chunk.header.commit.body_bytes() as u64).sum();
+        let stored: u64 = chunks().map(|chunk| chunk.header.stored_bytes() as u64).sum();
+        if plain > (1 << 20) + MAX_RECORD_RATIO as u64 * stored.min(bytes.length()?) {
+            return Err(Problem::Inflated(plain));
+        }
+        let (mut records, mut columns, mut damaged) = (Self::default(), Columns::default(), 0);
+        for chunk in chunks() {
+            let mut intact = columns.load(bytes, chunk).is_ok();
+            for parsed in record::records(chunk.header.kind, &columns.body) {
+                match parsed {
+                    Parsed::Intact { record, count } => records.add(record, count),
+                    Parsed::Damaged(_) => intact = false,
+                }
+            }
+            damaged += u64::from(!intact);
+        }
+        records.findings.sort_by_key(|recorded| recorded.finding.micros);
+        let mut seen = std::collections::HashSet::new();
+        records.caveats.retain(|caveat| seen.insert(caveat.clone()));
+        records.note_damage(index, damaged);
+        Ok(records)
+    }
+
+    fn note_damage(&mut self, index: &mut Index, damaged_chunks: u64) {
+        if damaged_chunks > 0 {
+            index.damage.push(Damage::RecordChunks(damaged_chunks));
+        }
+        let expected = index.counters.findings.saturating_sub(index.counters.findings_unrecorded);
+        if expected > self.findings.len() as u64 {
+            index.damage.push(Damage::Findings(expected - self.findings.len() as u64));
+        }
+        if self.process == Process::default() {
+            self.process.pid = index.header.pid;
+            // A process that was killed as it started has a header and nothing else.
+            if !index.damage.is_empty() {
+                index.damage.push(Damage::Process);
+            }
+        }
+    }
+
+    fn add(&mut self, record: Record, count: u64) {
+        match record {
+            Record::Process(process) => self.process = *process,
+            Record::Module(module) => drop(self.modules.insert(module.id, module)),
+            Record::Finding(finding) => self.findings.push(RecordedFinding { finding: *finding, count: count.max(1) }),
+            Record::Caveat(caveat) => self.caveats.push(caveat),
+            // A crash in an exit handler comes after the call of `exit`.
+            Record::Exited(status) => self.ending = self.ending.or(Some(Ending::Exited(status))),
+            Record::Killed(signal) => self.ending = Some(Ending::Killed(signal)),
+            Record::Call { id, name } => drop(self.calls.insert(id, name)),
+            Record::Stacks { mut parent, chain } => {
+                for (step, frame) in chain {
+                    let id = parent.wrapping_add_signed(step);
+                    self.stacks.insert(id, (parent, frame));
+                    parent = id;
+                }
+            }
+            Record::Extent(extent) => self.extents.push(extent),
+            Record::Kernel { id, name } => drop(self.kernels.insert(id, name)),
+            Record::Symbols { piece, bytes } => drop(self.symbols.insert(piece, bytes)),
+        }
+    }
+
+    /// The innermost frame of every stack that this trace defines, with repeats.
+    pub fn stack_frames(&self) -> impl Iterator<Item = Frame> + '_ {
+        self.stacks.values().map(|(_, frame)| *frame)
+    }
+}
