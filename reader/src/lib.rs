@@ -2,5 +2,8 @@
 //!
 //! Data flows one way: [`trace`] opens and decodes the files, and the other modules build on it.
 
+pub mod pack;
+pub mod report;
+pub mod symbols;
 pub mod text;
 pub mod trace;

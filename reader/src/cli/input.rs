@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
+use cutrace_reader::report::{SuppressionError, Suppressions};
+use cutrace_reader::symbols::{Search, Symbolizer};
 use cutrace_reader::trace::{self, Trace};
 
 use super::output;
@@ -22,4 +25,47 @@ pub fn open_verified(places: &[PathBuf]) -> anyhow::Result<Vec<Trace>> {
         progress.inc(trace.events());
     }
     Ok(traces)
+}
+
+/// Where to find binaries and sources that are not where they were recorded.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Finding symbols")]
+pub struct SymbolArguments {
+    /// A binary or debug file, or a folder or system root that holds them; may be repeated
+    #[arg(long, value_name = "PATH")]
+    symbols: Vec<PathBuf>,
+    /// A folder that holds the source files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    sources: Vec<PathBuf>,
+}
+
+impl SymbolArguments {
+    pub fn search(&self) -> anyhow::Result<Search> {
+        for (flag, paths) in [("--symbols", &self.symbols), ("--sources", &self.sources)] {
+            for path in paths {
+                path.metadata().with_context(|| format!("cannot use {flag} {}", path.display()))?;
+            }
+        }
+        Ok(Search { symbols: self.symbols.clone(), sources: self.sources.clone(), download: true })
+    }
+
+    pub fn symbolizer(&self, traces: &[Trace]) -> anyhow::Result<Symbolizer> {
+        Ok(Symbolizer::new(self.search()?, traces))
+    }
+}
+
+/// The rules in `files`, or without any, those that the traces were recorded with.
+pub fn suppressions(files: &[PathBuf], traces: &[Trace]) -> anyhow::Result<Suppressions> {
+    let mut suppressions = Suppressions::default();
+    files.iter().try_for_each(|file| suppressions.add_file(file))?;
+    let mut tried = std::collections::HashSet::new();
+    for trace in traces.iter().filter(|trace| files.is_empty() && tried.insert(&trace.process().options.suppress)) {
+        match suppressions.add_recorded(trace) {
+            Err(error @ SuppressionError::Unreadable { .. }) => {
+                output::warn(format!("{error}; name a copy with --suppress"))
+            }
+            other => other?,
+        }
+    }
+    Ok(suppressions)
 }

@@ -2,6 +2,7 @@
 
 mod input;
 mod output;
+mod pack;
 mod report;
 
 use std::io;
@@ -35,11 +36,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Arguments),
+    Pack(pack::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Report(arguments) => report::run(arguments),
+        Command::Pack(arguments) => pack::run(arguments),
     };
     result.unwrap_or_else(|error| {
         if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {

@@ -42,8 +42,11 @@ pub use error::{Damage, Error, Problem};
 pub use find::{Opened, find, open_all};
 pub use records::{Ending, RecordedFinding, Records};
 
-use chunks::Columns;
-use index::Index;
+pub(crate) use chunks::{Chunk, Columns};
+pub(crate) use index::Index;
+pub(crate) use source::{Bytes, open_regular};
+pub(crate) use store::{Packer, write_packed};
+
 use source::Source;
 
 /// A stack that claims more frames than this is cut here, which also ends a cycle in damaged input.

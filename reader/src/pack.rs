@@ -1,0 +1,129 @@
+//! Replaces the file that a process wrote by a packed one: compressed, and without unused slots.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use cutrace_format::chunk::{CONTENT_BYTES, ChunkKind};
+use cutrace_format::record::Record;
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
+
+use crate::symbols::Symbolizer;
+use crate::trace::{Bytes, Chunk, Columns, Index, Packer, Problem, Trace, write_packed};
+
+/// The stream of the chunks that hold stored symbols, which no writer has.
+const SYMBOLS_STREAM: u32 = u32::MAX;
+const SYMBOLS_PIECE_BYTES: usize = CONTENT_BYTES - 64;
+
+/// What became of a trace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Packed {
+    /// It was replaced; these are the bytes of disk that it took before and takes now.
+    Replaced { before: u64, after: u64 },
+    /// It was packed already, and there was nothing to add.
+    Unchanged,
+    /// Its process is still writing it.
+    Live,
+    /// It is damaged, and packing would hide that.
+    Damaged,
+}
+
+/// Packs a trace in place, atomically. With a `symbolizer`, it can afterwards be read without the binaries.
+pub fn pack(trace: &Trace, symbolizer: Option<&Symbolizer>) -> Result<Packed, Problem> {
+    let path = trace.path().canonicalize()?;
+    let file = open_in_place(&path)?;
+    let process = trace.process();
+    let is_here = rustix::system::uname().nodename().to_bytes() == process.host;
+    let may_run = || trace.records().ending.is_none() && (!is_here || is_running(process.pid));
+    let is_live = is_locked(&file).unwrap_or_else(may_run);
+    let before = file.metadata()?.blocks() * 512;
+    let bytes = Bytes::File(file);
+    let index = Index::read(&bytes)?;
+    if is_live && !index.header.is_packed() {
+        return Ok(Packed::Live);
+    }
+    if index.header.is_packed() && symbolizer.is_none() {
+        return Ok(Packed::Unchanged);
+    }
+    let symbols = symbolizer.map(|symbolizer| symbolizer.resolve_all(trace));
+    match replace(&path, &bytes, index, symbols.as_deref(), &mut Packer::default(), File::sync_all)? {
+        true => Ok(Packed::Replaced { before, after: path.metadata()?.blocks() * 512 }),
+        false => Ok(Packed::Damaged),
+    }
+}
+
+/// Opens a trace that is to be changed or replaced, and not whatever a symlink in its place names.
+pub(crate) fn open_in_place(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+}
+
+/// Whether a process image still holds its trace; `None` where the file system has no locks.
+pub(crate) fn is_locked(file: &File) -> Option<bool> {
+    match flock(file, FlockOperation::NonBlockingLockExclusive) {
+        Ok(()) => Some(false),
+        Err(Errno::WOULDBLOCK) => Some(true),
+        Err(_) => None,
+    }
+}
+
+pub(crate) fn is_running(pid: u32) -> bool {
+    let pid = pid.try_into().ok().and_then(rustix::process::Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+/// Returns false, and leaves the file alone, if it is damaged. `settle` runs before the new file takes its place.
+pub(crate) fn replace(
+    path: &Path,
+    bytes: &Bytes,
+    index: Index,
+    symbols: Option<&[u8]>,
+    packer: &mut Packer,
+    settle: fn(&File) -> io::Result<()>,
+) -> io::Result<bool> {
+    if !index.damage.is_empty() {
+        return Ok(false);
+    }
+    let mut chunks = in_order_of_worth(&index.chunks);
+    chunks.retain(|chunk| {
+        symbols.is_none() || chunk.header.stream != SYMBOLS_STREAM || chunk.header.kind != ChunkKind::Definitions
+    });
+    let pieces = (0..).zip(symbols.unwrap_or_default().chunks(SYMBOLS_PIECE_BYTES));
+    let records = pieces.map(|(piece, bytes)| Record::Symbols { piece, bytes: bytes.into() }.to_bytes());
+    let symbols = packer.pack_records(ChunkKind::Definitions, SYMBOLS_STREAM, records);
+
+    let temporary = tempfile::Builder::new().prefix(".packing.").tempfile_in(path.with_file_name(""))?;
+    let (mut columns, mut is_intact) = (Columns::default(), true);
+    let mut output = BufWriter::with_capacity(128 << 10, temporary.as_file());
+    write_packed(&mut output, index.header, index.counters, |output| {
+        for chunk in chunks {
+            if chunk.in_slot {
+                is_intact &= columns.load(bytes, chunk).is_ok();
+                output.write_all(packer.pack(chunk.header, &columns.body, &columns.heads))?;
+            } else {
+                bytes.read_into(chunk.offset, chunk.header.stored_bytes(), &mut columns.body)?;
+                output.write_all(&columns.body)?;
+            }
+        }
+        output.write_all(&symbols)
+    })?;
+    drop(output);
+    if is_intact {
+        settle(temporary.as_file())?;
+        temporary.persist(path)?;
+    }
+    Ok(is_intact)
+}
+
+/// A cut takes a file's end, so findings come first, and then each stream's last chunk, which says how many
+/// events the stream had.
+fn in_order_of_worth(chunks: &[Chunk]) -> Vec<&Chunk> {
+    let streams =
+        || chunks.chunk_by(|one, next| (one.header.kind, one.header.stream) == (next.header.kind, next.header.stream));
+    let of_kind = |kind| streams().filter(move |stream| stream[0].header.kind == kind);
+    let records = of_kind(ChunkKind::Essentials).chain(of_kind(ChunkKind::Definitions)).flatten();
+    let events = || of_kind(ChunkKind::Events).filter_map(<[Chunk]>::split_last);
+    records.chain(events().map(|(last, _)| last)).chain(events().flat_map(|(_, earlier)| earlier)).collect()
+}

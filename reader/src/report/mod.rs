@@ -1,0 +1,105 @@
+//! What went wrong, from any number of traces: one [`Finding`] for each bug, and the processes.
+//!
+//! ```no_run
+//! use cutrace_reader::report::{Report, explain};
+//! use cutrace_reader::symbols::{Search, Symbolizer};
+//!
+//! let traces = cutrace_reader::trace::open_all(&["cutrace.app.41".into()])?.traces;
+//! let symbolizer = Symbolizer::new(Search::default(), &traces);
+//! for finding in Report::new(&traces, &symbolizer).findings {
+//!     println!("{}", explain(&finding).headline);
+//! }
+//! # Ok::<(), cutrace_reader::trace::Error>(())
+//! ```
+
+mod explain;
+mod finding;
+mod headline;
+pub mod json;
+mod last_calls;
+mod process;
+pub mod sarif;
+mod suppress;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+use std::collections::HashMap;
+
+pub use explain::{Explanation, explain};
+pub use finding::{Argument, Finding, Object, Occurrence};
+pub use last_calls::Call;
+pub use process::{Process, tree};
+pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
+
+use crate::symbols::Symbolizer;
+use crate::trace::Trace;
+
+/// The findings of some traces, merged and with symbols.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// One for each trace, in the same order.
+    pub processes: Vec<Process>,
+    /// In the order in which they first happened.
+    pub findings: Vec<Finding>,
+    /// Those that a suppression matched.
+    pub suppressed: Vec<Finding>,
+    /// The suppressions that matched nothing.
+    pub unused_suppressions: Vec<Rule>,
+    /// Why some frames have no symbols, as sentences.
+    pub notes: Vec<String>,
+}
+
+impl Report {
+    /// Reports on `traces`, which [`open_all`](crate::trace::open_all) has put in order.
+    pub fn new(traces: &[Trace], symbolizer: &Symbolizer) -> Self {
+        Self::with_suppressions(traces, symbolizer, &Suppressions::default())
+    }
+
+    /// The same, with the findings that `suppressions` match set apart.
+    pub fn with_suppressions(traces: &[Trace], symbolizer: &Symbolizer, suppressions: &Suppressions) -> Self {
+        let mut processes = process::list(traces);
+        let mut all = Vec::new();
+        for (index, trace) in traces.iter().enumerate() {
+            let mut damaged = false;
+            for recorded in symbolizer.findings(trace) {
+                let mut finding = Finding::new(recorded, trace, index, symbolizer);
+                finding.follows_damage = damaged;
+                damaged |= finding.damaged_memory();
+                all.push((trace.process().started.saturating_add(finding.recorded.micros), trace, finding));
+            }
+        }
+        all.sort_by_key(|(time, ..)| *time);
+
+        // Suppressions look at whole stacks, so they come before the merge.
+        let mut used = vec![false; suppressions.rules().len()];
+        let (mut merged, mut places) = (Vec::<Finding>::new(), HashMap::new());
+        for (_, trace, mut finding) in all {
+            for (place, rule) in suppressions.matching(&finding, trace) {
+                used[place] = true;
+                finding.suppressed_by.get_or_insert_with(|| rule.clone());
+            }
+            let place = *places.entry((finding.identity(), finding.suppressed_by.is_some())).or_insert(merged.len());
+            match merged.get_mut(place) {
+                Some(first) => first.absorb(finding),
+                None => {
+                    finding.last_calls = last_calls::before(&finding.recorded, trace, symbolizer);
+                    merged.push(finding);
+                }
+            }
+        }
+        let (suppressed, findings): (Vec<_>, Vec<_>) =
+            merged.into_iter().partition(|each| each.suppressed_by.is_some());
+        for occurrence in findings.iter().flat_map(|finding| &finding.occurrences) {
+            processes[occurrence.process].findings += 1;
+        }
+        let unused = suppressions.rules().iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.clone());
+        Self { processes, findings, suppressed, unused_suppressions: unused.collect(), notes: symbolizer.notes() }
+    }
+
+    /// Whether a process had a finding that is not suppressed, even one that found no room in its trace.
+    pub fn has_findings(&self) -> bool {
+        !self.findings.is_empty() || self.processes.iter().any(|process| process.findings_unrecorded > 0)
+    }
+}

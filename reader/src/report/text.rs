@@ -1,0 +1,281 @@
+//! The report for a terminal.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use cutrace_format::finding::{Detection, Kind};
+
+use super::headline::{bytes, describe};
+use super::process::ranges;
+use super::{Finding, Process, Report, explain, tree};
+use crate::symbols::{Location, Symbolizer, runtime_entry, user_index};
+use crate::text::{counted, grouped, printable, shell_line};
+use crate::trace::Ending;
+
+const MAX_FRAMES: usize = 16;
+/// Above the user's own frame, only the innermost and the last few of a library's frames are shown.
+const MAX_LIBRARY_FRAMES: usize = 3;
+const MAX_LETTERS: usize = 140;
+/// With more processes than this, the tree shows only those that failed and their ancestors.
+const MAX_PROCESSES: usize = 12;
+const MAX_INDENT: usize = 20;
+const SHORT_BUILD_ID: usize = 8;
+
+const ERROR: Style = AnsiColor::Red.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+const LABEL: Style = AnsiColor::Cyan.on_default();
+const STRONG: Style = Style::new().bold();
+const FAINT: Style = Style::new().dimmed();
+const PLAIN: Style = Style::new();
+
+/// Writes a report, or parts of one. Whatever came from a traced program is escaped.
+pub struct Printer<'a> {
+    /// Where the text goes.
+    pub out: &'a mut dyn Write,
+    /// Finds the source lines.
+    pub symbolizer: &'a Symbolizer,
+    /// Whether to use colour.
+    pub colour: bool,
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MAX_LETTERS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+fn position(location: &Location) -> String {
+    location.place().unwrap_or_else(|| location.module_offset())
+}
+
+impl Printer<'_> {
+    /// The findings, the processes, the warnings and a summary.
+    pub fn report(&mut self, report: &Report) -> io::Result<()> {
+        report.findings.iter().try_for_each(|finding| self.finding(finding, report))?;
+        self.processes(report)?;
+        self.warnings(report)?;
+        self.line(&[(STRONG, &summary(report))])
+    }
+
+    fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
+        for (style, text) in parts {
+            let style = if self.colour { *style } else { PLAIN };
+            write!(self.out, "{style}{}{style:#}", printable(text))?;
+        }
+        writeln!(self.out)
+    }
+
+    fn labelled(&mut self, label: &str, parts: &[(Style, &str)]) -> io::Result<()> {
+        self.line(&[&[(LABEL, format!("  {label:6} ").as_str())], parts].concat())
+    }
+
+    /// One finding, followed by an empty line.
+    pub fn finding(&mut self, finding: &Finding, report: &Report) -> io::Result<()> {
+        let words = explain(finding);
+        self.line(&[(ERROR, "error: "), (STRONG, &words.headline)])?;
+        for (label, value) in &words.facts {
+            self.labelled(&format!("{label}:"), &[(PLAIN, value)])?;
+        }
+        if !finding.cycle.is_empty() {
+            self.stack("cycle", &finding.cycle, true)?;
+            let is_repeat = |frame: &Location| finding.cycle.iter().any(|each| each.label() == frame.label());
+            let outside = finding.stack.iter().rposition(is_repeat).map_or(0, |last| last + 1);
+            self.stack("from", &finding.stack[outside..], false)?;
+        } else if finding.kind != Kind::Leak && !finding.is_found_later() {
+            let label = if finding.recorded.detection == Detection::Device { "launched at" } else { "at" };
+            self.stack(label, &finding.stack, true)?;
+        }
+        match &finding.object {
+            Some(object) if !object.allocated.is_empty() || !object.freed.is_empty() => {
+                self.stack("freed at", &object.freed, true)?;
+                self.stack("allocated at", &object.allocated, true)?;
+            }
+            _ if finding.kind == Kind::Leak => self.stack("allocated at", &finding.stack, true)?,
+            _ => {}
+        }
+        if finding.is_found_later() {
+            self.stack("noticed at", &finding.stack, false)?;
+        }
+        self.context(finding)?;
+        if report.processes.len() > 1 || finding.count > 1 || !finding.ranks().is_empty() {
+            self.labelled("seen:", &[(PLAIN, &whereabouts(finding, report))])?;
+        }
+        words.notes.iter().try_for_each(|note| self.labelled("note:", &[(PLAIN, note)]))?;
+        words.help.iter().try_for_each(|help| self.labelled("help:", &[(PLAIN, help)]))?;
+        writeln!(self.out)
+    }
+
+    /// A faulting launch's blocks, and a crashed thread's last calls.
+    fn context(&mut self, finding: &Finding) -> io::Result<()> {
+        let from =
+            |verb, site: Option<&Location>| site.map_or(String::new(), |site| format!("  {verb} {}", position(site)));
+        for argument in &finding.arguments {
+            let block = describe(&argument.object, !argument.object.freed.is_empty());
+            let text = format!("argument {} points to offset {} of {block}", argument.index, argument.offset);
+            let site = crate::symbols::user_site(&argument.object.allocated);
+            self.labelled("block:", &[(PLAIN, &text), (FAINT, &from("allocated at", site))])?;
+        }
+        if !finding.last_calls.is_empty() {
+            self.line(&[(LABEL, "  the thread's last calls, oldest first")])?;
+        }
+        for call in &finding.last_calls {
+            let size = call.size.map_or(String::new(), |size| format!(", {}", bytes(size)));
+            self.labelled("", &[(PLAIN, &call.name), (PLAIN, &size), (FAINT, &from("at", call.site.as_ref()))])?;
+        }
+        Ok(())
+    }
+
+    fn stack(&mut self, mut label: &str, stack: &[Location], with_source: bool) -> io::Result<()> {
+        let Some(site) = user_index(stack) else { return Ok(()) };
+        if label.len() > 6 {
+            self.line(&[(LABEL, &format!("  {}", std::mem::take(&mut label)))])?;
+        }
+        // What starts a program or a thread is the same in every stack.
+        let main = stack.iter().position(|frame| frame.function.as_deref() == Some("main"));
+        let is_start = |frame: &Location| frame.is_library() || frame.function.as_deref() == Some("_start");
+        let last =
+            main.or_else(|| stack.iter().rposition(|frame| !is_start(frame))).unwrap_or(stack.len() - 1).max(site);
+        let first = if stack[..site].iter().any(Location::is_launch_stub) {
+            site
+        } else {
+            runtime_entry(stack).unwrap_or(0).min(site)
+        };
+        let hidden =
+            if site - first > MAX_LIBRARY_FRAMES + 1 { first + 1..site + 1 - MAX_LIBRARY_FRAMES } else { 0..0 };
+        let mut named_modules = Vec::new();
+        for (place, frame) in stack.iter().enumerate().take(last + 1).skip(first) {
+            if place == site + MAX_FRAMES {
+                return self
+                    .labelled("", &[(FAINT, &format!("... {} more", counted((last + 1 - place) as u64, "frame")))]);
+            } else if !hidden.contains(&place) {
+                self.frame(std::mem::take(&mut label), frame, place == site, &mut named_modules)?;
+            } else if place == hidden.start {
+                self.labelled(
+                    "",
+                    &[(FAINT, &format!("... {} of library code", counted(hidden.len() as u64, "frame")))],
+                )?;
+            }
+            if place == site && with_source {
+                self.source(frame)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self, label: &str, frame: &Location, is_site: bool, named: &mut Vec<String>) -> io::Result<()> {
+        let detail = match (&frame.function, &frame.module) {
+            (Some(_), _) => format!("  {}{}", position(frame), if frame.inlined { "  (inlined)" } else { "" }),
+            (None, _) if frame.line.is_some() => format!("  {}", position(frame)),
+            (None, None) => "  (outside any file)".into(),
+            (None, Some(module)) if named.contains(module) => String::new(),
+            (None, Some(module)) => {
+                named.push(module.clone());
+                let id = frame.build_id.as_ref().map(|id| format!("; build id {id:.SHORT_BUILD_ID$}"));
+                format!("  (no symbols{})", id.unwrap_or_default())
+            }
+        };
+        self.labelled(label, &[(if is_site { STRONG } else { PLAIN }, &shortened(&frame.label())), (FAINT, &detail)])
+    }
+
+    fn source(&mut self, frame: &Location) -> io::Result<()> {
+        let Some(excerpt) = self.symbolizer.source(frame, 0) else { return Ok(()) };
+        let caution = if excerpt.is_newer { "  (this file has changed since the build)" } else { "" };
+        let number = format!("{:5} | ", excerpt.first_line);
+        self.labelled("", &[(LABEL, &number), (PLAIN, excerpt.lines.concat().trim_start()), (FAINT, caution)])
+    }
+
+    /// The tree of processes with those that failed, if there is more than one.
+    pub fn processes(&mut self, report: &Report) -> io::Result<()> {
+        let processes = &report.processes;
+        let failed = |process: &Process| process.findings > 0 || matches!(process.ending, Some(Ending::Killed(_)));
+        let mut shown: Vec<_> = processes.iter().map(|each| processes.len() <= MAX_PROCESSES || failed(each)).collect();
+        for (place, process) in processes.iter().enumerate().rev() {
+            if let Some(parent) = process.started_by.filter(|_| shown[place]) {
+                shown[parent] = true;
+            }
+        }
+        if processes.len() < 2 || !shown.contains(&true) {
+            return Ok(());
+        }
+        self.line(&[(STRONG, "processes:")])?;
+        for (place, depth) in tree(processes).into_iter().filter(|(place, _)| shown[*place]) {
+            let process = &processes[place];
+            let rank = process.rank.map(|rank| format!("rank {rank} on {}", process.host));
+            let facts: Vec<_> = rank.into_iter().chain(process.fate()).collect();
+            let facts = if facts.is_empty() { String::new() } else { format!("  ({})", facts.join(", ")) };
+            let verdict = if process.findings > 0 {
+                format!("  <- {}", counted(process.findings, "finding"))
+            } else {
+                String::new()
+            };
+            let start = format!("{:1$}{2} ", "", 2 + 2 * depth.min(MAX_INDENT), process.pid);
+            let command = shortened(&shell_line(&process.command));
+            self.line(&[(FAINT, &start), (PLAIN, &command), (FAINT, &facts), (ERROR, &verdict)])?;
+        }
+        let others = shown.iter().filter(|shown| !**shown).count() as u64;
+        if others > 0 {
+            self.line(&[(FAINT, &format!("  ... and {} without a finding", counted(others, "process")))])?;
+        }
+        writeln!(self.out)
+    }
+
+    /// Limits on what was checked, damage, missing symbols and unused suppressions.
+    pub fn warnings(&mut self, report: &Report) -> io::Result<()> {
+        let mut caveats = BTreeMap::<&String, Vec<&Process>>::new();
+        let mut lines = Vec::new();
+        for process in &report.processes {
+            process.caveats.iter().for_each(|caveat| caveats.entry(caveat).or_default().push(process));
+            lines.extend(process.damage.iter().map(|damage| format!("{}: {damage}", process.trace.display())));
+            if process.findings_unrecorded > 0 {
+                let lost = counted(process.findings_unrecorded, "finding");
+                lines.push(format!(
+                    "{} had {lost} that found no room in its trace and went to its stderr",
+                    process.name()
+                ));
+            }
+        }
+        lines.extend(caveats.into_iter().map(|(caveat, processes)| match processes[..] {
+            _ if report.processes.len() == 1 => caveat.clone(),
+            [only] => format!("{caveat} (in {}, pid {})", only.name(), only.pid),
+            _ => format!("{caveat} (in {})", counted(processes.len() as u64, "process")),
+        }));
+        lines.extend(report.notes.iter().cloned());
+        lines.extend(report.unused_suppressions.iter().map(|rule| format!("unused suppression at {rule}")));
+        lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))
+    }
+}
+
+/// How often a finding happened, and in which processes or ranks.
+fn whereabouts(finding: &Finding, report: &Report) -> String {
+    let times = if finding.count == 1 { "once".into() } else { format!("{} times", grouped(finding.count)) };
+    let (first, ranks) = (&finding.occurrences[0], finding.ranks());
+    let name = report.processes.get(first.process).map_or("?", Process::name);
+    let rank = first.rank.map_or(String::new(), |rank| format!(", rank {rank} on {}", first.host));
+    let process = format!("{name} (pid {}{rank})", first.pid);
+    match finding.occurrences.len() {
+        1 => format!("{times} in {process}"),
+        _ if ranks.len() > 1 => format!("{times} on ranks {}, first in {process}", ranges(&ranks)),
+        processes => format!("{times} in {}, first in {process}", counted(processes as u64, "process")),
+    }
+}
+
+/// `2 findings in 3 processes; 1,200 events`.
+pub fn summary(report: &Report) -> String {
+    let findings = match report.findings.len() {
+        0 if report.has_findings() => "no recorded findings".into(),
+        0 => "no findings".into(),
+        count => counted(count as u64, "finding"),
+    };
+    let total = |count: fn(&Process) -> u64| report.processes.iter().map(count).fold(0, u64::saturating_add);
+    let if_any =
+        |count: u64, words: &str| if count == 0 { String::new() } else { format!(", {} {words}", grouped(count)) };
+    format!(
+        "{findings}{}; {}, {}{}",
+        if_any(report.suppressed.len() as u64, "suppressed"),
+        counted(report.processes.len() as u64, "process"),
+        counted(total(|process| process.events), "event"),
+        if_any(total(|process| process.events_lost), "more lost"),
+    )
+}

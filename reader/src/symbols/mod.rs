@@ -1,0 +1,78 @@
+//! Turns recorded addresses into functions, lines and variables.
+//!
+//! Nothing is opened before it is needed. A file counts only if it is the one that was recorded, by
+//! its build id or else its size and time, so a rebuilt binary gives no lines instead of wrong ones.
+
+mod bounds;
+mod debuginfod;
+mod demangle;
+mod dwarf;
+mod elf;
+mod image;
+mod locals;
+mod location;
+mod search;
+mod source;
+mod stored;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use cutrace_format::record::{Frame, Module};
+use parking_lot::Mutex;
+
+pub use demangle::{demangle, without_parameters};
+pub use location::{Location, user_site, written_call};
+pub use search::Search;
+pub use source::Excerpt;
+
+pub(crate) use location::{runtime_entry, user_index};
+
+use crate::trace::{RecordedFinding, Trace};
+use image::Image;
+
+/// What tells one version of a file from another: its path, build id and stamp.
+type ImageKey = (Vec<u8>, Vec<u8>, Option<(u64, i64)>);
+
+/// Resolves the frames of any number of traces, and remembers the answers. Threads may share it.
+#[derive(Default)]
+pub struct Symbolizer {
+    search: Arc<Search>,
+    images: Mutex<HashMap<ImageKey, Arc<Image>>>,
+    /// What `cutrace pack` resolved: findings by trace, and source by file and line.
+    stored_findings: HashMap<u64, Vec<RecordedFinding>>,
+    stored_source: HashMap<(String, u32), Excerpt>,
+}
+
+impl Symbolizer {
+    /// Looks for files as `search` says, after the symbols that are stored in `traces`.
+    pub fn new(search: Search, traces: &[Trace]) -> Self {
+        let mut symbolizer = Self { search: search.into(), ..Self::default() };
+        traces.iter().for_each(|trace| symbolizer.load_stored(trace));
+        symbolizer
+    }
+
+    fn image(&self, module: &Module) -> Arc<Image> {
+        let key = (module.path.clone(), module.build_id.clone(), module.stamp);
+        self.images.lock().entry(key).or_insert_with(|| Image::new(module.clone(), self.search.clone()).into()).clone()
+    }
+
+    /// One frame's locations: those of the functions inlined there, innermost first, and then its own.
+    pub fn frame(&self, trace: &Trace, frame: Frame) -> Arc<[Location]> {
+        match trace.module(frame.module).filter(|_| frame.module != 0) {
+            Some(module) => self.image(module).locate(frame.address),
+            None => [Location { address: frame.address, ..Location::default() }].into(),
+        }
+    }
+
+    /// A stack's locations, innermost first, with inlined frames.
+    pub fn stack(&self, trace: &Trace, frames: impl IntoIterator<Item = Frame>) -> Vec<Location> {
+        frames.into_iter().flat_map(|frame| self.frame(trace, frame).to_vec()).collect()
+    }
+
+    /// Why some of the frames asked for so far have no symbols, as sentences.
+    pub fn notes(&self) -> Vec<String> {
+        let images = self.images.lock();
+        images.values().flat_map(|image| image.notes()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
