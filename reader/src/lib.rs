@@ -2,8 +2,14 @@
 //!
 //! Data flows one way: [`trace`] opens and decodes the files, and the other modules build on it.
 
+pub mod diff;
+pub mod export;
+pub mod html;
+mod names;
 pub mod pack;
+pub mod replay;
 pub mod report;
+pub mod stats;
 pub mod symbols;
 pub mod text;
 pub mod trace;

@@ -1,9 +1,14 @@
 //! The command line: one file for each subcommand, and what they share.
 
+mod analysis;
+mod diff;
+mod export;
 mod input;
 mod output;
 mod pack;
+mod replay;
 mod report;
+mod stats;
 
 use std::io;
 use std::process::ExitCode;
@@ -36,12 +41,20 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Arguments),
+    Replay(replay::Arguments),
+    Stats(stats::Arguments),
+    Diff(diff::Arguments),
+    Export(export::Arguments),
     Pack(pack::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Report(arguments) => report::run(arguments),
+        Command::Replay(arguments) => replay::run(arguments),
+        Command::Stats(arguments) => stats::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
     };
     result.unwrap_or_else(|error| {

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use cutrace_reader::html;
+use cutrace_reader::replay::Replay;
 use cutrace_reader::report::{Report, json, sarif, text, write_suppressions};
 
-use super::{input, output};
+use super::{analysis, input, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,6 +21,7 @@ enum Format {
     Text,
     Json,
     Sarif,
+    Html,
     Suppressions,
 }
 
@@ -51,6 +54,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Format::Text => text::Printer { out, symbolizer, colour: output::has_colour(file) }.report(&report),
         Format::Json => json::write(&report, out),
         Format::Sarif => sarif::write(&report, &std::env::current_dir()?, out),
+        Format::Html => html::write(out, &report, &analysis::profiles(Replay::new(&traces)), symbolizer),
         Format::Suppressions => write_suppressions(&report, out),
     })?;
     Ok(super::status(report.has_findings()))

@@ -27,7 +27,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// JSON may hold DEL and the C1 controls as they are, but a terminal would obey them.
-pub(super) fn write_document(document: &Value, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_document(document: &Value, out: &mut dyn Write) -> io::Result<()> {
     let text = serde_json::to_string_pretty(document)?;
     let mut written = 0;
     for (place, control) in text.match_indices(|letter: char| letter.is_control() && letter != '\n') {

@@ -248,7 +248,7 @@ impl Printer<'_> {
 }
 
 /// How often a finding happened, and in which processes or ranks.
-fn whereabouts(finding: &Finding, report: &Report) -> String {
+pub(crate) fn whereabouts(finding: &Finding, report: &Report) -> String {
     let times = if finding.count == 1 { "once".into() } else { format!("{} times", grouped(finding.count)) };
     let (first, ranks) = (&finding.occurrences[0], finding.ranks());
     let name = report.processes.get(first.process).map_or("?", Process::name);

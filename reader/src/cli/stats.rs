@@ -1,0 +1,44 @@
+//! `cutrace stats`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cutrace_reader::stats::Stats;
+
+use super::analysis::{self, Format, Selection};
+use super::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  cutrace stats traces                           Who holds the memory, and in which sizes it moves
+  cutrace stats --top 20 --process 41 traces     More of one process
+  cutrace stats --format json traces             For a script";
+
+/// Show memory by stack, sizes by call, transfers and near misses
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// What to write
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How many entries each ranking has [default: 5 in text, 100 in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let (traces, symbolizer) = arguments.selection.open()?;
+    let profiles = analysis::profiles(arguments.selection.replay(&traces));
+    let stats = |top| Stats::new(&profiles, &symbolizer, arguments.top.unwrap_or(top));
+    let file = arguments.output.as_deref();
+    output::write(file, |out| match arguments.format {
+        Format::Text => stats(5).write_text(out, output::has_colour(file)),
+        Format::Json => stats(100).write_json(out),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

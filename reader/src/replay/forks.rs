@@ -1,0 +1,132 @@
+//! Replays a set of processes, each forked child from its parent's memory at the fork.
+
+use std::collections::HashMap;
+
+use super::merge::Merge;
+use super::{Gaps, Memory, Observer};
+use crate::trace::Trace;
+
+/// A replay that is yet to run.
+pub struct Replay<'a> {
+    traces: &'a [Trace],
+    wanted: Vec<bool>,
+    progress: Box<dyn Fn(u64) + 'a>,
+}
+
+/// A process whose replay has begun.
+struct Running<'a, O> {
+    place: usize,
+    merge: Merge<'a>,
+    observer: Option<O>,
+    /// The forks still to come as epoch and place, the next one last.
+    children: Vec<(u64, usize)>,
+}
+
+/// Replays an ancestor that is needed only for its memory.
+struct Unobserved;
+
+impl Observer for Unobserved {
+    type Output = ();
+
+    fn finish(self, _: &Memory, _: Gaps) {}
+}
+
+impl<'a> Replay<'a> {
+    /// Prepares to replay all of `traces`.
+    pub fn new(traces: &'a [Trace]) -> Self {
+        Self { traces, wanted: vec![true; traces.len()], progress: Box::new(|_| {}) }
+    }
+
+    /// Observes only these processes. Their ancestors are still replayed, up to the fork.
+    #[must_use]
+    pub fn only(mut self, is_wanted: impl Fn(&Trace) -> bool) -> Self {
+        self.wanted.iter_mut().zip(self.traces).for_each(|(wanted, trace)| *wanted &= is_wanted(trace));
+        self
+    }
+
+    /// Has `progress` told now and then how many more events are done.
+    #[must_use]
+    pub fn with_progress(self, progress: impl Fn(u64) + 'a) -> Self {
+        Self { progress: Box::new(progress), ..self }
+    }
+
+    /// The processes that will be observed.
+    pub fn traces(&self) -> impl Iterator<Item = &'a Trace> {
+        self.traces.iter().zip(&self.wanted).filter_map(|(trace, wanted)| wanted.then_some(trace))
+    }
+
+    /// Replays. `observe` makes each process's observer from its trace and the memory that it inherits.
+    /// A child is replayed when its parent reaches the fork; the outputs are in the order of the traces.
+    pub fn run<O: Observer>(&self, mut observe: impl FnMut(&'a Trace, &Memory) -> O) -> Vec<O::Output> {
+        let (roots, mut children) = self.family_tree();
+        let mut start = |place: usize, memory: Memory, gaps: Gaps| {
+            let trace = &self.traces[place];
+            let observer = self.wanted[place].then(|| observe(trace, &memory));
+            let merge = Merge::new(trace, memory, gaps, &self.progress);
+            Running { place, merge, observer, children: std::mem::take(&mut children[place]) }
+        };
+        let mut outputs: Vec<_> = self.traces.iter().map(|_| None).collect();
+        for root in roots {
+            let trace = &self.traces[root];
+            let gaps = Gaps { parent_absent: trace.process().fork.is_some(), ..Gaps::of(trace) };
+            let mut line = vec![start(root, Memory::default(), gaps)];
+            while let Some(running) = line.last_mut() {
+                let fork = running.children.pop();
+                if let Some(output) = running.advance(fork.map(|(epoch, _)| epoch)) {
+                    outputs[running.place] = Some(output);
+                }
+                let Some((_, child)) = fork else {
+                    line.pop();
+                    continue;
+                };
+                let gaps =
+                    Gaps { parent_incomplete: !running.merge.gaps.is_complete(), ..Gaps::of(&self.traces[child]) };
+                let inherited = running.merge.memory.forked();
+                line.push(start(child, inherited, gaps));
+            }
+        }
+        outputs.into_iter().flatten().collect()
+    }
+
+    /// The processes to start from, and each one's forks, less those that no wanted process descends from.
+    fn family_tree(&self) -> (Vec<usize>, Vec<Vec<(u64, usize)>>) {
+        let places: HashMap<_, _> = self.traces.iter().enumerate().map(|(place, trace)| (trace.id(), place)).collect();
+        let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); self.traces.len()]);
+        // The wanted process from which each was first reached.
+        let mut reached_from = vec![None; self.traces.len()];
+        for wanted in (0..self.traces.len()).filter(|place| self.wanted[*place]) {
+            let mut place = wanted;
+            while reached_from[place].is_none() {
+                reached_from[place] = Some(wanted);
+                let fork = self.traces[place].process().fork;
+                let parent = fork.and_then(|fork| Some((fork.epoch, *places.get(&fork.parent_trace)?)));
+                // Damaged input may make a process its own ancestor.
+                match parent.filter(|(_, parent)| reached_from[*parent] != Some(wanted)) {
+                    Some((epoch, parent)) => {
+                        children[parent].push((epoch, place));
+                        place = parent;
+                    }
+                    None => roots.push(place),
+                }
+            }
+        }
+        children.iter_mut().for_each(|forks| forks.sort_by(|one, other| other.cmp(one)));
+        (roots, children)
+    }
+}
+
+impl<O: Observer> Running<'_, O> {
+    /// Replays up to a fork's epoch, or to the end. Returns the observer's output once it is done.
+    fn advance(&mut self, fork: Option<u64>) -> Option<O::Output> {
+        let mut output = None;
+        if let Some(observer) = &mut self.observer
+            && (self.merge.run(fork, observer).is_break() || fork.is_none())
+        {
+            output = self.observer.take().map(|observer| observer.finish(&self.merge.memory, self.merge.gaps));
+        }
+        if self.observer.is_none() && fork.is_some() {
+            _ = self.merge.run(fork, &mut Unobserved);
+        }
+        output
+    }
+}

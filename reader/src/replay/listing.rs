@@ -1,0 +1,296 @@
+//! Writes a replay down, as text or as JSON lines.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use anstyle::{AnsiColor, Style};
+use cutrace_format::finding::{Detection, Kind};
+use cutrace_format::{CallId, StackId};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::judge::Fault;
+use super::merge::Families;
+use super::row::{Address, Deed};
+use super::select::size_of;
+use super::{Event, Filter, Gaps, Memory, Moment, Observer, Replay, Verdict};
+use crate::names::{as_frames, brief, command};
+use crate::symbols::{Location, Symbolizer, user_site, written_call};
+use crate::text::{counted, grouped, printable, shell_line};
+use crate::trace::Trace;
+
+/// How many resolved stacks are kept for reuse.
+const MAX_PLACES: usize = 1 << 16;
+
+/// How a [`Listing`] is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// For a person.
+    Text {
+        /// Whether to use a terminal's colours.
+        colour: bool,
+    },
+    /// One JSON object a line.
+    JsonLines,
+}
+
+/// Writes events, live blocks or verdicts.
+pub struct Listing<'a> {
+    /// Which events or blocks.
+    pub filter: &'a Filter,
+    /// In which form.
+    pub form: Form,
+    /// Whether to give whole stacks instead of call sites.
+    pub stacks: bool,
+    /// For the names of functions.
+    pub symbols: &'a Symbolizer,
+}
+
+/// A line of JSON.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Line<'a> {
+    Process {
+        pid: u32,
+        parent: u32,
+        command: &'a [String],
+        events: u64,
+        events_lost: u64,
+    },
+    Event {
+        pid: u32,
+        event: u64,
+        thread: u32,
+        micros: u64,
+        call: &'a str,
+        continues: bool,
+        #[serde(flatten)]
+        deed: &'a Deed,
+        findings: &'a [&'static str],
+        #[serde(serialize_with = "as_frames")]
+        stack: &'a [Location],
+    },
+    Block {
+        pid: u32,
+        address: Address,
+        size: u64,
+        region: &'static str,
+        #[serde(serialize_with = "as_frames")]
+        stack: &'a [Location],
+    },
+    Live {
+        pid: u32,
+        event: u64,
+        blocks: u64,
+        bytes: u64,
+    },
+    Incomplete {
+        pid: u32,
+        reason: &'a str,
+    },
+    Verdict(&'a Verdict),
+}
+
+/// The output, which a parent and its children share. Its first error ends them all.
+struct Sink<'a> {
+    out: &'a mut dyn Write,
+    form: Form,
+    result: io::Result<()>,
+}
+
+impl Sink<'_> {
+    /// `text` is given the style for what is wrong.
+    fn write(&mut self, line: &Line, text: impl FnOnce(&mut dyn Write, Style) -> io::Result<()>) {
+        if self.result.is_ok() {
+            let written = match self.form {
+                Form::Text { colour } => {
+                    text(self.out, if colour { AnsiColor::Red.on_default() } else { Style::new() })
+                }
+                Form::JsonLines => serde_json::to_writer(&mut *self.out, line).map_err(io::Error::from),
+            };
+            self.result = written.and_then(|()| writeln!(self.out));
+        }
+    }
+}
+
+impl Listing<'_> {
+    /// Writes the events in order. A forked child's come at the fork.
+    pub fn write_events(&self, replay: &Replay, out: &mut dyn Write) -> io::Result<()> {
+        self.write(replay, None, out)
+    }
+
+    /// Writes the blocks that are live after each process's event number `event`, or after its last.
+    pub fn write_live(&self, replay: &Replay, event: u64, out: &mut dyn Write) -> io::Result<()> {
+        self.write(replay, Some(event), out)
+    }
+
+    fn write(&self, replay: &Replay, live_at: Option<u64>, out: &mut dyn Write) -> io::Result<()> {
+        let sink = RefCell::new(Sink { out, form: self.form, result: Ok(()) });
+        replay.run(|trace, _| Lister::new(self, trace, live_at, &sink));
+        sink.into_inner().result
+    }
+}
+
+impl Verdict {
+    /// Writes the verdict: one line, then in text one more for each thing that was wrong or unchecked.
+    pub fn write(&self, form: Form, out: &mut dyn Write) -> io::Result<()> {
+        let mut sink = Sink { out, form, result: Ok(()) };
+        sink.write(&Line::Verdict(self), |out, red| {
+            let outcome = match (self.disagreements.is_empty(), self.unchecked.is_empty()) {
+                (true, true) => "agrees".into(),
+                (true, false) => "agrees as far as it can be checked".into(),
+                (false, _) => format!("{red}disagrees{red:#}"),
+            };
+            let (events, confirmed) = (counted(self.events, "event"), counted(self.findings_confirmed, "finding"));
+            write!(out, "process {} {outcome}: {events}, {confirmed} confirmed", self.pid)?;
+            if self.findings_beyond_events > 0 {
+                write!(out, ", {} beyond what events show", grouped(self.findings_beyond_events))?;
+            }
+            self.live_blocks
+                .iter()
+                .try_for_each(|blocks| write!(out, ", {} live at exit", counted(*blocks, "block")))?;
+            self.disagreements.iter().try_for_each(|each| write!(out, "\n  {red}{}{red:#}", printable(each)))?;
+            self.unchecked.iter().try_for_each(|each| write!(out, "\n  not checked: {each}"))
+        });
+        sink.result
+    }
+}
+
+struct Lister<'a, 'out> {
+    listing: &'a Listing<'a>,
+    trace: &'a Trace,
+    sink: &'a RefCell<Sink<'out>>,
+    live_at: Option<u64>,
+    events: u64,
+    families: Families<'a>,
+    faults: Vec<Fault>,
+    /// The kinds of the findings that first happened at each stream and event.
+    recorded: HashMap<(u32, u64), Vec<Kind>>,
+    /// The kinds of each function's findings, by which a fault is known for a repeat.
+    repeatable: HashMap<&'a str, Vec<Kind>>,
+    places: HashMap<(Option<CallId>, StackId), Place>,
+}
+
+/// A stack as it is shown.
+struct Place {
+    /// As the program wrote it.
+    call: String,
+    frames: Vec<Location>,
+    text: String,
+}
+
+impl<'a, 'out> Lister<'a, 'out> {
+    fn new(listing: &'a Listing, trace: &'a Trace, live_at: Option<u64>, sink: &'a RefCell<Sink<'out>>) -> Self {
+        let (process, events, events_lost) = (trace.process(), trace.events(), trace.events_lost());
+        let (pid, parent) = (process.pid, process.parent);
+        let command = command(trace);
+        sink.borrow_mut().write(&Line::Process { pid, parent, command: &command, events, events_lost }, |out, _| {
+            let origin = process.fork.map_or(String::new(), |_| format!(", forked from {parent}"));
+            let lost = if events_lost > 0 { format!(", {} lost", grouped(events_lost)) } else { String::new() };
+            let (command, events) = (shell_line(&command), counted(events, "event"));
+            write!(out, "process {pid}{origin}: {} ({events}{lost})", printable(&command))
+        });
+        let (mut recorded, mut repeatable) = (HashMap::<_, Vec<_>>::default(), HashMap::<_, Vec<_>>::default());
+        for finding in trace.records().findings.iter().map(|each| &each.finding) {
+            if let (Detection::Call, Some(call)) = (finding.detection, &finding.call) {
+                recorded.entry((finding.position.stream, finding.position.event)).or_default().push(finding.kind);
+                repeatable.entry(call.as_str()).or_default().push(finding.kind);
+            }
+        }
+        let (families, faults, places) = (Families::new(trace), Vec::new(), HashMap::default());
+        Self { listing, trace, sink, live_at, events: 0, families, faults, recorded, repeatable, places }
+    }
+
+    fn findings(&mut self, moment: &Moment, call: &str, event: Event, memory: &Memory) -> Vec<&'static str> {
+        let Some(repeatable) = self.repeatable.get(call) else { return Vec::new() };
+        self.faults.clear();
+        memory.judge(event, self.families.of(event.call()), &mut self.faults);
+        let first = self.recorded.get(&(moment.position.stream, moment.position.event)).into_iter().flatten();
+        let repeats = self.faults.iter().map(|fault| &fault.kind).filter(|kind| repeatable.contains(kind));
+        let mut names: Vec<_> = first.chain(repeats).map(|kind| kind.name()).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    fn place(&mut self, call: Option<CallId>, stack: StackId) -> &Place {
+        let Self { trace, listing, .. } = *self;
+        if self.places.len() > MAX_PLACES {
+            self.places.clear();
+        }
+        self.places.entry((call, stack)).or_insert_with(|| {
+            let mut frames = listing.symbols.stack(trace, trace.frames(stack));
+            let call = call.map_or(String::new(), |call| written_call(trace.call_name(call), &frames));
+            if listing.stacks {
+                let text = frames.iter().map(|each| format!("\n{:12}{}", "", brief(each))).collect();
+                return Place { call, frames, text };
+            }
+            frames = user_site(&frames).into_iter().cloned().collect();
+            Place { call, text: frames.iter().map(|each| format!("  in {}", brief(each))).collect(), frames }
+        })
+    }
+
+    fn write_blocks(&mut self, memory: &Memory) {
+        let (sink, pid, event) = (self.sink, self.trace.process().pid, self.events);
+        let (mut blocks, mut bytes) = (0, 0u64);
+        for block in memory.live().filter(|block| self.listing.filter.admits_block(block)) {
+            (blocks, bytes) = (blocks + 1, bytes.saturating_add(block.size));
+            let (address, size, region) = (Address(block.start), block.size, block.region.name());
+            let Place { frames: stack, text: place, .. } = self.place(None, block.stack);
+            sink.borrow_mut().write(&Line::Block { pid, address, size, region, stack }, |out, _| {
+                write!(out, "  {address} {region:7} {:>19}{place}", counted(size, "byte"))
+            });
+        }
+        sink.borrow_mut().write(&Line::Live { pid, event, blocks, bytes }, |out, _| {
+            let (bytes, blocks) = (counted(bytes, "byte"), counted(blocks, "block"));
+            write!(out, "process {pid} has {bytes} live in {blocks} after event {event}")
+        });
+    }
+}
+
+impl Observer for Lister<'_, '_> {
+    type Output = ();
+
+    fn event(&mut self, moment: &Moment, event: Event, memory: &Memory) -> ControlFlow<()> {
+        if self.live_at.is_some_and(|last| moment.number > last) || self.sink.borrow().result.is_err() {
+            return ControlFlow::Break(());
+        }
+        self.events = moment.number;
+        let (trace, sink, filter) = (self.trace, self.sink, self.listing.filter);
+        let call = trace.call_name(event.call());
+        let wants_written = matches!(event, Event::Cuda(_)) && !filter.calls.is_empty();
+        let written = if wants_written { &self.place(Some(event.call()), event.stack()).call } else { call };
+        if !filter.admits(moment, [call, written], event, memory) || self.live_at.is_some() {
+            return ControlFlow::Continue(());
+        }
+        let findings = &self.findings(moment, call, event, memory);
+        if filter.findings && findings.is_empty() {
+            return ControlFlow::Continue(());
+        }
+        let (deed, continues) = (&Deed::new(trace, event, size_of(event, memory)), event.continues());
+        let (pid, Moment { number, thread, micros, .. }) = (trace.process().pid, *moment);
+        let Place { call, frames: stack, text: place } = self.place(Some(event.call()), event.stack());
+        let line = Line::Event { pid, event: number, thread, micros, call, continues, deed, findings, stack };
+        sink.borrow_mut().write(&line, |out, red| {
+            let (seconds, fraction, call) = (micros / 1_000_000, micros % 1_000_000, printable(call));
+            let more = if continues { "and " } else { "" };
+            write!(out, "{number:>9} {seconds:>3}.{fraction:06}s {pid}/{thread} {call:<10} {more}{deed}")?;
+            findings.iter().try_for_each(|kind| write!(out, " {red}[{kind}]{red:#}"))?;
+            out.write_all(place.as_bytes())
+        });
+        ControlFlow::Continue(())
+    }
+
+    fn finish(mut self, memory: &Memory, gaps: Gaps) {
+        if self.live_at.is_some() {
+            self.write_blocks(memory);
+        }
+        if let Some(reason) = &gaps.reason() {
+            let pid = self.trace.process().pid;
+            self.sink.borrow_mut().write(&Line::Incomplete { pid, reason }, |out, red| {
+                write!(out, "{red}process {pid} is incomplete: {reason}{red:#}")
+            });
+        }
+    }
+}

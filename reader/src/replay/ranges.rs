@@ -1,0 +1,44 @@
+//! A set of addresses, kept as ranges.
+
+use std::collections::BTreeMap;
+
+/// Maps each range's start to its end. No two overlap.
+#[derive(Clone, Default)]
+pub(crate) struct Ranges(BTreeMap<u64, u64>);
+
+impl Ranges {
+    pub fn contains(&self, address: u64) -> bool {
+        self.0.range(..=address).next_back().is_some_and(|(_, end)| address < *end)
+    }
+
+    pub fn insert(&mut self, start: u64, end: u64) {
+        self.remove(start, end);
+        if start < end {
+            self.0.insert(start, end);
+        }
+    }
+
+    pub fn remove(&mut self, start: u64, end: u64) {
+        while let Some((&first, &last)) = self.0.range(..end).next_back().filter(|(_, last)| **last > start) {
+            self.0.remove(&first);
+            self.0.extend([(first, start), (end, last)].into_iter().filter(|(from, to)| from < to));
+            if first <= start {
+                break;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removing_splits_and_trims() {
+        let mut ranges = Ranges::default();
+        [(10, 20), (20, 30), (40, 50)].into_iter().for_each(|(start, end)| ranges.insert(start, end));
+        [(12, 14), (25, 45), (47, 47)].into_iter().for_each(|(start, end)| ranges.remove(start, end));
+        let expected = (10..12).chain(14..25).chain(45..50);
+        assert!((0..60).filter(|address| ranges.contains(*address)).eq(expected));
+    }
+}

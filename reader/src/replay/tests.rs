@@ -1,0 +1,154 @@
+use std::ops::ControlFlow;
+
+use cutrace_format::event::{CudaAction, Note};
+use cutrace_format::finding::Region;
+use cutrace_format::record::{Fork, Process};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::script::{HEAP, Script};
+use super::*;
+use crate::trace::Trace;
+
+#[derive(Default)]
+struct Seen {
+    threads: Vec<u32>,
+    /// Offsets into the heap, and sizes.
+    live: Vec<(u64, u64)>,
+    remembered: usize,
+    gaps: Gaps,
+}
+
+impl Observer for Seen {
+    type Output = Self;
+
+    fn event(&mut self, moment: &Moment, _: Event, _: &Memory) -> ControlFlow<()> {
+        self.threads.push(moment.thread);
+        ControlFlow::Continue(())
+    }
+
+    fn finish(self, memory: &Memory, gaps: Gaps) -> Self {
+        let live = memory.live().map(|block| (block.start - HEAP, block.size)).collect();
+        Self { live, remembered: memory.heap.iter().chain(memory.cuda.iter()).count(), gaps, ..self }
+    }
+}
+
+fn replay(traces: &[Trace]) -> Vec<Seen> {
+    Replay::new(traces).run(|_, _| Seen::default())
+}
+
+/// Also demands that no event is taken for a fault.
+fn replay_valid(script: Script) -> Seen {
+    let traces = [script.build()];
+    assert_eq!(Replay::new(&traces).verify()[0].disagreements, [""; 0]);
+    replay(&traces).remove(0)
+}
+
+fn forked(pid: u32, parent_trace: u64, epoch: u64) -> Script {
+    let mut script = Script::of(Process { pid, fork: Some(Fork { parent_trace, epoch }), ..Process::default() });
+    script.on(0, epoch, 0);
+    script
+}
+
+#[test]
+fn the_epoch_comes_before_the_time() {
+    let mut script = Script::new();
+    script.on(1, 2, 10).malloc(HEAP, 30);
+    script.on(0, 1, 20).malloc(HEAP, 8).free(HEAP);
+    script.on(2, 2, 5).malloc(HEAP + 64, 1);
+    let seen = replay_valid(script);
+    assert_eq!((seen.threads, seen.live), (vec![100, 100, 102, 101], vec![(0, 30), (64, 1)]));
+}
+
+#[test]
+fn a_stream_waits_for_the_allocation_and_the_growth_of_its_block() {
+    let mut script = Script::new();
+    script.on(1, 1, 0).memset(HEAP, 20).free(HEAP);
+    script.on(2, 1, 5).malloc(HEAP, 8).on(2, 1, 9).realloc(HEAP, HEAP, 20);
+    let seen = replay_valid(script);
+    assert_eq!((seen.threads, seen.live), (vec![102, 102, 101, 101], vec![]));
+}
+
+#[test]
+fn what_another_stream_did_in_the_same_epoch_may_have_come_later() {
+    let mut script = Script::new();
+    script.malloc(HEAP, 20).malloc(HEAP + 64, 20).on(0, 2, 0).realloc(HEAP + 64, HEAP + 64, 4).malloc(HEAP + 128, 8);
+    script.on(1, 2, 1).free(HEAP).free(HEAP + 128);
+    script.on(2, 2, 2).memset(HEAP, 20).memset(HEAP + 64, 20);
+    script.on(0, 2, 3).realloc(HEAP + 128, HEAP + 128, 12);
+    assert_eq!(replay_valid(script).live, [(64, 4)]);
+}
+
+#[test]
+fn freed_blocks_are_forgotten_with_their_addresses() {
+    let mut script = Script::new();
+    script.malloc(HEAP, 8).malloc(HEAP + 32, 8).malloc(HEAP + 8192, 8).free(HEAP).free(HEAP + 32).free(HEAP + 8192);
+    script.on(0, 2, 0).malloc(HEAP, 100).note(Note::HeapUnmapped { start: HEAP + 4096, length: 8192 });
+    let address = 1 << 40;
+    script.cuda("cuMemAlloc", 0, CudaAction::Allocate { address, size: 8, region: Region::Device });
+    script.cuda("cuMemFree", 0, CudaAction::Free { address }).cuda("cuMemFree", 0, CudaAction::Released { address });
+    assert_eq!(replay_valid(script).remembered, 1);
+}
+
+#[test]
+fn a_child_starts_from_its_parent_at_the_fork() {
+    let mut parent = Script::new();
+    parent.malloc(HEAP, 1).malloc(HEAP + 32, 2).on(0, 5, 0).free(HEAP).malloc(HEAP + 64, 3);
+    let mut child = forked(2, 1, 5);
+    child.free(HEAP + 32).on(0, 7, 0).malloc(HEAP + 96, 4);
+    let traces = [parent.build(), child.build(), forked(3, 2, 6).build(), forked(4, 1, 9).build()];
+    let live: Vec<_> = replay(&traces).into_iter().map(|seen| seen.live).collect();
+    assert_eq!(live, [vec![(32, 2), (64, 3)], vec![(0, 1), (96, 4)], vec![(0, 1)], vec![(32, 2), (64, 3)]]);
+
+    let grandchild = Replay::new(&traces).only(|trace| trace.process().pid == 3).run(|_, _| Seen::default());
+    assert_eq!(grandchild.iter().map(|seen| &seen.live).collect::<Vec<_>>(), [&[(0, 1)]]);
+}
+
+#[test]
+fn gaps_are_told_and_passed_on_to_children() {
+    let mut parent = Script::new();
+    parent.malloc(HEAP, 1).builder.lose(0, 7);
+    parent.malloc(HEAP, 2);
+    let seen = replay(&[parent.build(), forked(2, 1, 5).build(), forked(3, 99, 5).build()]);
+    assert_eq!((seen[0].gaps.events_lost, &seen[0].live), (7, &vec![(0, 2)]));
+    assert_eq!(seen[1].gaps, Gaps { parent_incomplete: true, ..Gaps::default() });
+    assert_eq!(seen[2].gaps, Gaps { parent_absent: true, ..Gaps::default() });
+}
+
+#[test]
+fn processes_that_claim_to_be_each_others_parents_are_replayed_once() {
+    assert_eq!(replay(&[forked(1, 2, 1).build(), forked(2, 1, 1).build(), forked(3, 3, 1).build()]).len(), 3);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+    /// Threads share a few blocks, with clocks that say nothing about the true order.
+    #[test]
+    fn any_correct_program_replays_without_a_fault(
+        steps in prop::collection::vec((0..4u32, 0..6u64, 0..5u8, 1..48u64, 0..50u64), 1..200),
+    ) {
+        let (mut script, mut epoch) = (Script::new(), 1);
+        // Each slot's size and allocating stream, and the epoch of its last free.
+        let (mut blocks, mut freed_in) = ([None; 6], [0; 6]);
+        for (stream, slot, choice, size, micros) in steps {
+            let (address, slot) = (HEAP + 64 * slot, slot as usize);
+            epoch += u64::from(blocks[slot].is_none() && freed_in[slot] == epoch);
+            script.on(stream, epoch, micros);
+            match (blocks[slot], choice) {
+                (None, _) => blocks[slot] = Some((size, stream)).inspect(|_| _ = script.malloc(address, size)),
+                (Some(_), 0) => {
+                    script.free(address);
+                    (blocks[slot], freed_in[slot]) = (None, epoch);
+                }
+                (Some((_, owner)), 1 | 2) if owner == stream => {
+                    script.realloc(address, address, size);
+                    blocks[slot] = Some((size, stream));
+                }
+                (Some((size, _)), _) => _ = script.memset(address, size),
+            }
+        }
+        let expected = (0..).step_by(64).zip(blocks).filter_map(|(offset, block)| Some((offset, block?.0)));
+        prop_assert_eq!(replay_valid(script).live, expected.collect::<Vec<_>>());
+    }
+}

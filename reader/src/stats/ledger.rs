@@ -1,0 +1,159 @@
+//! Who holds how much memory: now, and at the peak.
+
+use cutrace_format::StackId;
+use cutrace_format::finding::Region;
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::replay::Block;
+use crate::text::{grouped, size};
+
+/// The kinds of memory that are accounted for, in the order of every array with one value for each.
+pub const REGIONS: [Region; 4] = [Region::Heap, Region::Device, Region::Pinned, Region::Managed];
+
+#[inline]
+pub(super) fn place_of(region: Region) -> usize {
+    REGIONS.iter().position(|known| *known == region).unwrap_or(0)
+}
+
+/// What one stack, or all together, did with one kind of memory. Sizes are those asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Successful allocations; a resize is one too.
+    pub allocations: u64,
+    /// Their sizes together.
+    pub allocated_bytes: u64,
+    /// Allocations that their thread freed before it made another.
+    pub temporary: u64,
+    /// Bytes live when the process had most of this kind of memory.
+    pub peak_bytes: u64,
+    /// Bytes live at the end.
+    pub live_bytes: u64,
+    /// Blocks live at the end.
+    pub live_blocks: u64,
+}
+
+/// One of the figures of a [`Usage`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Measure {
+    /// Bytes live at the peak.
+    Peak,
+    /// Bytes live at the end.
+    Live,
+    /// The number of allocations.
+    Allocations,
+    /// The bytes of all allocations.
+    Allocated,
+    /// The number of temporary allocations.
+    Temporary,
+}
+
+impl Measure {
+    pub(crate) const ALL: [Self; 5] = [Self::Peak, Self::Live, Self::Allocations, Self::Allocated, Self::Temporary];
+
+    /// Reads the figure.
+    pub fn of(self, usage: &Usage) -> u64 {
+        match self {
+            Self::Peak => usage.peak_bytes,
+            Self::Live => usage.live_bytes,
+            Self::Allocations => usage.allocations,
+            Self::Allocated => usage.allocated_bytes,
+            Self::Temporary => usage.temporary,
+        }
+    }
+
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Peak => "at the peak",
+            Self::Live => "live at the end",
+            Self::Allocations => "allocations",
+            Self::Allocated => "bytes allocated",
+            Self::Temporary => "temporary allocations",
+        }
+    }
+
+    pub(crate) fn is_bytes(self) -> bool {
+        !matches!(self, Self::Allocations | Self::Temporary)
+    }
+
+    pub(crate) fn show(self, figure: u64) -> String {
+        if self.is_bytes() { size(figure) } else { grouped(figure) }
+    }
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.allocations += other.allocations;
+        self.allocated_bytes = self.allocated_bytes.saturating_add(other.allocated_bytes);
+        self.temporary += other.temporary;
+        self.peak_bytes = self.peak_bytes.saturating_add(other.peak_bytes);
+        self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
+        self.live_blocks += other.live_blocks;
+    }
+}
+
+/// A stack's share of the peak is not copied at each new peak, only before the stack's next change.
+#[derive(Default)]
+struct Account {
+    usage: Usage,
+    /// The peak that `usage.peak_bytes` is for.
+    peak_number: u64,
+}
+
+impl Account {
+    #[inline]
+    fn settled(&mut self, peak_number: u64) -> &mut Usage {
+        if self.peak_number != peak_number {
+            (self.usage.peak_bytes, self.peak_number) = (self.usage.live_bytes, peak_number);
+        }
+        &mut self.usage
+    }
+}
+
+/// The accounts of one kind of memory.
+#[derive(Default)]
+pub(super) struct Ledger {
+    accounts: HashMap<StackId, Account>,
+    pub live_bytes: u64,
+    peak_bytes: u64,
+    peak_number: u64,
+    pub peak_micros: u64,
+}
+
+impl Ledger {
+    /// `is_new` is false for a block that was inherited through fork.
+    #[inline]
+    pub fn begin(&mut self, block: &Block, is_new: bool, micros: u64) {
+        let usage = self.accounts.entry(block.stack).or_default().settled(self.peak_number);
+        if is_new {
+            usage.allocations += 1;
+            usage.allocated_bytes = usage.allocated_bytes.saturating_add(block.size);
+        }
+        usage.live_blocks += 1;
+        usage.live_bytes = usage.live_bytes.wrapping_add(block.size);
+        self.live_bytes = self.live_bytes.wrapping_add(block.size);
+        if self.live_bytes > self.peak_bytes {
+            (self.peak_bytes, self.peak_micros) = (self.live_bytes, micros);
+            self.peak_number += 1;
+        }
+    }
+
+    #[inline]
+    pub fn end(&mut self, block: &Block, is_temporary: bool) {
+        let usage = self.accounts.entry(block.stack).or_default().settled(self.peak_number);
+        usage.temporary += u64::from(is_temporary);
+        usage.live_blocks -= 1;
+        usage.live_bytes = usage.live_bytes.wrapping_sub(block.size);
+        self.live_bytes = self.live_bytes.wrapping_sub(block.size);
+    }
+
+    /// Each stack's usage, by id.
+    pub fn close(self) -> Vec<(StackId, Usage)> {
+        let settle = |(stack, mut account): (StackId, Account)| (stack, *account.settled(self.peak_number));
+        let mut stacks: Vec<_> = self.accounts.into_iter().map(settle).collect();
+        stacks.sort_unstable_by_key(|(stack, _)| *stack);
+        stacks
+    }
+}

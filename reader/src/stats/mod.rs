@@ -1,0 +1,27 @@
+//! What a program did with its memory: who held it, in which sizes, and where it was copied.
+//!
+//! [`Replay::profile`](crate::replay::Replay::profile) counts in one pass, by stack id. [`Stats`] keeps
+//! the largest entries of each [`Profile`], with symbols.
+
+mod histogram;
+mod ledger;
+mod near_miss;
+mod profile;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod text;
+mod timeline;
+mod transfer;
+mod tree;
+
+pub use histogram::{Bucket, Histogram};
+pub use ledger::{Measure, REGIONS, Usage};
+pub use near_miss::Margin;
+pub(crate) use profile::Profiler;
+pub use profile::{MemoryProfile, Profile, SiteProfile};
+pub(crate) use summary::leaders;
+pub use summary::{CallStats, KernelStats, MemoryStats, NearMiss, ProcessStats, StackStats, Stats, TransferStats};
+pub use timeline::{Levels, Timeline};
+pub use transfer::Route;
+pub(crate) use tree::CallTree;

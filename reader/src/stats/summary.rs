@@ -1,0 +1,227 @@
+//! The largest entries of each profile, with symbols. As JSON, this is `cutrace stats --format json`.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use cutrace_format::options::Level;
+use cutrace_format::record::Frame;
+use serde::Serialize;
+
+use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, SiteProfile, Usage};
+use crate::names::{as_frame, as_frames, command, kernel_name};
+use crate::report::json;
+use crate::symbols::{Location, Symbolizer, user_site, written_call};
+use crate::trace::Trace;
+
+const SCHEMA: u32 = 1;
+
+/// The figures of a run.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The version of the JSON.
+    pub schema: u32,
+    /// In the order in which they started.
+    pub processes: Vec<ProcessStats>,
+    #[serde(skip)]
+    pub(super) top: usize,
+}
+
+/// The figures of one process image.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct ProcessStats {
+    /// Its id.
+    pub pid: u32,
+    /// Its rank in a job of many.
+    pub rank: Option<u32>,
+    /// Its arguments.
+    pub command: Vec<String>,
+    /// The events that the figures come from.
+    pub events: u64,
+    /// The events that they lack.
+    pub events_lost: u64,
+    /// Why every figure below may be off, if it may.
+    pub incomplete: Option<String>,
+    /// Whether copies and string calls were recorded, or only allocations.
+    pub copies_recorded: bool,
+    /// The time of the last event.
+    pub micros: u64,
+    /// The kinds of memory that it used.
+    pub memory: Vec<MemoryStats>,
+    /// Every hooked function that it called, the most frequent first.
+    pub calls: Vec<CallStats>,
+    /// The places that made most calls, and those that moved or allocated most bytes.
+    pub sites: Vec<CallStats>,
+    /// CUDA copies.
+    pub transfers: Vec<TransferStats>,
+    /// Kernels, the most frequent first.
+    pub kernels: Vec<KernelStats>,
+    /// The closest first; sites that size their block to fit come last.
+    pub near_misses: Vec<NearMiss>,
+}
+
+/// One kind of memory.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemoryStats {
+    /// `heap`, `device`, `pinned` or `managed`.
+    pub region: &'static str,
+    /// Of all stacks together.
+    #[serde(flatten)]
+    pub total: Usage,
+    /// When the peak was first reached.
+    pub peak_micros: u64,
+    /// The stacks that lead by any measure, by their share of the peak.
+    pub stacks: Vec<StackStats>,
+}
+
+/// One allocation stack.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct StackStats {
+    /// Its figures.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Innermost first.
+    #[serde(serialize_with = "as_frames")]
+    pub stack: Vec<Location>,
+}
+
+/// The calls of one function, from everywhere or from one place.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct CallStats {
+    /// The hooked function.
+    pub call: String,
+    /// The place.
+    #[serde(serialize_with = "as_frame", skip_serializing_if = "Option::is_none")]
+    pub site: Option<Location>,
+    /// The calls by size.
+    #[serde(flatten)]
+    pub sizes: Histogram,
+}
+
+/// The CUDA copies between two kinds of memory.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct TransferStats {
+    /// From where to where.
+    #[serde(flatten)]
+    pub route: Route,
+    /// The copies by size.
+    #[serde(flatten)]
+    pub sizes: Histogram,
+}
+
+/// The launches of one kernel.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelStats {
+    /// Demangled.
+    pub kernel: String,
+    /// How many there were.
+    pub launches: u64,
+}
+
+/// An unbounded string call that came close to its block's end.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct NearMiss {
+    /// The hooked function.
+    pub call: String,
+    /// The place.
+    #[serde(serialize_with = "as_frame")]
+    pub site: Option<Location>,
+    /// How close it came.
+    #[serde(flatten)]
+    pub margin: Margin,
+}
+
+impl Stats {
+    /// Writes one JSON document.
+    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        json::write_document(&serde_json::to_value(self)?, out)
+    }
+
+    /// Keeps the `top` entries of each ranking.
+    pub fn new(profiles: &[Profile], symbols: &Symbolizer, top: usize) -> Self {
+        let processes = profiles.iter().map(|profile| ProcessStats::new(profile, symbols, top)).collect();
+        Self { schema: SCHEMA, processes, top }
+    }
+}
+
+/// The places of the `top` items with the highest values above zero, the highest first.
+pub(crate) fn leaders<T>(items: &[T], top: usize, value: impl Fn(&T) -> u64) -> Vec<usize> {
+    let mut ranked: Vec<_> = items.iter().map(value).map(Reverse).zip(0..).filter(|(value, _)| value.0 > 0).collect();
+    if top < ranked.len() {
+        ranked.select_nth_unstable(top);
+        ranked.truncate(top);
+    }
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(_, place)| place).collect()
+}
+
+impl ProcessStats {
+    pub(crate) fn new(profile: &Profile, symbols: &Symbolizer, top: usize) -> Self {
+        let (trace, process) = (profile.trace, profile.trace.process());
+        let call_stats = |call: &str, frames: &[Frame], sizes: &Histogram| {
+            let stack = symbols.stack(trace, frames.iter().copied());
+            CallStats { call: written_call(call, &stack), site: user_site(&stack).cloned(), sizes: sizes.clone() }
+        };
+
+        let mut calls: Vec<_> = profile.calls.iter().map(|(call, sizes)| call_stats(call, &[], sizes)).collect();
+        let measures = [Histogram::calls, Histogram::bytes];
+        let leading =
+            measures.into_iter().flat_map(|measure| leaders(&profile.sites, top, |site| measure(&site.sizes)));
+        let leading = leading.collect::<BTreeSet<_>>().into_iter().map(|place| &profile.sites[place]);
+        let mut sites: Vec<_> = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes)).collect();
+        [&mut calls, &mut sites].into_iter().for_each(|list| list.sort_by_key(|each| Reverse(each.sizes.calls())));
+
+        let mut margins: Vec<_> = profile.sites.iter().filter_map(|site| Some((site.margin?, site))).collect();
+        margins.sort_by_key(|(margin, _)| (margin.sized_to_fit, margin.spare, Reverse(margin.calls)));
+        let near_miss = |(margin, site): (_, &SiteProfile)| {
+            let CallStats { call, site, .. } = call_stats(site.call, &site.frames, &site.sizes);
+            NearMiss { call, site, margin }
+        };
+
+        let mut launches = BTreeMap::new();
+        profile
+            .launches
+            .iter()
+            .for_each(|(id, count)| *launches.entry(kernel_name(profile.trace, *id)).or_default() += count);
+        let mut kernels: Vec<_> =
+            launches.into_iter().map(|(kernel, launches)| KernelStats { kernel, launches }).collect();
+        kernels.sort_by_key(|each| Reverse(each.launches));
+
+        let transfer = |(route, sizes): (&Route, &Histogram)| TransferStats { route: *route, sizes: sizes.clone() };
+        Self {
+            pid: process.pid,
+            rank: process.rank,
+            command: command(trace),
+            events: profile.events,
+            events_lost: profile.gaps.events_lost,
+            incomplete: profile.gaps.reason(),
+            copies_recorded: process.options.record == Level::All,
+            micros: profile.micros,
+            memory: profile.memory.iter().map(|memory| MemoryStats::new(memory, trace, symbols, top)).collect(),
+            calls,
+            sites,
+            transfers: profile.transfers.iter().map(transfer).collect(),
+            kernels,
+            near_misses: margins.into_iter().take(top).map(near_miss).collect(),
+        }
+    }
+}
+
+impl MemoryStats {
+    fn new(memory: &MemoryProfile, trace: &Trace, symbols: &Symbolizer, top: usize) -> Self {
+        let leading = |measure: Measure| leaders(&memory.stacks, top, |(_, usage)| measure.of(usage));
+        let places: BTreeSet<_> = Measure::ALL.into_iter().flat_map(leading).collect();
+        let resolve = |(stack, usage)| StackStats { usage, stack: symbols.stack(trace, trace.frames(stack)) };
+        let mut stacks: Vec<_> = places.into_iter().map(|place| resolve(memory.stacks[place])).collect();
+        stacks.sort_by_key(|each| Reverse(each.usage.peak_bytes));
+        Self { region: memory.region.name(), total: memory.total, peak_micros: memory.peak_micros, stacks }
+    }
+}

@@ -1,0 +1,156 @@
+//! `cutrace stats` as text.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::summary::leaders;
+use super::{CallStats, Histogram, Measure, MemoryStats, NearMiss, ProcessStats, Stats};
+use crate::names::{brief, own_frames, seconds, short_size, shortened};
+use crate::symbols::Location;
+use crate::text::{counted, grouped, printable, shell_line, size};
+
+/// How many frames of a stack are shown.
+const FRAMES: usize = 6;
+const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+struct Page<'a> {
+    out: &'a mut dyn Write,
+    bold: Style,
+    warning: Style,
+    top: usize,
+    incomplete: bool,
+}
+
+impl Stats {
+    /// Writes the figures for a person to read.
+    pub fn write_text(&self, out: &mut dyn Write, colour: bool) -> io::Result<()> {
+        let [bold, warning] = [Style::new().bold(), AnsiColor::Yellow.on_default()]
+            .map(|style| if colour { style } else { Style::new() });
+        let mut page = Page { out, bold, warning, top: self.top, incomplete: false };
+        for (place, process) in self.processes.iter().enumerate() {
+            if place > 0 {
+                writeln!(page.out)?;
+            }
+            page.process(process)?;
+        }
+        Ok(())
+    }
+}
+
+impl Page<'_> {
+    fn heading(&mut self, title: &str, rest: &str) -> io::Result<()> {
+        let Self { bold, warning, .. } = *self;
+        let caveat = if self.incomplete { format!(" {warning}(incomplete){warning:#}") } else { String::new() };
+        writeln!(self.out, "\n{bold}{title}{bold:#}{caveat}{rest}")
+    }
+
+    fn process(&mut self, process: &ProcessStats) -> io::Result<()> {
+        let Self { bold, warning, .. } = *self;
+        let rank = process.rank.map_or(String::new(), |rank| format!(" (rank {rank})"));
+        let command = shell_line(&process.command);
+        writeln!(self.out, "{bold}process {}{rank}: {}{bold:#}", process.pid, printable(&command))?;
+        writeln!(self.out, "  {} in {}", counted(process.events, "event"), seconds(process.micros))?;
+        self.incomplete = process.incomplete.is_some();
+        if let Some(reason) = &process.incomplete {
+            writeln!(self.out, "  {warning}incomplete: {reason}{warning:#}")?;
+        }
+        if !process.copies_recorded && process.events > 0 {
+            writeln!(self.out, "  {warning}--record allocations leaves out copies and string calls{warning:#}")?;
+        }
+        process.memory.iter().try_for_each(|memory| self.memory(memory))?;
+        self.histograms("calls", process.calls.iter().map(row))?;
+        self.histograms("call sites", process.sites.iter().map(row))?;
+        let transfers = process.transfers.iter().map(|each| {
+            (each.route.direction.to_owned(), &each.sizes, format!("{} to {}", each.route.from, each.route.to))
+        });
+        self.histograms("transfers", transfers)?;
+        if !process.kernels.is_empty() {
+            let launches = process.kernels.iter().map(|each| each.launches).sum();
+            self.heading("kernels", &format!(": {}", counted(launches, "launch")))?;
+        }
+        for each in process.kernels.iter().take(self.top) {
+            writeln!(self.out, "  {:>13}  {}", grouped(each.launches), printable(&shortened(&each.kernel)))?;
+        }
+        if !process.near_misses.is_empty() {
+            self.heading("near misses", ": unbounded string calls closest to their block's end")?;
+        }
+        process.near_misses.iter().try_for_each(|each| self.near_miss(each))
+    }
+
+    fn memory(&mut self, memory: &MemoryStats) -> io::Result<()> {
+        let total = &memory.total;
+        let summary = format!(
+            ": peak {} at {}; {} in {} at the end\n  {} of {} in all, {} temporary",
+            size(total.peak_bytes),
+            seconds(memory.peak_micros),
+            size(total.live_bytes),
+            counted(total.live_blocks, "block"),
+            counted(total.allocations, "allocation"),
+            size(total.allocated_bytes),
+            grouped(total.temporary),
+        );
+        self.heading(memory.region, &summary)?;
+        for measure in [Measure::Peak, Measure::Live, Measure::Allocations, Measure::Temporary] {
+            let leading = leaders(&memory.stacks, self.top, |each| measure.of(&each.usage));
+            if !leading.is_empty() {
+                self.heading(&format!("{}, {}", memory.region, measure.title()), "")?;
+            }
+            for each in leading.into_iter().map(|place| &memory.stacks[place]) {
+                let share = 100.0 * measure.of(&each.usage) as f64 / measure.of(total) as f64;
+                self.stack(&format!("{} {share:5.1}%", measure.show(measure.of(&each.usage))), &each.stack)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stack(&mut self, mut figure: &str, stack: &[Location]) -> io::Result<()> {
+        if stack.is_empty() {
+            return writeln!(self.out, "  {figure:>18}  (no stack)");
+        }
+        for location in own_frames(stack).iter().take(FRAMES) {
+            writeln!(self.out, "  {:>18}  {}", std::mem::take(&mut figure), brief(location))?;
+        }
+        Ok(())
+    }
+
+    fn histograms<'a>(&mut self, title: &str, rows: impl Iterator<Item = Row<'a>>) -> io::Result<()> {
+        let rows: Vec<_> = rows.map(|(name, sizes, rest)| (name, sizes, sparkline(sizes), rest)).collect();
+        let Some(width) = rows.iter().map(|(name, ..)| name.chars().count()).max() else { return Ok(()) };
+        let bars_width = rows.iter().map(|(_, _, bars, _)| bars.chars().count()).max().unwrap_or(0);
+        self.heading(title, ": count, bytes, and sizes by powers of two")?;
+        for (name, sizes, bars, rest) in rows {
+            let (calls, bytes) =
+                (grouped(sizes.calls()), if bars.is_empty() { String::new() } else { size(sizes.bytes()) });
+            let line = format!("  {name:width$} {calls:>13} {bytes:>11}  {bars:bars_width$}  {rest}");
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+
+    fn near_miss(&mut self, NearMiss { call, site, margin }: &NearMiss) -> io::Result<()> {
+        let (spare, written, block) =
+            (counted(margin.spare, "byte"), counted(margin.size, "byte"), grouped(margin.block_size));
+        let fitted = if margin.sized_to_fit { ", each block sized to fit" } else { "" };
+        let calls = counted(margin.calls, "call");
+        writeln!(self.out, "  {spare:>12} spare  {call} wrote {written} into a {block}-byte block ({calls}{fitted})")?;
+        site.iter().try_for_each(|site| writeln!(self.out, "  {:18}  {}", "", brief(site)))
+    }
+}
+
+/// A name, its calls, and what follows them.
+type Row<'a> = (String, &'a Histogram, String);
+
+fn row(each: &CallStats) -> Row<'_> {
+    (printable(&each.call).into(), &each.sizes, each.site.as_ref().map(brief).unwrap_or_default())
+}
+
+/// Such as `16 ▂█▁ 64`: a bar for each bucket, between the bounds of the first and the last.
+fn sparkline(sizes: &Histogram) -> String {
+    let buckets: Vec<_> = sizes.buckets().collect();
+    let Some((first, last)) = buckets.first().zip(buckets.last()) else { return String::new() };
+    let most = buckets.iter().map(|bucket| bucket.calls).max().unwrap_or(1);
+    let bars: String = buckets.iter().map(|bucket| BARS[(8 * bucket.calls).div_ceil(most) as usize]).collect();
+    let end = if buckets.len() > 1 { short_size(last.up_to) } else { String::new() };
+    format!("{:>4} {bars} {end}", short_size(first.up_to))
+}
