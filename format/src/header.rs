@@ -33,7 +33,7 @@ pub struct Header {
     pub slots: u32,
     /// How many of the slots may hold events.
     pub event_slots: u32,
-    /// The `cutrace run` process that drains this ring, or 0.
+    /// Names the `cutrace run` that drains this ring, or 0.
     pub collector: u32,
     /// What `--max-size` leaves for the chunks that the collector stores.
     pub archive_limit: u64,

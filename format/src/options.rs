@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Set by `cutrace run` to its own pid: the rings are drained, and findings are printed for the library.
+/// Set by `cutrace run` to a number that names the run: the rings are drained, and findings are printed for the library.
 pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
 
 const MIN_MAX_SIZE: u64 = 256 << 10;

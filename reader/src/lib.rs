@@ -2,6 +2,7 @@
 //!
 //! Data flows one way: [`trace`] opens and decodes the files, and the other modules build on it.
 
+pub mod collect;
 pub mod diff;
 pub mod export;
 pub mod html;

@@ -4,10 +4,12 @@ mod analysis;
 mod diff;
 mod export;
 mod input;
+mod lib_path;
 mod output;
 mod pack;
 mod replay;
 mod report;
+mod run;
 mod stats;
 
 use std::io;
@@ -40,22 +42,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Arguments),
     Report(report::Arguments),
     Replay(replay::Arguments),
     Stats(stats::Arguments),
     Diff(diff::Arguments),
     Export(export::Arguments),
     Pack(pack::Arguments),
+    LibPath(lib_path::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Stats(arguments) => stats::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
+        Command::LibPath(arguments) => lib_path::run(arguments),
     };
     result.unwrap_or_else(|error| {
         if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {

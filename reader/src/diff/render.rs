@@ -26,7 +26,7 @@ impl Diff<'_> {
             writeln!(out, "{bold}new findings{bold:#}\n")?;
         }
         let mut printer = Printer { out, symbolizer: self.new_run.symbols, colour };
-        self.new.iter().try_for_each(|finding| printer.finding(finding, self.new_run.report))?;
+        self.new.iter().try_for_each(|finding| printer.finding(finding, self.new_run.report, false))?;
         for (title, findings) in [("fixed", &self.fixed), ("unchanged", &self.unchanged)] {
             if !findings.is_empty() {
                 writeln!(out, "{bold}{title} findings{bold:#}")?;

@@ -53,7 +53,7 @@ fn position(location: &Location) -> String {
 impl Printer<'_> {
     /// The findings, the processes, the warnings and a summary.
     pub fn report(&mut self, report: &Report) -> io::Result<()> {
-        report.findings.iter().try_for_each(|finding| self.finding(finding, report))?;
+        report.findings.iter().try_for_each(|finding| self.finding(finding, report, report.processes.len() > 1))?;
         self.processes(report)?;
         self.warnings(report)?;
         self.line(&[(STRONG, &summary(report))])
@@ -71,8 +71,16 @@ impl Printer<'_> {
         self.line(&[&[(LABEL, format!("  {label:6} ").as_str())], parts].concat())
     }
 
-    /// One finding, followed by an empty line.
-    pub fn finding(&mut self, finding: &Finding, report: &Report) -> io::Result<()> {
+    /// A finding that was printed before, with how often it has happened in the end.
+    pub fn recap(&mut self, finding: &Finding, report: &Report) -> io::Result<()> {
+        self.line(&[(ERROR, "repeated: "), (STRONG, &explain(finding).headline)])?;
+        finding.site().map_or(Ok(()), |site| self.frame("at", site, true, &mut Vec::new()))?;
+        self.labelled("seen:", &[(PLAIN, &whereabouts(finding, report))])?;
+        writeln!(self.out)
+    }
+
+    /// One finding, followed by an empty line. A repeated one, or one on a rank, names its process anyway.
+    pub fn finding(&mut self, finding: &Finding, report: &Report, name_process: bool) -> io::Result<()> {
         let words = explain(finding);
         self.line(&[(ERROR, "error: "), (STRONG, &words.headline)])?;
         for (label, value) in &words.facts {
@@ -99,7 +107,7 @@ impl Printer<'_> {
             self.stack("noticed at", &finding.stack, false)?;
         }
         self.context(finding)?;
-        if report.processes.len() > 1 || finding.count > 1 || !finding.ranks().is_empty() {
+        if name_process || finding.count > 1 || !finding.ranks().is_empty() {
             self.labelled("seen:", &[(PLAIN, &whereabouts(finding, report))])?;
         }
         words.notes.iter().try_for_each(|note| self.labelled("note:", &[(PLAIN, note)]))?;

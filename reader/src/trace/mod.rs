@@ -160,6 +160,13 @@ impl Trace {
         self.streams.iter().map(Stream::events_lost).fold(self.counters.events_unrecorded, u64::saturating_add)
     }
 
+    /// Frees the stacks and the extents, for a caller that keeps many traces only for their findings and counts.
+    pub fn forget_stacks(&mut self) {
+        if let Some(records) = Arc::get_mut(&mut self.records) {
+            (records.stacks, records.extents) = Default::default();
+        }
+    }
+
     fn look_up<'a, T>(&'a self, find: impl Fn(&'a Records) -> Option<T>) -> Option<T> {
         find(&self.records).or_else(|| self.inherited.iter().find_map(|records| find(records)))
     }

@@ -50,7 +50,7 @@ pub struct Records {
     pub(super) calls: HashMap<CallId, String>,
     pub(super) kernels: HashMap<u32, Vec<u8>>,
     /// Each stack's caller and innermost frame.
-    pub(super) stacks: HashMap<StackId, (StackId, Frame)>,
+    pub(super) stacks: foldhash::HashMap<StackId, (StackId, Frame)>,
     pub(crate) symbols: BTreeMap<u32, Vec<u8>>,
 }
 

@@ -1,0 +1,147 @@
+//! Tells the user about a run: each finding as it happens, and the rest at the end.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cutrace_reader::collect::News;
+use cutrace_reader::report::text::{Printer, summary};
+use cutrace_reader::report::{Finding, Report, Suppressions};
+use cutrace_reader::symbols::{Search, Symbolizer};
+use cutrace_reader::text::{printable, shell_word};
+use cutrace_reader::trace::Trace;
+
+use crate::cli::output;
+
+/// Stacks of traces without findings are kept, for their forked children, until there are this many.
+const MOST_STACKS_KEPT: usize = 1 << 20;
+/// A trace with an endless stream of findings is read again for one part in this many of the time.
+const REREAD_SHARE: u32 = 10;
+
+pub struct Session {
+    /// The pid of the program itself.
+    root: u32,
+    suppressions: Suppressions,
+    /// For looking whether a trace has findings, which must not wait for a download.
+    local: Symbolizer,
+    symbolizer: Symbolizer,
+    traces: Vec<Trace>,
+    stacks_kept: usize,
+    has_findings: bool,
+    /// The count that each finding had when it was printed.
+    printed: HashMap<String, u64>,
+    /// Live traces with findings that have not been looked at, and when that may happen.
+    unread: Vec<PathBuf>,
+    next_reading: Instant,
+    has_warned: bool,
+}
+
+impl Session {
+    pub fn new(root: u32, suppressions: Suppressions, search: Search) -> Self {
+        Self {
+            root,
+            suppressions,
+            local: Symbolizer::new(Search { download: false, ..search.clone() }, &[]),
+            symbolizer: Symbolizer::new(search, &[]),
+            traces: Vec::new(),
+            stacks_kept: 0,
+            has_findings: false,
+            printed: HashMap::new(),
+            unread: Vec::new(),
+            next_reading: Instant::now(),
+            has_warned: false,
+        }
+    }
+
+    pub fn hear(&mut self, news: News) {
+        match news {
+            News::Findings(path) if !self.unread.contains(&path) => self.unread.push(path),
+            News::Done(path) => match Trace::open(&path) {
+                Ok(trace) => self.keep(trace),
+                Err(error) => output::warn(error),
+            },
+            News::Trouble(path, error) if !std::mem::replace(&mut self.has_warned, true) => {
+                output::warn(format!(
+                    "cannot compress {}: {error}; the checks carry on, and the newest events are kept",
+                    path.display()
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    fn keep(&mut self, mut trace: Trace) {
+        let has_findings = !trace.records().findings.is_empty() || !self.local.findings(&trace).is_empty();
+        self.has_findings |= has_findings;
+        self.stacks_kept += trace.records().stack_frames().size_hint().0;
+        if has_findings {
+            self.unread.push(trace.path().into());
+        } else if self.stacks_kept > MOST_STACKS_KEPT {
+            trace.forget_stacks();
+        }
+        self.traces.push(trace);
+    }
+
+    /// Prints new findings if it is time to. Returns how long until it should be called again.
+    pub fn print_new(&mut self) -> Duration {
+        let start = Instant::now();
+        if start < self.next_reading && !self.unread.is_empty() {
+            return self.next_reading - start;
+        }
+        // A trace that is being replaced just now comes again as done.
+        for trace in std::mem::take(&mut self.unread).iter().filter_map(|path| Trace::open(path).ok()) {
+            let report = Report::with_suppressions(std::slice::from_ref(&trace), &self.symbolizer, &self.suppressions);
+            self.print_findings(&report);
+            self.next_reading = start + start.elapsed() * REREAD_SHARE;
+        }
+        Duration::MAX
+    }
+
+    fn print(&self, write: impl FnOnce(&mut Printer) -> io::Result<()>) {
+        let mut text = Vec::new();
+        write(&mut Printer { out: &mut text, symbolizer: &self.symbolizer, colour: true }).ok();
+        // In one write, so that it is not mixed with the program's own output.
+        let plain = anstream::AutoStream::choice(&io::stderr()) == anstream::ColorChoice::Never;
+        let text = if plain { anstream::adapter::strip_bytes(&text).into_vec() } else { text };
+        io::stderr().write_all(&text).ok();
+    }
+
+    fn print_findings(&mut self, report: &Report) {
+        for finding in &report.findings {
+            if let Entry::Vacant(unprinted) = self.printed.entry(finding.identity()) {
+                unprinted.insert(finding.count);
+                self.print(|printer| printer.finding(finding, report, finding.pid != self.root));
+            }
+        }
+    }
+
+    /// Prints what has not been printed, and a summary.
+    pub fn finish(mut self, folder: &Path) -> Report {
+        let traces = Trace::link(std::mem::take(&mut self.traces));
+        if !self.has_findings {
+            std::mem::swap(&mut self.symbolizer, &mut self.local);
+        }
+        let report = Report::with_suppressions(&traces, &self.symbolizer, &self.suppressions);
+        self.print_findings(&report);
+        self.print(|printer| {
+            let has_grown = |finding: &&Finding| self.printed.get(&finding.identity()) != Some(&finding.count);
+            report.findings.iter().filter(has_grown).try_for_each(|finding| printer.recap(finding, &report))?;
+            if report.has_findings() {
+                printer.processes(&report)?;
+            }
+            printer.warnings(&report)
+        });
+        if !traces.is_empty() {
+            let here = std::env::current_dir().unwrap_or_default();
+            let short = folder.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(folder);
+            let next = if report.has_findings() { "to see this again: cutrace report" } else { "traces are in" };
+            let line =
+                format!("cutrace: {}; {next} {}\n", summary(&report), printable(&shell_word(&short.to_string_lossy())));
+            io::stderr().write_all(line.as_bytes()).ok();
+        }
+        // Freeing every table one by one would only delay the exit.
+        std::mem::forget((self, traces));
+        report
+    }
+}

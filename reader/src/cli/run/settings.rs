@@ -1,0 +1,71 @@
+//! The recording options as flags, from the table that the library reads as variables.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::Context;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
+use cutrace_format::options::{Options, SETTINGS, Setting, Takes};
+
+/// The values given as flags, in the table's order.
+pub struct Flags(Vec<Option<OsString>>);
+
+fn argument(setting: &Setting) -> Arg {
+    let help = format!("{} [env: {}]", setting.help, setting.variable);
+    let argument =
+        Arg::new(setting.flag).long(setting.flag).short(setting.short).help(help).overrides_with(setting.flag);
+    match setting.takes {
+        Takes::Nothing => argument.action(ArgAction::SetTrue),
+        Takes::Path(name) => {
+            argument.value_name(name).value_hint(ValueHint::AnyPath).value_parser(value_parser!(OsString))
+        }
+        Takes::Size => argument.value_name("SIZE"),
+        Takes::OneOf(choices) => {
+            argument.value_name("WHICH").value_parser(PossibleValuesParser::new(choices)).ignore_case(true)
+        }
+    }
+}
+
+impl clap::Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        command.args(SETTINGS.iter().map(argument))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let value = |setting: &Setting| match setting.takes {
+            Takes::Nothing => matches.get_flag(setting.flag).then(|| "1".into()),
+            _ => matches.get_raw(setting.flag)?.next_back().map(Into::into),
+        };
+        Ok(Self(SETTINGS.iter().map(value).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+impl Flags {
+    /// The options from the flags, or else from the environment, and the variables that say so to the library.
+    pub fn resolve(self) -> anyhow::Result<(Options, Vec<(&'static str, OsString)>)> {
+        let (mut options, mut variables) = (Options::default(), Vec::new());
+        for (setting, flag) in SETTINGS.iter().zip(self.0) {
+            let name = if flag.is_some() { format!("--{}", setting.flag) } else { setting.variable.into() };
+            let inherited = || std::env::var_os(setting.variable).filter(|value| !value.is_empty());
+            let Some(mut value) = flag.or_else(inherited) else { continue };
+            if matches!(setting.takes, Takes::Path(_)) && !value.is_empty() {
+                value = std::path::absolute(&value).context("cannot find the working directory")?.into();
+            }
+            (setting.apply)(&mut options, value.as_bytes())
+                .with_context(|| format!("{name} cannot be '{}'", value.display()))?;
+            variables.push((setting.variable, value));
+        }
+        Ok((options, variables))
+    }
+}
