@@ -3,6 +3,7 @@
 mod analysis;
 mod diff;
 mod export;
+mod generate;
 mod input;
 mod lib_path;
 mod output;
@@ -50,6 +51,7 @@ enum Command {
     Export(export::Arguments),
     Pack(pack::Arguments),
     LibPath(lib_path::Arguments),
+    Generate(generate::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -62,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Export(arguments) => export::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
         Command::LibPath(arguments) => lib_path::run(arguments),
+        Command::Generate(arguments) => generate::run(arguments),
     };
     result.unwrap_or_else(|error| {
         if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {

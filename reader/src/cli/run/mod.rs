@@ -89,10 +89,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     drop(running);
     news.iter().for_each(|news| session.hear(news));
-    let report = session.finish(&folder);
+    let (report, has_findings) = session.finish(&folder);
     tidy_up();
+    if has_findings {
+        return Ok(super::status(true));
+    }
     confirm_loaded(&report, program, pid, status)?;
-    Ok(if report.has_findings() { super::status(true) } else { signals::end_like(status) })
+    Ok(signals::end_like(status))
 }
 
 /// The library first, and then whatever else the user preloads.

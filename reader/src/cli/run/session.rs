@@ -117,7 +117,8 @@ impl Session {
     }
 
     /// Prints what has not been printed, and a summary.
-    pub fn finish(mut self, folder: &Path) -> Report {
+    /// Also returns whether there was a finding, which counts even if its trace has been deleted since.
+    pub fn finish(mut self, folder: &Path) -> (Report, bool) {
         let traces = Trace::link(std::mem::take(&mut self.traces));
         if !self.has_findings {
             std::mem::swap(&mut self.symbolizer, &mut self.local);
@@ -140,8 +141,9 @@ impl Session {
                 format!("cutrace: {}; {next} {}\n", summary(&report), printable(&shell_word(&short.to_string_lossy())));
             io::stderr().write_all(line.as_bytes()).ok();
         }
+        let has_findings = report.has_findings() || !self.printed.is_empty();
         // Freeing every table one by one would only delay the exit.
         std::mem::forget((self, traces));
-        report
+        (report, has_findings)
     }
 }

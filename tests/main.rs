@@ -1,0 +1,34 @@
+//! The integration tests: real programs under the real library, through the real command.
+//!
+//! Each file in `cases/` is a test by itself. Any other test is a function in one of the modules
+//! below, named in that module's `tests!` list.
+
+/// Defines a module's `trials()` from its test functions. `name if condition` is ignored where the condition is false.
+macro_rules! tests {
+    ($($test:ident $(if $possible:expr)?),* $(,)?) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            let module = module_path!().split_once("::").map_or("", |(_, module)| module);
+            vec![$($crate::support::trial(format!("{module}::{}", stringify!($test)), $test)$(.with_ignored_flag(!$possible))?),*]
+        }
+    };
+}
+
+mod case_files;
+mod command_line;
+mod durability;
+mod launching;
+mod locals;
+mod support;
+mod suppressions;
+mod symbol_files;
+
+fn main() -> std::process::ExitCode {
+    let mut trials = case_files::trials();
+    trials.extend(command_line::trials());
+    trials.extend(durability::trials());
+    trials.extend(launching::trials());
+    trials.extend(locals::trials());
+    trials.extend(suppressions::trials());
+    trials.extend(symbol_files::trials());
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+}
