@@ -157,7 +157,9 @@ impl Scratch {
 
     /// A command in this folder, with none of the user's settings.
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(words[0]);
+        // `scripts/check-installs` names an installed command to test instead of the one just built.
+        let installed = std::env::var_os("CUTRACE_TEST_COMMAND").filter(|_| words[0] == CUTRACE);
+        let mut command = Command::new(installed.unwrap_or_else(|| words[0].into()));
         command.args(&words[1..]).current_dir(self.0.path()).stdin(Stdio::null());
         let settings = cutrace_format::options::SETTINGS.iter().map(|setting| setting.variable);
         settings.chain(["DEBUGINFOD_URLS", "CLICOLOR_FORCE", "NO_COLOR"]).for_each(|name| _ = command.env_remove(name));
