@@ -1,6 +1,7 @@
 //! Holds accesses against the bounds that only debug information knows. When in doubt, it says nothing.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use cutrace_format::finding::{Access, Bound, Detail, Finding, Kind, Object, Region};
 use cutrace_format::record::{Extent, Frame, Place};
@@ -101,16 +102,27 @@ impl Symbolizer {
         findings
     }
 
-    fn layout(&self, trace: &Trace, frame: Frame) -> Option<std::sync::Arc<Layout>> {
+    fn layout(&self, trace: &Trace, frame: Frame) -> Option<Arc<Layout>> {
         self.image(trace.module(frame.module)?).layout(frame.address)
+    }
+
+    fn frame_of(&self, trace: &Trace, extent: &Extent) -> Option<(Arc<Layout>, Start)> {
+        let Place::Local { depth, below_cfa, above_sp, from_fp } = extent.place else { return None };
+        let layout = self.layout(trace, trace.frames(extent.stack).nth(depth as usize)?)?;
+        Some((layout, Start { below_cfa, above_sp: above_sp.try_into().ok(), from_fp: Some(from_fp) }))
+    }
+
+    /// The size of the local variable in which an extent starts, and how far into it that is.
+    pub fn local_of(&self, trace: &Trace, extent: &Extent) -> Option<(u64, u64)> {
+        let (layout, start) = self.frame_of(trace, extent)?;
+        layout.owner(start).map(|(variable, offset)| (variable.size, offset))
     }
 
     fn overrun(&self, trace: &Trace, extent: &Extent) -> Option<Finding> {
         // An extent has no absolute address, so its object starts at 0.
         let (object, offset) = match extent.place {
-            Place::Local { depth, below_cfa, above_sp, from_fp } => {
-                let layout = self.layout(trace, trace.frames(extent.stack).nth(depth as usize)?)?;
-                let start = Start { below_cfa, above_sp: above_sp.try_into().ok(), from_fp: Some(from_fp) };
+            Place::Local { .. } => {
+                let (layout, start) = self.frame_of(trace, extent)?;
                 let (variable, offset) = layout.overrun(start, extent.access, extent.size)?;
                 (object(Region::Stack, variable.name.as_bytes(), variable.size, offset, offset), offset)
             }
