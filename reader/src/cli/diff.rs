@@ -12,7 +12,7 @@ use super::{input, output};
 
 const EXAMPLES: &str = "\
 Examples:
-  cutrace pack before                    Store the old symbols, before a rebuild replaces the binary
+  cutrace pack --with-symbols before     Store the old symbols, before a rebuild replaces the binary
   cutrace diff before after              New and fixed findings, and the stacks whose memory changed
 
 Exit status: 66 if NEW has a finding that OLD has not.";

@@ -1,14 +1,14 @@
 //! Memory by stack in two runs, with stacks matched by the names of their functions.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::Run;
 use crate::stats::{CallTree, Measure, REGIONS, Usage, leaders};
 use crate::symbols::Location;
-use crate::text::hex;
+use crate::text::{file_name, hex};
 
 /// The measures by which stacks are picked and shown.
 pub(super) const MEASURES: [Measure; 3] = [Measure::Peak, Measure::Live, Measure::Allocations];
@@ -44,12 +44,31 @@ fn build_ids(run: Run) -> HashSet<String> {
     modules.map(|module| hex(&module.build_id)).collect()
 }
 
+/// The file names of the modules in which no frame has a function's name.
+fn nameless_modules(run: Run) -> HashSet<String> {
+    let mut is_named = HashMap::new();
+    for trace in run.profiles.iter().map(|profile| profile.trace) {
+        for locations in trace.records().stack_frames().map(|frame| run.symbols.frame(trace, frame)) {
+            for Location { module, function, .. } in locations.iter() {
+                *is_named.entry(module_name(module).to_owned()).or_default() |= function.is_some();
+            }
+        }
+    }
+    is_named.into_iter().filter(|(_, is_named): &(_, bool)| !is_named).map(|(name, _)| name).collect()
+}
+
+fn module_name(path: &Option<String>) -> &str {
+    path.as_deref().map_or("", file_name)
+}
+
 pub(super) fn compare(old: Run, new: Run, top: usize) -> Vec<MemoryChange> {
     let in_both = &build_ids(old) & &build_ids(new);
+    let nameless = &nameless_modules(old) | &nameless_modules(new);
+    // A frame that one run cannot name has no counterpart, so both leave it out.
     let name = |location: &Location| match &location.build_id {
-        _ if location.function.is_some() => location.label(),
-        Some(id) if in_both.contains(id) => location.module_offset(),
-        _ => "(no symbols)".into(),
+        Some(id) if in_both.contains(id) => Some(location.label()),
+        _ if nameless.contains(module_name(&location.module)) => None,
+        _ => location.function.clone(),
     };
     let compare_region = |region| {
         let mut tree = CallTree::new();

@@ -73,6 +73,9 @@ fn write_memory(out: &mut dyn Write, change: &MemoryChange) -> io::Result<()> {
         let describe =
             |measure: Measure| Some(format!("{}: {}", measure.title(), difference(measure, &stack.old, &stack.new)?));
         writeln!(out, "\n  {}", MEASURES.into_iter().filter_map(describe).collect::<Vec<_>>().join("; "))?;
+        if stack.functions.is_empty() {
+            writeln!(out, "      (no symbols)")?;
+        }
         let to_main = stack.functions.split_inclusive(|function| function == "main").next().unwrap_or_default();
         for function in to_main.iter().take(FUNCTIONS) {
             writeln!(out, "      {}", printable(&shortened(without_parameters(function))))?;

@@ -46,26 +46,33 @@ impl CallTree {
             }
             let name = tree.intern(name);
             let top = tree.child(0, name);
-            tree.add(top, profile, region, symbols, Location::label);
+            tree.add(top, profile, region, symbols, |location| Some(location.label()));
         }
         tree
     }
 
-    /// Adds a process's stacks below `top`, with `name` naming each frame's functions.
+    /// Adds a process's stacks below `top`, with `name` naming the functions to keep.
     pub fn add(
         &mut self,
         top: usize,
         profile: &Profile,
         region: Region,
         symbols: &Symbolizer,
-        name: impl Fn(&Location) -> String,
+        name: impl Fn(&Location) -> Option<String>,
     ) {
         let mut named: HashMap<Frame, Vec<usize>> = HashMap::default();
         for (stack, usage) in profile.memory.iter().filter(|each| each.region == region).flat_map(|each| &each.stacks) {
             let mut node = top;
             for frame in profile.trace.frames(*stack).collect::<Vec<_>>().into_iter().rev() {
-                let outermost_first =
-                    || symbols.frame(profile.trace, frame).iter().rev().map(|each| self.intern(name(each))).collect();
+                let outermost_first = || {
+                    symbols
+                        .frame(profile.trace, frame)
+                        .iter()
+                        .rev()
+                        .filter_map(&name)
+                        .map(|name| self.intern(name))
+                        .collect()
+                };
                 for function in named.entry(frame).or_insert_with(outermost_first) {
                     node = self.child(node, *function);
                 }
