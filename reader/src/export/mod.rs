@@ -3,6 +3,8 @@
 mod folded;
 mod perfetto;
 mod pprof;
+#[cfg(test)]
+mod tests;
 
 pub use folded::write_folded;
 pub use perfetto::write_perfetto;

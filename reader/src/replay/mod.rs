@@ -32,10 +32,8 @@ mod memory;
 mod merge;
 mod observer;
 mod ranges;
-mod row;
 #[cfg(test)]
 pub(crate) mod script;
-mod select;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -43,8 +41,7 @@ mod verify;
 pub use block::Block;
 pub use forks::Replay;
 pub use gaps::Gaps;
-pub use listing::{Form, Listing};
+pub use listing::{Filter, Form, Listing};
 pub use memory::{Change, Memory};
 pub use observer::{Event, Moment, Observer};
-pub use select::Filter;
 pub use verify::Verdict;

@@ -1,24 +1,31 @@
 //! Writes a replay down, as text or as JSON lines.
 
+mod row;
+mod select;
+mod sink;
+#[cfg(test)]
+mod tests;
+
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
-use anstyle::{AnsiColor, Style};
 use cutrace_format::finding::{Detection, Kind};
 use cutrace_format::{CallId, StackId};
 use foldhash::HashMap;
-use serde::Serialize;
+
+pub use select::Filter;
 
 use super::judge::Fault;
 use super::merge::Families;
-use super::row::{Address, Deed};
-use super::select::size_of;
-use super::{Event, Filter, Gaps, Memory, Moment, Observer, Replay, Verdict};
-use crate::names::{as_frames, brief, command};
+use super::{Event, Gaps, Memory, Moment, Observer, Replay};
+use crate::names::{brief, command};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
 use crate::text::{counted, grouped, printable, shell_line};
 use crate::trace::Trace;
+use row::{Address, Deed};
+use select::size_of;
+use sink::{Line, Sink};
 
 /// How many resolved stacks are kept for reuse.
 const MAX_PLACES: usize = 1 << 16;
@@ -47,73 +54,6 @@ pub struct Listing<'a> {
     pub symbols: &'a Symbolizer,
 }
 
-/// A line of JSON.
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-enum Line<'a> {
-    Process {
-        pid: u32,
-        parent: u32,
-        command: &'a [String],
-        events: u64,
-        events_lost: u64,
-    },
-    Event {
-        pid: u32,
-        event: u64,
-        thread: u32,
-        micros: u64,
-        call: &'a str,
-        continues: bool,
-        #[serde(flatten)]
-        deed: &'a Deed,
-        findings: &'a [&'static str],
-        #[serde(serialize_with = "as_frames")]
-        stack: &'a [Location],
-    },
-    Block {
-        pid: u32,
-        address: Address,
-        size: u64,
-        region: &'static str,
-        #[serde(serialize_with = "as_frames")]
-        stack: &'a [Location],
-    },
-    Live {
-        pid: u32,
-        event: u64,
-        blocks: u64,
-        bytes: u64,
-    },
-    Incomplete {
-        pid: u32,
-        reason: &'a str,
-    },
-    Verdict(&'a Verdict),
-}
-
-/// The output, which a parent and its children share. Its first error ends them all.
-struct Sink<'a> {
-    out: &'a mut dyn Write,
-    form: Form,
-    result: io::Result<()>,
-}
-
-impl Sink<'_> {
-    /// `text` is given the style for what is wrong.
-    fn write(&mut self, line: &Line, text: impl FnOnce(&mut dyn Write, Style) -> io::Result<()>) {
-        if self.result.is_ok() {
-            let written = match self.form {
-                Form::Text { colour } => {
-                    text(self.out, if colour { AnsiColor::Red.on_default() } else { Style::new() })
-                }
-                Form::JsonLines => serde_json::to_writer(&mut *self.out, line).map_err(io::Error::from),
-            };
-            self.result = written.and_then(|()| writeln!(self.out));
-        }
-    }
-}
-
 impl Listing<'_> {
     /// Writes the events in order. A forked child's come at the fork.
     pub fn write_events(&self, replay: &Replay, out: &mut dyn Write) -> io::Result<()> {
@@ -129,31 +69,6 @@ impl Listing<'_> {
         let sink = RefCell::new(Sink { out, form: self.form, result: Ok(()) });
         replay.run(|trace, _| Lister::new(self, trace, live_at, &sink));
         sink.into_inner().result
-    }
-}
-
-impl Verdict {
-    /// Writes the verdict: one line, then in text one more for each thing that was wrong or unchecked.
-    pub fn write(&self, form: Form, out: &mut dyn Write) -> io::Result<()> {
-        let mut sink = Sink { out, form, result: Ok(()) };
-        sink.write(&Line::Verdict(self), |out, red| {
-            let outcome = match (self.disagreements.is_empty(), self.unchecked.is_empty()) {
-                (true, true) => "agrees".into(),
-                (true, false) => "agrees as far as it can be checked".into(),
-                (false, _) => format!("{red}disagrees{red:#}"),
-            };
-            let (events, confirmed) = (counted(self.events, "event"), counted(self.findings_confirmed, "finding"));
-            write!(out, "process {} {outcome}: {events}, {confirmed} confirmed", self.pid)?;
-            if self.findings_beyond_events > 0 {
-                write!(out, ", {} beyond what events show", grouped(self.findings_beyond_events))?;
-            }
-            self.live_blocks
-                .iter()
-                .try_for_each(|blocks| write!(out, ", {} live at exit", counted(*blocks, "block")))?;
-            self.disagreements.iter().try_for_each(|each| write!(out, "\n  {red}{}{red:#}", printable(each)))?;
-            self.unchecked.iter().try_for_each(|each| write!(out, "\n  not checked: {each}"))
-        });
-        sink.result
     }
 }
 

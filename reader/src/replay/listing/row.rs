@@ -5,8 +5,8 @@ use std::fmt;
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
 use serde::{Serialize, Serializer};
 
-use super::Event;
 use crate::names::kernel_name;
+use crate::replay::Event;
 use crate::stats::Route;
 use crate::text::{counted, printable};
 use crate::trace::Trace;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use cutrace_format::event::{CudaAction, CudaEvent, Operation};
 
-use super::{Block, Event, Memory, Moment};
+use crate::replay::{Block, Event, Memory, Moment};
 
 /// Conditions that an event must all meet. An empty list, like `None`, sets none.
 #[derive(Debug, Clone, Default)]
