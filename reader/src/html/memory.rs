@@ -110,12 +110,13 @@ fn near_misses(stats: &[ProcessStats]) -> Markup {
     all.retain(|each| seen.insert((&each.call, &each.site)));
     html! {
         @if !all.is_empty() {
-            h4 { "Near misses: the unbounded string calls that came closest to their block's end" }
+            h4 { "Near misses: the unbounded string calls that came closest to their buffer's end" }
             .card.drawing { table {
-                tr { th.number { "Bytes spare" } th.number { "Written" } th.number { "Block" } th { "Call" } th { "Site" } }
+                tr { th.number { "Bytes spare" } th.number { "Written" } th.number { "Buffer" } th { "Region" } th { "Call" } th { "Site" } }
                 @for each in all.iter().take(MAX_ROWS) {
                     tr {
                         @for figure in [each.margin.spare, each.margin.size, each.margin.block_size] { td.number { (grouped(figure)) } }
+                        td { (each.margin.region) }
                         td { (printable(&each.call)) @if each.margin.sized_to_fit { span.muted { " (sized to fit)" } } }
                         td { code { (each.site.as_ref().map(brief).unwrap_or_default()) } }
                     }

@@ -156,7 +156,7 @@ fn margin_of(event: &HostEvent, memory: &Memory) -> Option<Margin> {
         return None;
     }
     let block = memory.holding(event.first).filter(|block| !block.freed)?;
-    Some(Margin::new(block.bounds().room(event.first).checked_sub(event.size)?, event.size, block.size))
+    Some(Margin::new(block.region, block.bounds().room(event.first).checked_sub(event.size)?, event.size, block.size))
 }
 
 impl<'a> Observer for Profiler<'a> {

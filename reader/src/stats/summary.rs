@@ -8,7 +8,7 @@ use cutrace_format::options::Level;
 use cutrace_format::record::Frame;
 use serde::Serialize;
 
-use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, SiteProfile, Usage};
+use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, Usage, near_miss};
 use crate::names::{as_frame, as_frames, command, kernel_name};
 use crate::report::json;
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
@@ -125,7 +125,7 @@ pub struct KernelStats {
     pub launches: u64,
 }
 
-/// An unbounded string call that came close to its block's end.
+/// An unbounded string call that came close to its buffer's end.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct NearMiss {
@@ -179,11 +179,15 @@ impl ProcessStats {
         let mut sites: Vec<_> = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes)).collect();
         [&mut calls, &mut sites].into_iter().for_each(|list| list.sort_by_key(|each| Reverse(each.sizes.calls())));
 
-        let mut margins: Vec<_> = profile.sites.iter().filter_map(|site| Some((site.margin?, site))).collect();
-        margins.sort_by_key(|(margin, _)| (margin.sized_to_fit, margin.spare, Reverse(margin.calls)));
-        let near_miss = |(margin, site): (_, &SiteProfile)| {
-            let CallStats { call, site, .. } = call_stats(site.call, &site.frames, &site.sizes);
-            NearMiss { call, site, margin }
+        let mut margins = near_miss::on_the_stack(trace, symbols);
+        margins.extend(profile.sites.iter().filter_map(|site| Some((site.margin?, site.call, site.frames.clone()))));
+        margins.sort_by_key(|(margin, ..)| (margin.sized_to_fit, margin.spare));
+        let mut seen = BTreeSet::new();
+        margins.retain(|(_, call, frames)| seen.insert((*call, frames.clone())));
+        let near_miss = |(margin, call, frames): (_, &str, Vec<_>)| NearMiss {
+            call: call.into(),
+            site: user_site(&symbols.stack(trace, frames)).cloned(),
+            margin,
         };
 
         let mut launches = BTreeMap::new();

@@ -73,8 +73,8 @@ fn near_misses_rank_fixed_blocks_before_fitted_ones() {
     .into_iter()
     .for_each(|(site, address, size)| copy(&mut script, site, address, size));
     assert_eq!(
-        fields(&process(script)["near_misses"], &["spare", "size", "block_size", "calls", "sized_to_fit"]),
-        json!([[2, 12, 64, 2, false], [34, 30, 64, 1, false], [0, 5, 5, 2, true]])
+        fields(&process(script)["near_misses"], &["spare", "size", "block_size", "sized_to_fit"]),
+        json!([[2, 12, 64, false], [34, 30, 64, false], [0, 5, 5, true]])
     );
 }
 

@@ -73,7 +73,7 @@ impl Page<'_> {
             writeln!(self.out, "  {:>13}  {}", grouped(each.launches), printable(&shortened(&each.kernel)))?;
         }
         if !process.near_misses.is_empty() {
-            self.heading("near misses", ": unbounded string calls closest to their block's end")?;
+            self.heading("near misses", ": unbounded string calls closest to their buffer's end")?;
         }
         process.near_misses.iter().try_for_each(|each| self.near_miss(each))
     }
@@ -131,9 +131,9 @@ impl Page<'_> {
     fn near_miss(&mut self, NearMiss { call, site, margin }: &NearMiss) -> io::Result<()> {
         let (spare, written, block) =
             (counted(margin.spare, "byte"), counted(margin.size, "byte"), grouped(margin.block_size));
-        let fitted = if margin.sized_to_fit { ", each block sized to fit" } else { "" };
-        let calls = counted(margin.calls, "call");
-        writeln!(self.out, "  {spare:>12} spare  {call} wrote {written} into a {block}-byte block ({calls}{fitted})")?;
+        let fitted = if margin.sized_to_fit { ", sized to fit" } else { "" };
+        let region = margin.region;
+        writeln!(self.out, "  {spare:>12} spare  {call} wrote {written} into a {block}-byte {region} buffer{fitted}")?;
         site.iter().try_for_each(|site| writeln!(self.out, "  {:18}  {}", "", brief(site)))
     }
 }

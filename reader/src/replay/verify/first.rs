@@ -85,7 +85,7 @@ fn compare_block(finding: &Finding, object: &Object, fault: Option<&Fault>, memo
         Some((address, size)) if Class::of_finding(finding) != Some(Class::Release) => {
             bounds.judge(address, size) == Some(finding.kind)
         }
-        _ => fault.is_some_and(|fault| fault.kind == finding.kind),
+        _ => fault.is_some_and(|fault| is_same_release(finding, fault)),
     };
     match fault {
         _ if !agrees => Standing::Contradicted(replayed(fault)),
@@ -94,9 +94,14 @@ fn compare_block(finding: &Finding, object: &Object, fault: Option<&Fault>, memo
     }
 }
 
-/// The library forgets a freed block when its span is given to another size, which no event tells.
 fn is_same_release(finding: &Finding, fault: &Fault) -> bool {
-    fault.kind == finding.kind || (fault.kind, finding.kind) == (Kind::DoubleFree, Kind::InvalidFree)
+    match (fault.kind, finding.kind) {
+        // The library forgets a freed block when its span is given to another size, which no event tells.
+        (Kind::DoubleFree, Kind::InvalidFree) => finding.offset() != Some(0),
+        // The wrong form of delete misses the block by the array's element count.
+        (Kind::InvalidFree, Kind::MismatchedFree) => matches!(finding.offset(), Some(-8 | 8 | 16)),
+        (derived, recorded) => derived == recorded,
+    }
 }
 
 fn replayed(fault: Option<&Fault>) -> String {
