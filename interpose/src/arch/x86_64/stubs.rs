@@ -1,0 +1,104 @@
+//! The exported entry points. They run before any prologue, so they see the caller's own registers.
+
+use std::arch::naked_asm;
+
+use super::Registers;
+
+/// Exports `$code` as `$symbol`, or under that name and a symbol version.
+///
+/// A versioned hook captures only the callers that asked for that version. It is also how the six
+/// functions that the compiler calls are exported without the library's own calls landing in them.
+macro_rules! entry_point {
+    ($symbol:literal, [$($code:literal),+], $($operands:tt)*) => {
+        #[unsafe(naked)]
+        #[cfg_attr(not(test), unsafe(export_name = $symbol))]
+        extern "C" fn entry_point() {
+            std::arch::naked_asm!(".cfi_startproc", $($code,)+ ".cfi_endproc", $($operands)*)
+        }
+    };
+    ($symbol:literal $version:literal, [$($code:literal),+], $($operands:tt)*) => {
+        #[cfg(not(test))]
+        std::arch::global_asm!(
+            concat!(".globl \"", $symbol, $version, "\""),
+            concat!(".type \"", $symbol, $version, "\",@function"),
+            ".balign 16",
+            concat!("\"", $symbol, $version, "\":"),
+            ".cfi_startproc", $($code,)+ ".cfi_endproc",
+            concat!(".size \"", $symbol, $version, "\", . - \"", $symbol, $version, "\""),
+            $($operands)*
+        );
+    };
+}
+
+/// Exports a hook of up to four integer arguments. `$function` gets those, then its entry's stack and
+/// frame pointers, for [`Registers::of_caller`].
+macro_rules! direct_entry_point {
+    ($symbol:literal $($version:literal)?, $function:path) => {
+        entry_point!($symbol $($version)?, ["mov r8, rsp", "mov r9, rbp", "jmp {function}"], function = sym $function);
+    };
+}
+
+/// Exports a hook of any signature, which goes through [`save_and_dispatch`] with its table row.
+macro_rules! general_entry_point {
+    ($symbol:literal $($version:literal)?, $row:path) => {
+        entry_point!(
+            $symbol $($version)?, ["lea r11, [rip + {row}]", "jmp {dispatch}"],
+            row = sym $row, dispatch = sym $crate::arch::stubs::save_and_dispatch
+        );
+    };
+}
+
+/// A call's argument registers. The first two fields are laid out as a `va_list`'s save area.
+#[repr(C)]
+pub struct SavedCall {
+    pub args: [usize; 6],
+    vectors: [u128; 8],
+    /// On entry the count of vector arguments; on return the result.
+    pub result: usize,
+    fp: usize,
+    padding: usize,
+    return_address: usize,
+}
+
+impl SavedCall {
+    pub fn caller(&self) -> Registers {
+        Registers { pc: self.return_address, sp: std::ptr::from_ref(self) as usize + size_of::<Self>(), fp: self.fp }
+    }
+}
+
+/// Saves the arguments and calls `hooks::dispatch`. Then either returns, or jumps to the function that
+/// it names with the arguments as they now are. The jump leaves no frame of ours, so variadic functions,
+/// `vfork` and functions that look at their caller work as they would unhooked.
+#[unsafe(naked)]
+pub extern "C" fn save_and_dispatch() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 200",
+        ".cfi_adjust_cfa_offset 200",
+        "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+        ".irp n, 0,1,2,3,4,5,6,7", "movups [rsp + 48 + 16 * \\n], xmm\\n", ".endr",
+        "mov [rsp + 176], rax",
+        "mov [rsp + 184], rbp",
+        "mov rdi, rsp",
+        "mov rsi, r11",
+        "call {dispatch}",
+        "mov r11, rax",
+        "mov rax, [rsp + 176]",
+        "test r11, r11",
+        "jz 2f",
+        "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+        "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
+        ".irp n, 0,1,2,3,4,5,6,7", "movups xmm\\n, [rsp + 48 + 16 * \\n]", ".endr",
+        "add rsp, 200",
+        ".cfi_adjust_cfa_offset -200",
+        "jmp r11",
+        "2:",
+        ".cfi_adjust_cfa_offset 200",
+        "add rsp, 200",
+        ".cfi_adjust_cfa_offset -200",
+        "ret",
+        ".cfi_endproc",
+        dispatch = sym crate::hooks::dispatch,
+    )
+}

@@ -1,0 +1,159 @@
+//! SSE2 loops for zones and strings. They take few branches, because block sizes are hard to predict.
+
+use std::arch::asm;
+use std::arch::x86_64::*;
+
+use super::PAGE;
+
+/// Four 16-byte steps that cover 64 bytes from `offset`, repeating the one at `last` instead of passing it.
+#[inline(always)]
+fn steps(offset: usize, last: usize) -> [usize; 4] {
+    [offset, (offset + 16).min(last), (offset + 32).min(last), (offset + 48).min(last)]
+}
+
+/// # Safety
+/// The `length` bytes at `start` are writable, and there are at least 16.
+#[inline(always)]
+pub unsafe fn fill(start: usize, length: usize, byte: u8) {
+    let mut offset = 0;
+    loop {
+        for step in steps(offset.min(length - 16), length - 16) {
+            // SAFETY: no step passes the last 16 bytes.
+            unsafe { _mm_storeu_si128((start + step) as *mut __m128i, _mm_set1_epi8(byte as i8)) };
+        }
+        offset += 64;
+        if offset >= length {
+            return;
+        }
+    }
+}
+
+/// # Safety
+/// The `length` bytes at `start` are readable, and there are at least 16.
+#[inline(always)]
+pub unsafe fn is_filled(start: usize, length: usize, byte: u8) -> bool {
+    // SAFETY: no step passes the last 16 bytes.
+    unsafe {
+        let mut same = _mm_set1_epi8(-1);
+        let mut offset = 0;
+        loop {
+            for step in steps(offset.min(length - 16), length - 16) {
+                let bytes = _mm_loadu_si128((start + step) as *const __m128i);
+                same = _mm_and_si128(same, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8)));
+            }
+            offset += 64;
+            if offset >= length {
+                return _mm_movemask_epi8(same) == 0xffff;
+            }
+        }
+    }
+}
+
+/// Copies up to 32 bytes as `memmove` would. Returns false, having done nothing, for more.
+///
+/// # Safety
+/// As for `memmove`.
+#[inline(always)]
+pub unsafe fn move_short(to: usize, from: usize, length: usize) -> bool {
+    /// Copies the first and the last `T`, which may overlap.
+    #[inline(always)]
+    unsafe fn ends<T>(to: usize, from: usize, length: usize) {
+        let last = length - size_of::<T>();
+        // SAFETY: both lie within `length`.
+        unsafe {
+            let (head, tail) = ((from as *const T).read_unaligned(), ((from + last) as *const T).read_unaligned());
+            (to as *mut T).write_unaligned(head);
+            ((to + last) as *mut T).write_unaligned(tail);
+        }
+    }
+    // SAFETY: each arm's type is no longer than `length`.
+    unsafe {
+        match length {
+            33.. => return false,
+            16.. => ends::<__m128i>(to, from, length),
+            8.. => ends::<u64>(to, from, length),
+            4.. => ends::<u32>(to, from, length),
+            2.. => ends::<u16>(to, from, length),
+            1 => ends::<u8>(to, from, length),
+            0 => {}
+        }
+    }
+    true
+}
+
+/// The index of the first byte where two strings differ or end, or `limit` if that comes first.
+///
+/// # Safety
+/// As for `strncmp`. Like libc's, it reads further, but never into another page.
+#[inline(always)]
+pub unsafe fn common_prefix(left: usize, right: usize, limit: usize) -> usize {
+    let mut index = 0;
+    while index < limit {
+        let (left, right) = (left.wrapping_add(index), right.wrapping_add(index));
+        if left % PAGE > PAGE - 16 || right % PAGE > PAGE - 16 {
+            // SAFETY: both strings reach this far.
+            let (one, other) = unsafe { (*(left as *const u8), *(right as *const u8)) };
+            if one != other || one == 0 {
+                return index;
+            }
+            index += 1;
+            continue;
+        }
+        let (one, other): (__m128i, __m128i);
+        // SAFETY: both loads stay in pages that hold a byte of their string. They are assembly because
+        // Rust may not read past an object.
+        let stops = unsafe {
+            asm!(
+                "movups {one}, [{left}]", "movups {other}, [{right}]",
+                left = in(reg) left, right = in(reg) right, one = out(xmm_reg) one, other = out(xmm_reg) other,
+                options(nostack, readonly, preserves_flags),
+            );
+            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(_mm_cmpeq_epi8(one, other), one), _mm_setzero_si128()))
+        };
+        if stops != 0 {
+            return limit.min(index + stops.trailing_zeros() as usize);
+        }
+        index += 16;
+    }
+    limit
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fills_and_checks_exactly_the_range() {
+        for length in 16..200 {
+            let mut bytes = [0u8; 202];
+            let start = bytes.as_mut_ptr() as usize + 1;
+            // SAFETY: the range lies inside `bytes`.
+            unsafe {
+                fill(start, length, 7);
+                assert!(is_filled(start, length, 7));
+                assert_eq!((*((start - 1) as *const u8), *((start + length) as *const u8)), (0, 0));
+                for changed in (start..start + length).map(|address| address as *mut u8) {
+                    *changed = 6;
+                    assert!(!is_filled(start, length, 7));
+                    *changed = 7;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn finds_where_strings_part() {
+        let (long, other) = (
+            c"a prefix that is longer than one vector, then this",
+            c"a prefix that is longer than one vector, then that",
+        );
+        // SAFETY: all are C strings.
+        let common = |left: &std::ffi::CStr, right: &std::ffi::CStr, limit| unsafe {
+            common_prefix(left.as_ptr() as usize, right.as_ptr() as usize, limit)
+        };
+        assert_eq!(common(long, other, usize::MAX), 48);
+        assert_eq!(common(long, long, usize::MAX), 50);
+        assert_eq!(common(long, other, 20), 20);
+        assert_eq!(common(long, c"", 20), 0);
+    }
+}

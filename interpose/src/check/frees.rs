@@ -1,0 +1,160 @@
+//! Judges the pointer that a free or a realloc is given.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cutrace_format::StackId;
+use cutrace_format::finding::{Bound, Detail, Finding, Kind, Object, Outcome};
+use cutrace_format::options::OnError;
+
+use super::buffer::{self, Buffer, Home};
+use super::findings;
+use crate::heap::span::Slot;
+use crate::heap::table;
+use crate::heap::word::Family;
+use crate::hooks::allocators;
+use crate::loader::modules::{self, Module};
+use crate::process::config;
+use crate::process::context::Context;
+use crate::trace::call::Call;
+use crate::unwind::intern;
+
+/// One call of `free`, `realloc` or `operator delete`.
+#[derive(Clone, Copy)]
+pub struct Release {
+    pub call: &'static Call,
+    pub address: usize,
+    pub family: Family,
+    /// A sized delete's argument.
+    pub size: Option<usize>,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Ours(Slot),
+    /// A block of the allocator that comes after ours.
+    Foreign,
+    /// It has been reported, and is to be skipped.
+    Bad,
+}
+
+static MIXES_FAMILIES: AtomicBool = AtomicBool::new(false);
+
+/// Some code reaches the C++ library's own operators, which turn into malloc and free behind our back.
+pub fn expect_mixed_families() {
+    MIXES_FAMILIES.store(true, Relaxed);
+}
+
+fn innermost_module(stack: StackId) -> Option<&'static Module> {
+    modules::by_id(intern::frames(stack).first()?.module).filter(|module| module.is_loaded())
+}
+
+/// Whether a module's call of malloc or free is surely the programmer's own, and not the inside of a
+/// private copy of `operator new` or `operator delete`, such as a statically linked C++ library has.
+fn calls_libc_by_choice(stack: StackId) -> bool {
+    innermost_module(stack).is_some_and(|module| module.is_libc() || module.uses_shared_operators())
+}
+
+fn mismatch(slot: Slot, release: &Release) -> Option<Detail> {
+    let allocated = slot.word().family();
+    let is_certain = match (allocated, release.family) {
+        (one, other) if one == other => {
+            return release.size.filter(|size| *size != slot.size()).map(|size| Detail::DeletedSize(size as u64));
+        }
+        _ if MIXES_FAMILIES.load(Relaxed) => false,
+        (Family::Malloc, _) => calls_libc_by_choice(slot.word().allocated_at()),
+        (_, Family::Malloc) => calls_libc_by_choice(release.stack),
+        _ => true,
+    };
+    is_certain.then(|| Detail::AllocatedWith(allocated.function().into()))
+}
+
+/// `delete` of an array whose elements have destructors passes a pointer past the element count.
+fn is_past_array_count(slot: Slot, release: &Release) -> bool {
+    let offset = release.address.wrapping_sub(slot.start());
+    slot.word().is_live()
+        && slot.word().family() == Family::NewArray
+        && release.family != Family::NewArray
+        && [8, 16].contains(&offset)
+}
+
+/// And `delete[]` of a single such object passes one before it.
+fn single_object_after(release: &Release) -> Option<Slot> {
+    let slot = buffer::blamed_slot(release.address + 8, 1).filter(|_| release.family == Family::NewArray)?;
+    (slot.start() == release.address + 8 && slot.word().is_live() && slot.word().family() != Family::NewArray)
+        .then_some(slot)
+}
+
+#[inline(never)]
+fn report(
+    context: &mut Context,
+    release: &Release,
+    kind: Kind,
+    object: Option<Object>,
+    detail: Option<Detail>,
+    is_skipped: bool,
+) {
+    let outcome = match config::options().on_error {
+        OnError::Abort => Outcome::Aborted,
+        _ if is_skipped => Outcome::Skipped,
+        _ => Outcome::Ran,
+    };
+    let finding = Finding {
+        kind,
+        call: Some(release.call.name.into()),
+        address: Some(release.address as u64),
+        object,
+        stack: intern::frames(release.stack),
+        outcome,
+        details: detail.into_iter().collect(),
+        ..Finding::default()
+    };
+    findings::report(context, finding, 1);
+}
+
+/// Returns the verdict, and whether it was a finding.
+pub fn judge(context: &mut Context, release: &Release) -> (Verdict, bool) {
+    let Some(span) = table::heap_span_at(release.address) else { return judge_off_heap(context, release) };
+    let exact =
+        span.slot_at(release.address).filter(|slot| slot.start() == release.address && !slot.word().is_unused());
+    if let Some(slot) = exact.filter(|slot| slot.word().is_live()) {
+        let Some(detail) = mismatch(slot, release) else { return (Verdict::Ours(slot), false) };
+        report(context, release, Kind::MismatchedFree, Some(slot.snapshot().describe()), Some(detail), false);
+        return (Verdict::Ours(slot), true);
+    }
+    let meant = single_object_after(release);
+    let slot = exact.or(meant).or_else(|| buffer::blamed_slot(release.address, 1));
+    let mismatched = meant.or(slot.filter(|slot| is_past_array_count(*slot, release))).filter(|_| exact.is_none());
+    let kind = match (exact, mismatched) {
+        (Some(_), _) => Kind::DoubleFree,
+        (_, Some(_)) => Kind::MismatchedFree,
+        _ => Kind::InvalidFree,
+    };
+    let detail = mismatched.map(|slot| Detail::AllocatedWith(slot.word().family().function().into()));
+    report(context, release, kind, slot.map(|slot| slot.snapshot().describe()), detail, true);
+    (Verdict::Bad, true)
+}
+
+fn judge_off_heap(context: &mut Context, release: &Release) -> (Verdict, bool) {
+    if !allocators::is_ours() {
+        return (Verdict::Foreign, false);
+    }
+    if let Some((object, _)) = buffer::cuda_object_at(release.address) {
+        let detail = Detail::AllocatedWith(format!("CUDA's allocator of {} memory", object.region.name()));
+        report(context, release, Kind::MismatchedFree, Some(object), Some(detail), true);
+        return (Verdict::Bad, true);
+    }
+    // The loader's first blocks come from an allocator of its own.
+    if innermost_module(release.stack).is_some_and(Module::is_loader) {
+        return (Verdict::Bad, false);
+    }
+    let buffer = Buffer::locate(context, release.address);
+    let object = match buffer.home {
+        Home::Unknown if allocators::libc_has_blocks() => return (Verdict::Foreign, false),
+        Home::Unknown => None,
+        Home::Frame(_) => Some(Object { bound: Bound::Unknown, size: 0, ..buffer.describe(0).1 }),
+        _ => Some(buffer.describe(0).1),
+    };
+    report(context, release, Kind::InvalidFree, object, None, true);
+    (Verdict::Bad, true)
+}

@@ -1,0 +1,124 @@
+//! The fast answer to "does this access fit": the heap's table, or a memory of accesses off the heap
+//! that have been judged before. A wrong yes would only miss a bug; every no is looked into.
+
+use std::ops::Range;
+
+use cutrace_format::finding::Access;
+
+use crate::arch::{Registers, WORD};
+use crate::heap::table::{self, MODULE};
+use crate::sys::arena::{Zeroable, forever};
+use crate::sys::table::{Table, mix};
+
+const PLACES: usize = 512;
+const RANGES: usize = 256;
+
+/// An access from one call site to one address.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    key: u64,
+    length: u32,
+    /// The buffer's frame is the same one if this word above the caller's stack pointer is.
+    words_up: u16,
+    return_address: u16,
+}
+
+/// Part of a module in which every access may reach `end`.
+#[derive(Clone, Copy, Default)]
+struct GlobalRange {
+    start: usize,
+    length: u32,
+    /// It is the gap between symbols, not a variable.
+    is_open: bool,
+    /// Writes are still to be offered to the reader.
+    reads_only: bool,
+}
+
+// SAFETY: only integers.
+unsafe impl Zeroable for Place {}
+// SAFETY: only integers and booleans.
+unsafe impl Zeroable for GlobalRange {}
+
+pub struct Known {
+    places: &'static mut [Place; PLACES],
+    ranges: &'static mut [GlobalRange; RANGES],
+    /// The longest extent that has been offered to the reader, by call site and place.
+    pub extents: Table<usize>,
+}
+
+#[inline(always)]
+fn place_key(caller: Registers, address: usize, access: Access) -> u64 {
+    mix((caller.pc ^ caller.sp << 24) as u64, address as u64 ^ (access as u64) << 63)
+}
+
+#[inline(always)]
+fn range_index(address: usize) -> usize {
+    ((address >> 5).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % RANGES
+}
+
+impl Known {
+    pub fn new() -> Option<Self> {
+        Some(Self { places: forever(1)?.first_mut()?, ranges: forever(1)?.first_mut()?, extents: Table::new() })
+    }
+
+    pub fn forget(&mut self) {
+        self.places.fill(Place::default());
+        self.ranges.fill(GlobalRange::default());
+        self.extents.clear();
+    }
+
+    /// `stack` is the thread's own.
+    #[inline(always)]
+    pub fn fits(&self, caller: Registers, stack: &Range<usize>, access: Access, address: usize, length: usize) -> bool {
+        match table::span_at(address) {
+            Some(span) if length <= span.room(address) => true,
+            None if !stack.contains(&address) => true,
+            Some(span) if std::ptr::eq(span, &MODULE) && self.fits_range(access, address, length) => true,
+            _ => self.fits_place(caller, access, address, length),
+        }
+    }
+
+    #[inline(always)]
+    fn fits_range(&self, access: Access, address: usize, length: usize) -> bool {
+        let range = &self.ranges[range_index(address)];
+        let room = (range.length as usize).saturating_sub(address.wrapping_sub(range.start));
+        room != 0 && (range.is_open || length <= room) && (access == Access::Read || !range.reads_only)
+    }
+
+    #[inline(always)]
+    fn fits_place(&self, caller: Registers, access: Access, address: usize, length: usize) -> bool {
+        let key = place_key(caller, address, access);
+        let place = &self.places[(key >> 40) as usize % PLACES];
+        // SAFETY: the entry was made at this stack pointer, for a word between it and the stack's top.
+        let found =
+            || unsafe { ((caller.sp - WORD + WORD * usize::from(place.words_up)) as *const u16).read_volatile() };
+        place.key == key && length <= place.length as usize && (place.words_up == 0 || found() == place.return_address)
+    }
+
+    /// `owner` is the frame that holds the buffer, on the thread's own stack.
+    pub fn remember_place(
+        &mut self,
+        caller: Registers,
+        owner: Option<Registers>,
+        access: Access,
+        address: usize,
+        length: usize,
+    ) {
+        let owner = owner.unwrap_or(caller);
+        let Ok(words_up) = u16::try_from(owner.sp.wrapping_sub(caller.sp) / WORD) else { return };
+        let key = place_key(caller, address, access);
+        let length = length.try_into().unwrap_or(u32::MAX);
+        self.places[(key >> 40) as usize % PLACES] = Place { key, length, words_up, return_address: owner.pc as u16 };
+    }
+
+    pub fn remember_variable(&mut self, address: usize, variable: Range<usize>) {
+        let length = variable.len().try_into().unwrap_or(0);
+        self.ranges[range_index(address)] =
+            GlobalRange { start: variable.start, length, is_open: false, reads_only: false };
+    }
+
+    pub fn remember_gap(&mut self, address: usize, gap: Range<usize>, reads_only: bool) {
+        let length = gap.len().try_into().unwrap_or(0);
+        self.ranges[range_index(address)] = GlobalRange { start: gap.start, length, is_open: true, reads_only };
+    }
+}

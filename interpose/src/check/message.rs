@@ -1,0 +1,111 @@
+//! The short message that a bare preload prints at once. The reader writes the full report.
+
+use cutrace_format::finding::{Access, Bound, Detail, Detection, Finding, Kind, Object, Region, signal_name};
+use cutrace_format::record::Frame;
+
+use crate::loader::modules;
+use crate::process::{config, fork};
+use crate::sys::stderr::printable;
+
+fn noun(object: &Object) -> String {
+    let thing = match object.region {
+        Region::Stack => "stack buffer".into(),
+        Region::Global => {
+            format!("global{}", object.name.as_ref().map(|name| format!(" `{}`", printable(name))).unwrap_or_default())
+        }
+        region => format!("{} block", region.name()),
+    };
+    match object.bound {
+        Bound::Unknown => format!("a {thing}"),
+        Bound::Frame { .. } => format!("a {thing} with at most {} bytes of room", object.size),
+        _ => format!("a {thing} of {} bytes", object.size),
+    }
+}
+
+fn place(frame: &Frame) -> String {
+    let module = modules::by_id(frame.module).map(|module| printable(module.file_name()) + "+");
+    format!("{}{:#x}", module.unwrap_or_default(), frame.address)
+}
+
+fn what_happened(finding: &Finding) -> String {
+    let signal = finding
+        .details
+        .iter()
+        .find_map(|detail| if let Detail::Signal(signal) = detail { signal_name(signal.number) } else { None });
+    let kernel = finding
+        .details
+        .iter()
+        .find_map(|detail| if let Detail::Launch(launch) = detail { Some(printable(&launch.kernel)) } else { None });
+    let plain = match (finding.detection, finding.access) {
+        (Detection::Device, _) => "a kernel",
+        (_, Some(Access::Read)) => "a load",
+        _ => "a store",
+    };
+    let actor = kernel.map(|name| format!("kernel {name}")).or(finding.call.clone()).unwrap_or(plain.into());
+    let object = finding.object.as_ref().map_or("memory that is no block".into(), noun);
+    let verb = if finding.access == Some(Access::Read) { "reads" } else { "writes" };
+    let bytes =
+        finding.size.map(|size| format!(" {size} byte{}", if size == 1 { "" } else { "s" })).unwrap_or_default();
+    let offset =
+        finding.offset().filter(|offset| *offset != 0).map(|offset| format!(" offset {offset} of")).unwrap_or_default();
+    match finding.kind {
+        Kind::Overflow | Kind::Underflow => format!("{actor} {verb}{bytes} at{offset} {object}"),
+        Kind::UseAfterFree => format!("{actor} {verb}{bytes} at{offset} {object} that was freed"),
+        Kind::DoubleFree => format!("{actor} of {object} that was freed already"),
+        Kind::InvalidFree => format!("{actor} of{offset} {object}"),
+        Kind::MismatchedFree => format!("{actor} does not match the allocation of {object}"),
+        Kind::Overlap => format!("{actor} copies{bytes} between ranges that overlap"),
+        Kind::BadLimit => format!("{actor} is given a limit larger than {object}"),
+        Kind::WrongDirection => format!("{actor} is given a direction that its pointers contradict"),
+        Kind::Leak => format!("nothing points to {object}"),
+        Kind::StackExhaustion => "a thread has used up its stack".into(),
+        Kind::Crash => signal.unwrap_or("a fatal signal").into(),
+        Kind::DeviceFault => format!("{actor} faulted on the device"),
+    }
+}
+
+pub fn describe(finding: &Finding) -> String {
+    let allocated = finding
+        .object
+        .as_ref()
+        .and_then(|object| object.allocated.first())
+        .map(|frame| format!(", allocated at {}", place(frame)));
+    let culprit = finding.stack.first().filter(|_| !matches!(finding.detection, Detection::AtFree | Detection::AtExit));
+    let location = culprit.map(|frame| format!(", at {}", place(frame))).or(allocated);
+    format!("{}: {}{}", finding.kind.name(), what_happened(finding), location.unwrap_or_default())
+}
+
+/// Quotes a path for a shell, as far as it can be shown safely.
+fn quoted(path: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+".contains(byte);
+    let escaped =
+        |byte: &u8| if is_plain(byte) || *byte == b' ' { char::from(*byte).into() } else { format!("\\x{byte:02x}") };
+    let text: String = path.iter().map(escaped).collect();
+    if path.iter().all(is_plain) { text } else { format!("$'{text}'") }
+}
+
+pub fn announce(sentence: &str, is_recorded: bool) -> String {
+    let more = config::output_folder()
+        .filter(|_| is_recorded)
+        .map(|folder| format!("cutrace: for the full report, run: cutrace report {}\n", quoted(folder)));
+    format!("cutrace: {} ({}): {sentence}\n{}", config::get().program, fork::process_id(), more.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_stays_one_harmless_word() {
+        assert_eq!(quoted(b"/tmp/a.1"), "/tmp/a.1");
+        assert_eq!(quoted(b"/a b/'$(x)\x1b"), r"$'/a b/\x27\x24\x28x\x29\x1b'");
+    }
+
+    #[test]
+    fn names_the_call_and_both_sizes() {
+        let object = Some(Object { start: 64, size: 11, ..Object::default() });
+        let finding =
+            Finding { call: Some("strcpy".into()), address: Some(64), size: Some(12), object, ..Finding::default() };
+        assert_eq!(describe(&finding), "overflow: strcpy writes 12 bytes at a heap block of 11 bytes");
+    }
+}

@@ -1,0 +1,11 @@
+//! Judges accesses and frees, and records what is wrong with them.
+
+pub mod access;
+pub mod buffer;
+pub mod findings;
+pub mod frees;
+pub mod guard_sites;
+pub mod known;
+mod message;
+mod stack;
+pub mod stores;

@@ -1,0 +1,114 @@
+//! A thread's spans of small blocks, and which of their slots are available.
+//!
+//! Any thread returns slots to the arena that they came from, in batches, under its lock. So a span can
+//! empty and go back to the kernel while its own thread sleeps, or after that has ended.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+
+use super::classes::CLASSES;
+use super::span::{Kind, Slot, Span};
+use crate::sys::arena::forever;
+use crate::sys::lock::Lock;
+
+/// A small span's place in its arena. Only the arena's lock holder uses it, except for `reserved`.
+pub struct Membership {
+    arena: AtomicPtr<Lock<Arena>>,
+    /// A bit for each slot that has come back from quarantine.
+    available: &'static [AtomicU64],
+    /// The slots that the arena's thread has taken to hand out. They are its own.
+    pub reserved: &'static [AtomicU64],
+    available_count: AtomicUsize,
+    /// The span's index in its list, while it has available slots.
+    position: AtomicUsize,
+}
+
+impl Membership {
+    #[expect(clippy::declare_interior_mutable_const, reason = "an initial value")]
+    pub const NONE: Self = Self {
+        arena: AtomicPtr::new(std::ptr::null_mut()),
+        available: &[],
+        reserved: &[],
+        available_count: AtomicUsize::new(0),
+        position: AtomicUsize::new(0),
+    };
+
+    pub fn new(slots: usize) -> Option<Self> {
+        let (available, reserved) = forever(2 * slots.div_ceil(64))?.split_at(slots.div_ceil(64));
+        Some(Self { available, reserved, ..Self::NONE })
+    }
+
+    #[inline]
+    pub fn arena(&self) -> Option<&'static Lock<Arena>> {
+        // SAFETY: arenas are never freed.
+        unsafe { self.arena.load(Relaxed).as_ref() }
+    }
+}
+
+/// Gives a new span to an arena's thread, with every slot reserved.
+pub fn join(span: &Span, arena: &'static Lock<Arena>) {
+    let membership = &span.membership;
+    membership.arena.store(std::ptr::from_ref(arena).cast_mut(), Relaxed);
+    membership.available_count.store(0, Relaxed);
+    for (group, (available, reserved)) in membership.available.iter().zip(membership.reserved).enumerate() {
+        available.store(0, Relaxed);
+        reserved.store(u64::MAX >> (64 * (group + 1)).saturating_sub(span.words.len()), Relaxed);
+    }
+}
+
+pub struct Arena {
+    /// For each class, the spans with available slots.
+    lists: [Vec<&'static Span>; CLASSES],
+}
+
+impl Arena {
+    pub const fn new() -> Self {
+        Self { lists: [const { Vec::new() }; _] }
+    }
+
+    /// Reserves all the available slots of one span.
+    pub fn reserve(&mut self, class: usize) -> Option<&'static Span> {
+        let span = self.lists[class].pop()?;
+        span.membership.available_count.store(0, Relaxed);
+        for (available, reserved) in span.membership.available.iter().zip(span.membership.reserved) {
+            reserved.store(available.load(Relaxed), Relaxed);
+            available.store(0, Relaxed);
+        }
+        Some(span)
+    }
+
+    /// Makes a slot available. Returns true if that emptied its span, which has then left the arena.
+    #[inline]
+    pub fn put(&mut self, slot: Slot) -> bool {
+        let (Kind::Small { class }, membership) = (slot.span.kind, &slot.span.membership) else { return false };
+        let (group, bit) = (&membership.available[slot.index / 64], 1 << (slot.index % 64));
+        // Two threads that free one block at the same moment can both get it past the check.
+        if group.load(Relaxed) & bit != 0 {
+            return false;
+        }
+        group.store(group.load(Relaxed) | bit, Relaxed);
+        let count = membership.available_count.load(Relaxed) + 1;
+        membership.available_count.store(count, Relaxed);
+        (count == 1 || count == slot.span.words.len()) && self.relist(slot.span, class.into(), count)
+    }
+
+    #[inline(never)]
+    fn relist(&mut self, span: &'static Span, class: usize, available: usize) -> bool {
+        let list = &mut self.lists[class];
+        if available == 1 {
+            span.membership.position.store(list.len(), Relaxed);
+            list.push(span);
+            return false;
+        }
+        // The last span stays, so that a steady trickle does not release and remake one for ever.
+        if list.len() == 1 {
+            return false;
+        }
+        let position = span.membership.position.load(Relaxed);
+        list.swap_remove(position);
+        if let Some(moved) = list.get(position) {
+            moved.membership.position.store(position, Relaxed);
+        }
+        true
+    }
+}

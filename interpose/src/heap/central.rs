@@ -1,0 +1,138 @@
+//! What all threads share: memory from the kernel, idle descriptors and the large blocks' quarantine.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::classes::{self, CLASSES, GRANULE};
+use super::large;
+use super::pages::{self, Backing, LONGEST_RUN, Pages};
+use super::span::{Kind, Span};
+use crate::arch::PAGE;
+use crate::sys::lock::Lock;
+use crate::sys::memory;
+use crate::trace::events::Writer;
+
+/// Idle descriptors of a class past this many give their words' pages back.
+const WARM_DESCRIPTORS: usize = 512;
+/// A process whose small blocks fill less than this is not worth clearing a huge page for.
+const HUGE_PAGES_FROM: usize = 2 << 20;
+
+pub struct Central {
+    plain: Pages,
+    huge: Pages,
+    guarded: Pages,
+    idle: [Vec<&'static Span>; CLASSES + 2],
+    direct_bytes: usize,
+    pub large: large::Shared,
+}
+
+pub static CENTRAL: Lock<Central> = Lock::new(Central {
+    plain: Pages::new(Backing::Plain),
+    huge: Pages::new(Backing::HugePages),
+    guarded: Pages::new(Backing::Guarded),
+    idle: [const { Vec::new() }; _],
+    direct_bytes: 0,
+    large: large::Shared::new(),
+});
+
+fn pool_of(kind: Kind) -> usize {
+    match kind {
+        Kind::Small { class } => class.into(),
+        Kind::Guarded => CLASSES,
+        Kind::Large | Kind::Marker => CLASSES + 1,
+    }
+}
+
+/// Granules for a span.
+pub struct Memory {
+    pub range: Range<usize>,
+    pub is_zero: bool,
+    pub is_direct: bool,
+}
+
+impl Central {
+    pub fn descriptor(&mut self, kind: Kind) -> Option<&'static Span> {
+        self.idle[pool_of(kind)].pop().or_else(|| Span::new(kind))
+    }
+
+    pub fn put_idle(&mut self, span: &'static Span) {
+        let idle = &mut self.idle[pool_of(span.kind)];
+        idle.push(span);
+        let words = span.words.as_ptr_range();
+        let pages = (words.start as usize).next_multiple_of(PAGE)..memory::page_start(words.end as usize);
+        if idle.len() > WARM_DESCRIPTORS && !pages.is_empty() {
+            // SAFETY: an idle descriptor's words are zero anyway.
+            let _ = unsafe { memory::advise(pages, libc::MADV_DONTNEED) };
+        }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.plain.used_bytes() + self.huge.used_bytes() + self.direct_bytes
+    }
+
+    pub fn idle_bytes(&self) -> usize {
+        self.plain.dirty_bytes() + self.huge.dirty_bytes()
+    }
+
+    /// Gives back idle memory. Doing so whenever more is mapped keeps it from adding to the peak.
+    pub fn trim(&mut self, bytes: usize, events: &mut Writer) {
+        let from_plain = bytes.min(self.plain.dirty_bytes());
+        self.plain.purge(from_plain, events);
+        self.huge.purge(bytes - from_plain, events);
+    }
+
+    pub fn take(&mut self, length: usize, alignment: usize, backing: Backing, events: &mut Writer) -> Option<Memory> {
+        if length > LONGEST_RUN || alignment > GRANULE {
+            self.trim(length, events);
+            let range = pages::map(length, alignment.max(GRANULE), backing, events)?;
+            return Some(self.adopt(range, true));
+        }
+        let (pages, other) = match backing {
+            Backing::Plain => (&mut self.plain, &mut self.huge),
+            Backing::HugePages => (&mut self.huge, &mut self.plain),
+            Backing::Guarded => (&mut self.guarded, &mut self.plain),
+        };
+        if !pages.has_room(length / GRANULE) {
+            other.purge(2 * LONGEST_RUN, events);
+        }
+        let (range, is_zero) = pages.take(length / GRANULE, events)?;
+        Some(Memory { range, is_zero, is_direct: false })
+    }
+
+    /// Counts a mapping from `pages::map` as in use.
+    pub fn adopt(&mut self, range: Range<usize>, is_zero: bool) -> Memory {
+        self.direct_bytes += range.len();
+        Memory { range, is_zero, is_direct: true }
+    }
+
+    /// `will_fill` says that the thread has filled a span of this class before.
+    pub fn new_small_span(&mut self, class: usize, will_fill: bool, events: &mut Writer) -> Option<&'static Span> {
+        let shape = classes::shape(class);
+        let span = self.descriptor(Kind::Small { class: class as u8 })?;
+        let is_dense = will_fill && shape.granules == 1 && self.used_bytes() >= HUGE_PAGES_FROM;
+        let backing = if is_dense { Backing::HugePages } else { Backing::Plain };
+        let Some(memory) = self.take(shape.granules * GRANULE, GRANULE, backing, events) else {
+            self.put_idle(span);
+            return None;
+        };
+        span.activate(memory.range.clone(), memory.range.clone(), memory.range.start + shape.first_block);
+        span.slot(0)?.head().paint();
+        Some(span)
+    }
+
+    /// Takes back a span that holds no live block, and whose freed ones have served their quarantine.
+    pub fn release(&mut self, span: &'static Span, events: &mut Writer) {
+        let memory = span.memory.get();
+        span.retire();
+        if span.is_direct.load(Relaxed) {
+            self.direct_bytes = self.direct_bytes.saturating_sub(memory.len());
+            // SAFETY: the span was its only user.
+            unsafe { pages::unmap(memory, events) };
+        } else if let Some(pages) =
+            [&mut self.huge, &mut self.plain, &mut self.guarded].into_iter().find(|pages| pages.owns(memory.start))
+        {
+            pages.give_back(memory, events);
+        }
+        self.put_idle(span);
+    }
+}

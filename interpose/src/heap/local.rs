@@ -1,0 +1,211 @@
+//! A thread's side of the heap: allocating and freeing.
+//!
+//! The `try_` functions are the fast paths. They take no lock and call nothing, and give up without
+//! having changed anything.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use cutrace_format::StackId;
+
+use super::arena::{self, Arena};
+use super::central::CENTRAL;
+use super::classes::{self, STRIDES};
+use super::damage::{self, Damage};
+use super::quarantine::Quarantine;
+use super::span::{Kind, Slot, Span};
+use super::word::{Family, Word};
+use super::zones::{SmallSlot, WHOLLY_PAINTED};
+use super::{Request, large, table};
+use crate::sys::arena::{Zeroable, forever};
+use crate::sys::lock::Lock;
+use crate::trace::events::Writer;
+
+/// Sizes below this have wholly painted slots, and are less than a page, which the program could protect.
+const QUICK_SIZES: usize = 4096;
+const _: () = assert!(QUICK_SIZES + 128 <= WHOLLY_PAINTED);
+
+/// The slots of one class that the thread is handing out, in address order: up to 64 of one span.
+struct Bin {
+    slots: u64,
+    /// The block and the word of the slot that bit 0 stands for.
+    first_block: usize,
+    first_word: *const AtomicU64,
+    stride: usize,
+    span: Option<&'static Span>,
+    next_group: usize,
+}
+
+// SAFETY: integers, and pointers that may be null.
+unsafe impl Zeroable for Bin {}
+
+pub struct Local {
+    /// [`QUICK_SIZES`], or 0 when every allocation needs a closer look.
+    quick_sizes: usize,
+    bins: &'static mut [Bin; 64],
+    quarantine: Quarantine,
+    pub arena: &'static Lock<Arena>,
+    /// What the slow paths have come across, for the hook to report.
+    pub damages: Vec<Damage>,
+}
+
+impl Local {
+    pub fn new() -> Option<Self> {
+        let (bins, arena) = (forever(1)?.first_mut()?, Box::leak(Box::new(Lock::new(Arena::new()))));
+        Some(Self { quick_sizes: 0, bins, quarantine: Quarantine::new(), arena, damages: Vec::new() })
+    }
+
+    pub fn configure(&mut self, is_plain: bool, quarantine: usize) {
+        self.quick_sizes = if is_plain { QUICK_SIZES } else { 0 };
+        self.quarantine.budget = quarantine;
+    }
+
+    #[inline(always)]
+    pub fn try_allocate(&mut self, size: usize, family: Family, stack: StackId) -> Option<usize> {
+        if size >= self.quick_sizes {
+            return None;
+        }
+        let bin = &mut self.bins[classes::class_of(size % QUICK_SIZES)? % 64];
+        let index = std::num::NonZero::new(bin.slots)?.trailing_zeros() as usize;
+        let start = bin.first_block + index * bin.stride;
+        // SAFETY: a set bit is a slot of the bin's span that this thread has reserved.
+        let (slot, word) = unsafe { (SmallSlot::new(start, bin.stride), &*bin.first_word.add(index)) };
+        if Word(word.load(Relaxed)).is_unused() {
+            slot.paint_zones(size);
+        } else if !slot.is_all_pattern() {
+            return None;
+        }
+        bin.slots &= bin.slots - 1;
+        word.store(Word::live(size as u16, family, stack).0, Release);
+        Some(start)
+    }
+
+    /// Finds an undamaged small block of this family that [`free_quickly`](Self::free_quickly) can take.
+    #[inline(always)]
+    pub fn quick_to_free(&self, address: usize, family: Family) -> Option<Slot> {
+        let (slot, 0) = table::span_at(address)?.locate(address)? else { return None };
+        let (word, stride) = (slot.word(), slot.span.stride);
+        let is_quick = word.is_plain(family) && stride.wrapping_sub(1) < QUICK_SIZES && self.quarantine.has_room();
+        // SAFETY: the program is freeing this live block.
+        (is_quick && unsafe { SmallSlot::new(address, stride) }.zones_are_intact(word.size())).then_some(slot)
+    }
+
+    #[inline(always)]
+    pub fn free_quickly(&mut self, slot: Slot, address: usize, stack: StackId) {
+        self.quarantine.push(slot);
+        // SAFETY: the slot is from `quick_to_free`.
+        unsafe { SmallSlot::new(address, slot.span.stride) }.paint_block();
+        slot.set_word(slot.word().freed(stack));
+    }
+
+    /// Gives a bin more slots.
+    fn refill(&mut self, class: usize, events: &mut Writer) -> Option<()> {
+        let bin = &mut self.bins[class];
+        while bin.slots == 0 {
+            if let Some(span) = bin.span
+                && let Some(group) = span.membership.reserved.get(bin.next_group)
+            {
+                // Once its last slot is handed out, a span can empty and pass to another thread.
+                let is_last =
+                    span.membership.reserved[bin.next_group + 1..].iter().all(|later| later.load(Relaxed) == 0);
+                let first = span.slot(64 * bin.next_group)?;
+                (bin.slots, bin.first_block, bin.first_word) =
+                    (group.load(Relaxed), first.start(), span.words[first.index..].as_ptr());
+                bin.next_group = if is_last { usize::MAX } else { bin.next_group + 1 };
+                continue;
+            }
+            let reused = self.arena.lock()?.reserve(class);
+            let span = reused.or_else(|| {
+                let new = CENTRAL.lock()?.new_small_span(class, bin.span.is_some(), events)?;
+                arena::join(new, self.arena);
+                Some(new)
+            })?;
+            (bin.span, bin.next_group, bin.stride) = (Some(span), 0, STRIDES[class]);
+        }
+        Some(())
+    }
+
+    /// The fast path again, for when its bin was only empty.
+    #[inline(never)]
+    pub fn restock_and_allocate(
+        &mut self,
+        size: usize,
+        family: Family,
+        stack: StackId,
+        events: &mut Writer,
+    ) -> Option<usize> {
+        self.refill(classes::class_of(size).filter(|_| size < self.quick_sizes)?, events)?;
+        events.catch_up();
+        self.try_allocate(size, family, stack)
+    }
+
+    fn allocate_small(&mut self, class: usize, request: &Request, events: &mut Writer) -> Option<Slot> {
+        self.refill(class, events)?;
+        let bin = &mut self.bins[class];
+        let slot = bin.span?.slot_at(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride)?;
+        bin.slots &= bin.slots - 1;
+        if !slot.word().is_unused() && !slot.is_intact() {
+            self.damages.extend(damage::diagnose(slot));
+            slot.paint_freed();
+        }
+        slot.paint_zones(request.size);
+        slot.set_word(Word::live(request.size as u16, request.family, request.stack));
+        if request.zeroed {
+            slot.clear(request.size);
+        }
+        Some(slot)
+    }
+
+    fn allocate_once(&mut self, request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
+        let small = classes::aligned_class_of(request.size, request.alignment)
+            .and_then(|class| self.allocate_small(class, request, events));
+        small.or_else(|| large::allocate(request, capacity, events))
+    }
+
+    /// `capacity` is the size that a large block should be able to grow to in place.
+    pub fn allocate(&mut self, request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
+        let slot = self.allocate_once(request, capacity, events).or_else(|| {
+            CENTRAL.lock()?.give_up_reserves(events, &mut self.damages);
+            self.allocate_once(request, request.size, events)
+        });
+        // The slot may have come back from quarantine in a later epoch than the hook started in.
+        events.catch_up();
+        slot
+    }
+
+    /// Frees a block whose event has been logged and whose damage has been diagnosed.
+    pub fn free(&mut self, slot: Slot, stack: StackId, events: &mut Writer) {
+        if !matches!(slot.span.kind, Kind::Small { .. }) {
+            return large::free(slot, stack, events, &mut self.damages);
+        }
+        slot.paint_freed();
+        slot.set_word(slot.word().freed(stack));
+        self.quarantine.push(slot);
+        self.quarantine.settle(events, &mut self.damages);
+    }
+
+    /// Whether the block can have this size where it is. Only its own thread resizes a small block, so
+    /// that the trace has those events in order.
+    pub fn can_resize(&self, slot: Slot, size: usize) -> bool {
+        match slot.span.kind {
+            Kind::Small { class } => {
+                classes::class_of(size) == Some(class.into())
+                    && slot.span.membership.arena().is_some_and(|arena| std::ptr::eq(arena, self.arena))
+            }
+            _ => large::fits(slot, size),
+        }
+    }
+
+    pub fn resize(&mut self, slot: Slot, request: &Request) {
+        if slot.word().is_excused() {
+            slot.paint_zones(slot.size());
+        }
+        slot.tail_at(request.size).paint();
+        if slot.span.kind == Kind::Large {
+            slot.span.set_large_size(request.size);
+            slot.set_word(request.large_word());
+        } else {
+            slot.set_word(Word::live(request.size as u16, request.family, request.stack));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The program's heap.
+//!
+//! Each layer uses only those before it:
+//!
+//! | | |
+//! |---|---|
+//! | `classes`, `word`, `span`, `table` | What a block is, and how any address finds its block without a lock |
+//! | `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
+//! | `pages`, `central` | Memory from the kernel, under the one global lock |
+//! | `large`, `guard` | Blocks with a span of their own |
+//! | `arena`, `quarantine`, `local` | A thread's small blocks |
+//! | `sweep` | Visits every block |
+
+pub mod arena;
+pub mod central;
+mod classes;
+pub mod damage;
+pub mod guard;
+pub mod large;
+pub mod local;
+mod pages;
+mod quarantine;
+pub mod span;
+pub mod sweep;
+pub mod table;
+#[cfg(test)]
+mod tests;
+pub mod word;
+pub mod zones;
+
+use std::ops::Range;
+
+use cutrace_format::StackId;
+
+use word::{Family, Word};
+
+pub const MINIMUM_ALIGNMENT: usize = 16;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    pub size: usize,
+    /// A power of two, at least [`MINIMUM_ALIGNMENT`].
+    pub alignment: usize,
+    pub family: Family,
+    pub stack: StackId,
+    pub zeroed: bool,
+}
+
+impl Request {
+    /// The word of a block whose span holds its size.
+    fn large_word(&self) -> Word {
+        Word::live(0, self.family, self.stack)
+    }
+}
+
+/// The live block that holds `address`.
+pub fn live_range_at(address: usize) -> Option<Range<usize>> {
+    let slot = table::span_at(address)?.slot_at(address)?;
+    Some(slot.range()).filter(|range| slot.word().is_live() && range.contains(&address) && !zones::may_be_protected())
+}

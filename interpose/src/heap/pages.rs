@@ -1,0 +1,210 @@
+//! Hands out runs of granules from 4 MiB segments, and gives unused memory back to the kernel.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use cutrace_format::event::Note;
+use cutrace_format::options::Level;
+
+use super::classes::GRANULE;
+use super::{guard, table};
+use crate::sys::memory::{self, READ_WRITE};
+use crate::trace::events::Writer;
+
+const SEGMENT: usize = 64 * GRANULE;
+pub const LONGEST_RUN: usize = SEGMENT / 2;
+const HUGE_PAGE: usize = 2 << 20;
+/// Freed granules stay resident for reuse up to this, or a quarter of those in use.
+const KEPT_DIRTY: usize = (32 << 20) / GRANULE;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backing {
+    /// For memory that may be touched sparsely.
+    Plain,
+    /// For memory that will be filled, where fewer faults and TLB misses are worth having.
+    HugePages,
+    /// Inaccessible until opened.
+    Guarded,
+}
+
+/// Maps memory for the heap. From here on, an access to it that fits no block is a finding.
+pub fn map(length: usize, alignment: usize, backing: Backing, events: &mut Writer) -> Option<Range<usize>> {
+    let start = match backing {
+        Backing::Guarded => guard::reserve(length, alignment)?,
+        _ => memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?,
+    };
+    if backing == Backing::HugePages {
+        // SAFETY: only a hint.
+        let _ = unsafe { memory::advise(start..start + length, libc::MADV_HUGEPAGE) };
+    }
+    events.landmark(Level::Allocations, &Note::HeapMapped { start: start as u64, length: length as u64 });
+    if table::assign(start..start + length, Some(&table::VACANT)) {
+        return Some(start..start + length);
+    }
+    // SAFETY: nobody has been given any of it.
+    unsafe { unmap(start..start + length, events) };
+    None
+}
+
+/// # Safety
+/// The range came from [`map`], and no span uses it.
+pub unsafe fn unmap(range: Range<usize>, events: &mut Writer) {
+    table::assign(range.clone(), None);
+    events.landmark(Level::Allocations, &Note::HeapUnmapped { start: range.start as u64, length: range.len() as u64 });
+    // SAFETY: the caller's promise.
+    unsafe { memory::unmap(range) };
+}
+
+/// One bit for each granule.
+#[derive(Clone, Copy)]
+struct Segment {
+    free: u64,
+    /// Free, and not known to be zero.
+    dirty: u64,
+}
+
+/// The bits at which `length` set bits start.
+fn run_starts(bits: u64, length: usize) -> u64 {
+    (1..length).fold(bits, |starts, _| starts & starts >> 1)
+}
+
+fn longest_run(bits: u64) -> usize {
+    std::iter::successors(Some(bits), |bits| Some(bits & bits >> 1)).take_while(|bits| *bits != 0).count()
+}
+
+fn bits(first: usize, count: usize) -> u64 {
+    u64::MAX >> (64 - count) << first
+}
+
+pub struct Pages {
+    backing: Backing,
+    segments: BTreeMap<usize, Segment>,
+    /// Each segment's longest free run, and its address.
+    by_room: BTreeSet<(usize, usize)>,
+    dirty: usize,
+    used: usize,
+}
+
+impl Pages {
+    pub const fn new(backing: Backing) -> Self {
+        Self { backing, segments: BTreeMap::new(), by_room: BTreeSet::new(), dirty: 0, used: 0 }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.used * GRANULE
+    }
+
+    pub fn dirty_bytes(&self) -> usize {
+        self.dirty * GRANULE
+    }
+
+    fn remove(&mut self, start: usize) -> Option<Segment> {
+        let segment = self.segments.remove(&start)?;
+        self.by_room.remove(&(longest_run(segment.free), start));
+        self.dirty -= segment.dirty.count_ones() as usize;
+        Some(segment)
+    }
+
+    fn insert(&mut self, start: usize, segment: Segment) {
+        self.by_room.insert((longest_run(segment.free), start));
+        self.dirty += segment.dirty.count_ones() as usize;
+        self.segments.insert(start, segment);
+    }
+
+    pub fn has_room(&self, granules: usize) -> bool {
+        self.by_room.last().is_some_and(|(room, _)| *room >= granules)
+    }
+
+    /// Takes a run from the fullest segment that has one. Also says whether it is all zero.
+    pub fn take(&mut self, granules: usize, events: &mut Writer) -> Option<(Range<usize>, bool)> {
+        let (start, segment) = match self.by_room.range((granules, 0)..).next() {
+            Some(&(_, start)) => (start, self.remove(start)?),
+            None => {
+                let alignment = if self.backing == Backing::HugePages { HUGE_PAGE } else { GRANULE };
+                (map(SEGMENT, alignment, self.backing, events)?.start, Segment { free: u64::MAX, dirty: 0 })
+            }
+        };
+        let starts = [segment.dirty, segment.free].map(|bits| run_starts(bits, granules));
+        let first = starts.into_iter().find(|starts| *starts != 0)?.trailing_zeros() as usize;
+        let taken = bits(first, granules);
+        self.insert(start, Segment { free: segment.free & !taken, dirty: segment.dirty & !taken });
+        self.used += granules;
+        Some((start + first * GRANULE..start + (first + granules) * GRANULE, segment.dirty & taken == 0))
+    }
+
+    fn segment_of(&self, address: usize) -> Option<usize> {
+        self.segments.range(..=address).next_back().map(|(start, _)| *start).filter(|start| address - start < SEGMENT)
+    }
+
+    pub fn owns(&self, address: usize) -> bool {
+        self.segment_of(address).is_some()
+    }
+
+    /// Takes back a run that no span uses any more.
+    pub fn give_back(&mut self, run: Range<usize>, events: &mut Writer) {
+        let Some((start, segment)) = self.segment_of(run.start).and_then(|start| Some((start, self.remove(start)?)))
+        else {
+            return;
+        };
+        let returned = bits((run.start - start) / GRANULE, run.len() / GRANULE);
+        let dirty = if self.backing == Backing::Guarded { 0 } else { segment.dirty | returned };
+        self.insert(start, Segment { free: segment.free | returned, dirty });
+        self.used -= run.len() / GRANULE;
+        let allowed = KEPT_DIRTY.max(self.used / 4);
+        if self.dirty > allowed {
+            self.purge(self.dirty_bytes() - allowed * GRANULE * 3 / 4, events);
+        }
+    }
+
+    /// Returns about `bytes` of dirty granules to the kernel, the emptiest segments' first.
+    pub fn purge(&mut self, bytes: usize, events: &mut Writer) {
+        let goal = self.dirty.saturating_sub(bytes / GRANULE);
+        let mut below = (usize::MAX, 0);
+        while self.dirty > goal
+            && let Some(&(room, start)) = self.by_room.range(..below).next_back()
+            && let Some(mut segment) = self.remove(start)
+        {
+            below = (room, start);
+            if segment.free == u64::MAX {
+                // SAFETY: every granule is free.
+                unsafe { unmap(start..start + SEGMENT, events) };
+                continue;
+            }
+            while segment.dirty != 0 {
+                let first = segment.dirty.trailing_zeros() as usize;
+                let count = (segment.dirty >> first).trailing_ones() as usize;
+                let run = start + first * GRANULE..start + (first + count) * GRANULE;
+                // SAFETY: the granules are free. Locked memory refuses the advice, and is zeroed by hand.
+                unsafe {
+                    if memory::advise(run.clone(), libc::MADV_DONTNEED).is_err() {
+                        (run.start as *mut u8).write_bytes(0, run.len());
+                    }
+                }
+                segment.dirty &= !bits(first, count);
+            }
+            self.insert(start, segment);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_runs_of_bits() {
+        assert_eq!((run_starts(0b111_0110, 2), run_starts(0b111_0110, 4)), (0b11_0010, 0));
+        assert_eq!([0, 0b111_0110, u64::MAX].map(longest_run), [0, 3, 64]);
+    }
+
+    #[test]
+    fn reuses_dirty_granules_and_returns_the_excess() {
+        let (mut pages, mut events) = (Pages::new(Backing::Plain), Writer::new(0).unwrap());
+        let runs: Vec<_> = (0..200).map(|_| pages.take(8, &mut events).unwrap()).collect();
+        assert!(runs.iter().all(|(_, is_zero)| *is_zero));
+        pages.give_back(runs[3].0.clone(), &mut events);
+        assert_eq!(pages.take(8, &mut events), Some((runs[3].0.clone(), false)));
+        runs.into_iter().for_each(|(run, _)| pages.give_back(run, &mut events));
+        assert!(pages.used == 0 && pages.dirty <= KEPT_DIRTY && pages.segments.len() <= KEPT_DIRTY / 64 + 1);
+    }
+}

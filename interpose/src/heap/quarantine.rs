@@ -1,0 +1,118 @@
+//! A thread's freed small blocks wait here, so that a late use still finds them freed.
+
+use std::collections::VecDeque;
+
+use super::arena::Arena;
+use super::central::CENTRAL;
+use super::damage::{self, Damage};
+use super::span::{Slot, Span};
+use crate::sys::lock::{Guard, Lock};
+use crate::trace::epoch;
+use crate::trace::events::Writer;
+
+/// Blocks leave in batches of this part of the whole.
+const BATCHES: usize = 8;
+const LARGEST_BATCH: usize = 1 << 20;
+
+/// A span's address, with a slot's index above it.
+#[derive(Clone, Copy)]
+struct Held(usize);
+
+const INDEX_SHIFT: u32 = 48;
+
+impl Held {
+    #[inline(always)]
+    fn new(slot: Slot) -> Self {
+        Self(std::ptr::from_ref(slot.span) as usize | slot.index << INDEX_SHIFT)
+    }
+
+    #[inline(always)]
+    fn slot(self) -> Option<Slot> {
+        // SAFETY: made from a descriptor, and those are never freed.
+        unsafe { &*((self.0 & ((1 << INDEX_SHIFT) - 1)) as *const Span) }.slot(self.0 >> INDEX_SHIFT)
+    }
+}
+
+struct Batch {
+    blocks: Vec<Held>,
+    bytes: usize,
+    /// None of its frees was logged later than this.
+    epoch: u64,
+}
+
+pub struct Quarantine {
+    newest: Vec<Held>,
+    /// What the newest batch can still take.
+    room: isize,
+    batch_bytes: usize,
+    older: VecDeque<Batch>,
+    older_bytes: usize,
+    pub budget: usize,
+}
+
+impl Quarantine {
+    pub const fn new() -> Self {
+        Self { newest: Vec::new(), room: 0, batch_bytes: 0, older: VecDeque::new(), older_bytes: 0, budget: 0 }
+    }
+
+    /// Whether [`push`](Self::push) would do nothing but store.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.room > 0 && self.newest.len() < self.newest.capacity()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, slot: Slot) {
+        self.room -= slot.span.stride as isize;
+        self.newest.push(Held::new(slot));
+    }
+
+    /// Closes the newest batch if it is full, and lets the oldest go.
+    pub fn settle(&mut self, events: &mut Writer, damages: &mut Vec<Damage>) {
+        if self.room > 0 {
+            return;
+        }
+        let bytes = self.batch_bytes.saturating_add_signed(-self.room);
+        self.older.push_back(Batch { blocks: std::mem::take(&mut self.newest), bytes, epoch: events.epoch });
+        self.older_bytes += bytes;
+        while self.older_bytes > self.budget
+            && let Some(mut oldest) = self.older.pop_front()
+        {
+            self.older_bytes -= oldest.bytes;
+            epoch::pass(oldest.epoch);
+            return_to_arenas(&oldest.blocks).into_iter().for_each(|span| release(span, events, damages));
+            oldest.blocks.clear();
+            self.newest = oldest.blocks;
+        }
+        self.batch_bytes = (self.budget / BATCHES).min(LARGEST_BATCH);
+        self.room = self.batch_bytes as isize;
+    }
+}
+
+/// Returns the spans that became empty. Only one lock is held at a time.
+fn return_to_arenas(blocks: &[Held]) -> Vec<&'static Span> {
+    let mut emptied = Vec::new();
+    let mut locked: Option<(&Lock<Arena>, Option<Guard<Arena>>)> = None;
+    for slot in blocks.iter().filter_map(|held| held.slot()) {
+        let Some(arena) = slot.span.membership.arena() else { continue };
+        if !locked.as_ref().is_some_and(|(current, _)| std::ptr::eq(*current, arena)) {
+            drop(locked.take());
+            locked = Some((arena, arena.lock()));
+        }
+        // Without the lock, in a signal handler, the slot is never reused.
+        if let Some((_, Some(guard))) = &mut locked
+            && guard.put(slot)
+        {
+            emptied.push(slot.span);
+        }
+    }
+    emptied
+}
+
+/// A freed block is checked when its slot is next handed out. These never will be, so it happens now.
+fn release(span: &'static Span, events: &mut Writer, damages: &mut Vec<Damage>) {
+    damages.extend(span.slots().filter(|slot| !slot.is_surely_intact()).filter_map(damage::diagnose));
+    if let Some(mut central) = CENTRAL.lock() {
+        central.release(span, events);
+    }
+}

@@ -1,0 +1,271 @@
+//! A span is a run of granules that holds equal slots, or one large block.
+//!
+//! Descriptors are reused but never freed, and keep their stride and words for life. So a reader that
+//! races with a span's release, which only a faulty program can make it do, still reads valid memory.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+
+use cutrace_format::finding::{Bound, Object, Region};
+use cutrace_format::fit::Bounds;
+
+use super::arena::Membership;
+use super::classes::{self, STRIDES};
+use super::word::{EXCUSED, Word};
+use crate::sys::arena::forever;
+use crate::unwind::intern;
+
+const RECIPROCAL_BITS: u32 = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Small {
+        class: u8,
+    },
+    Large,
+    /// A large block between inaccessible pages.
+    Guarded,
+    /// Stands in the table for granules that hold no blocks.
+    Marker,
+}
+
+/// A range that is read without a lock.
+#[derive(Default)]
+pub struct SharedRange(AtomicUsize, AtomicUsize);
+
+impl SharedRange {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0), AtomicUsize::new(0))
+    }
+
+    pub fn get(&self) -> Range<usize> {
+        self.0.load(Relaxed)..self.1.load(Relaxed)
+    }
+
+    pub fn set(&self, range: Range<usize>) {
+        self.0.store(range.start, Relaxed);
+        self.1.store(range.end, Relaxed);
+    }
+}
+
+/// The fields that a lookup needs come first, in one cache line.
+#[repr(C, align(64))]
+pub struct Span {
+    /// The first block's address.
+    origin: AtomicUsize,
+    /// Addresses less than this past the origin have a slot. 0 while the descriptor is idle.
+    extent: AtomicUsize,
+    /// Turns an offset into an index with a multiplication; 0 where there is one slot.
+    reciprocal: usize,
+    pub stride: usize,
+    pub words: &'static [AtomicU64],
+    /// A large block's size, which does not fit its word.
+    large_size: AtomicUsize,
+    pub kind: Kind,
+    /// The span's granules.
+    pub memory: SharedRange,
+    /// The part of them that can be touched.
+    pub open: SharedRange,
+    /// Whether the memory is a mapping of its own instead of part of a segment.
+    pub is_direct: AtomicBool,
+    /// The trace generation in which the span was last set up, which tells inherited ones in a child.
+    pub generation: AtomicU32,
+    pub membership: Membership,
+    older: Option<&'static Span>,
+}
+
+static NEWEST: AtomicPtr<Span> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Every descriptor that is in use.
+pub fn all() -> impl Iterator<Item = &'static Span> {
+    // SAFETY: descriptors are never freed.
+    std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |span| span.older)
+        .filter(|span| span.extent.load(Acquire) != 0)
+}
+
+impl Span {
+    pub const fn marker() -> Self {
+        Self {
+            origin: AtomicUsize::new(0),
+            extent: AtomicUsize::new(0),
+            reciprocal: 0,
+            stride: 0,
+            words: &[],
+            large_size: AtomicUsize::new(0),
+            kind: Kind::Marker,
+            memory: SharedRange::new(),
+            open: SharedRange::new(),
+            is_direct: AtomicBool::new(false),
+            generation: AtomicU32::new(0),
+            membership: Membership::NONE,
+            older: None,
+        }
+    }
+
+    /// Makes an idle descriptor.
+    pub fn new(kind: Kind) -> Option<&'static Self> {
+        let (stride, slots) = match kind {
+            Kind::Small { class } => (STRIDES[usize::from(class)], classes::shape(class.into()).slots),
+            _ => (0, 1),
+        };
+        let reciprocal = if stride == 0 { 0 } else { (1usize << RECIPROCAL_BITS).div_ceil(stride) };
+        let membership = if stride == 0 { Membership::NONE } else { Membership::new(slots)? };
+        let span = Box::into_raw(Box::new(Self {
+            reciprocal,
+            stride,
+            words: forever(slots)?,
+            kind,
+            membership,
+            ..Self::marker()
+        }));
+        // SAFETY: the descriptor is ours alone until the exchange succeeds, and is never freed.
+        unsafe {
+            let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
+                (*span).older = older.as_ref();
+                Some(span)
+            });
+            Some(&*span)
+        }
+    }
+
+    /// Puts the descriptor to use, with all its words zero.
+    pub fn activate(&'static self, memory: Range<usize>, open: Range<usize>, origin: usize) {
+        let extent = if self.stride == 0 { memory.end - origin } else { self.words.len() * self.stride };
+        self.memory.set(memory.clone());
+        self.open.set(open);
+        self.generation.store(crate::trace::generation(), Relaxed);
+        self.origin.store(origin, Relaxed);
+        self.extent.store(extent, Release);
+        super::table::assign(memory, Some(self));
+    }
+
+    /// Takes the descriptor out of use. Its granules stay the heap's.
+    pub fn retire(&self) {
+        self.extent.store(0, Release);
+        super::table::assign(self.memory.get(), Some(&super::table::VACANT));
+        self.words.iter().for_each(|word| word.store(0, Relaxed));
+    }
+
+    pub fn set_large_size(&self, size: usize) {
+        self.large_size.store(size, Relaxed);
+    }
+
+    /// The slot whose block starts at or before `address`, and how far before.
+    #[inline(always)]
+    pub fn locate(&'static self, address: usize) -> Option<(Slot, usize)> {
+        let offset = address.wrapping_sub(self.origin.load(Relaxed));
+        let index = offset.wrapping_mul(self.reciprocal) >> RECIPROCAL_BITS;
+        let slot = (offset < self.extent.load(Relaxed)).then(|| self.slot(index))??;
+        Some((slot, offset - index * self.stride))
+    }
+
+    pub fn slot_at(&'static self, address: usize) -> Option<Slot> {
+        self.locate(address).map(|(slot, _)| slot)
+    }
+
+    #[inline(always)]
+    pub fn slot(&'static self, index: usize) -> Option<Slot> {
+        Some(Slot { span: self, index, word: self.words.get(index)? })
+    }
+
+    pub fn slots(&'static self) -> impl DoubleEndedIterator<Item = Slot> {
+        (0..self.words.len()).filter_map(|index| self.slot(index))
+    }
+
+    /// The bytes that may be touched from `address` on: 0 unless it is in a live block.
+    #[inline(always)]
+    pub fn room(&'static self, address: usize) -> usize {
+        let Some((slot, offset)) = self.locate(address) else { return 0 };
+        let word = slot.word();
+        if word.is_freed() { 0 } else { slot.size_by(word).saturating_sub(offset) }
+    }
+
+    /// The nearest slots in use whose blocks start at or before `address`, and after it.
+    pub fn neighbours(&'static self, address: usize) -> (Option<Slot>, Option<Slot>) {
+        let past = if address < self.origin.load(Relaxed) {
+            0
+        } else {
+            self.slot_at(address).map_or(self.words.len(), |slot| slot.index + 1)
+        };
+        let in_use = |index| self.slot(index).filter(|slot| !slot.word().is_unused());
+        ((0..past).rev().find_map(in_use), (past..self.words.len()).find_map(in_use))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub span: &'static Span,
+    pub index: usize,
+    word: &'static AtomicU64,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub fn word(self) -> Word {
+        Word(self.word.load(Acquire))
+    }
+
+    /// Zones are painted before this is called, so that a sweep on another thread never sees half a change.
+    #[inline(always)]
+    pub fn set_word(self, word: Word) {
+        self.word.store(word.0, Release);
+    }
+
+    pub fn excuse(self) {
+        let _ = self.word.fetch_update(Relaxed, Relaxed, |word| (word != 0).then_some(word | EXCUSED));
+    }
+
+    #[inline(always)]
+    pub fn start(self) -> usize {
+        self.span.origin.load(Relaxed) + self.index * self.span.stride
+    }
+
+    #[inline(always)]
+    fn size_by(self, word: Word) -> usize {
+        self.span.large_size.load(Relaxed) + word.size()
+    }
+
+    pub fn size(self) -> usize {
+        self.size_by(self.word())
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start()..self.start() + self.size()
+    }
+
+    pub fn bounds(self) -> Bounds {
+        Bounds { start: self.start() as u64, size: self.size() as u64, freed: self.word().is_freed() }
+    }
+
+    /// The slot `step` places on, if it has ever been used.
+    pub fn beside(self, step: isize) -> Option<Slot> {
+        self.span.slot(self.index.checked_add_signed(step)?).filter(|slot| !slot.word().is_unused())
+    }
+
+    pub fn snapshot(self) -> Block {
+        Block { start: self.start(), size: self.size(), word: self.word() }
+    }
+}
+
+/// What a slot held at one moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Block {
+    pub start: usize,
+    pub size: usize,
+    pub word: Word,
+}
+
+impl Block {
+    pub fn describe(&self) -> Object {
+        Object {
+            region: Region::Heap,
+            start: self.start as u64,
+            size: self.size as u64,
+            bound: Bound::Exact,
+            name: None,
+            allocated: intern::frames(self.word.allocated_at()),
+            freed: intern::frames(self.word.freed_at()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Visits every block, while other threads may still be allocating.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cutrace_format::event::Census;
+
+use super::central::CENTRAL;
+use super::damage::{self, Damage};
+use super::span::{self, Slot};
+use super::zones;
+use crate::sys::memory::is_readable;
+
+/// A forked child checks this much of what it inherited; a server may fork one for each request.
+const INHERITED_BYTES: usize = 32 << 20;
+/// Damage counts only if it is still there after this many looks, with the slot's word unchanged.
+const LOOKS: usize = 3;
+
+#[derive(Default)]
+pub struct Sweep {
+    pub damages: Vec<Damage>,
+    pub census: Census,
+}
+
+fn is_damaged(slot: Slot) -> bool {
+    let before = slot.snapshot();
+    let ends = || {
+        [slot.head().range(), slot.tail().range()]
+            .into_iter()
+            .filter(|zone| !zone.is_empty())
+            .flat_map(|zone| [zone.start, zone.end - 1])
+    };
+    if zones::may_be_protected() && before.size >= crate::arch::PAGE && !ends().all(is_readable) {
+        return false;
+    }
+    (0..LOOKS).all(|_| !slot.is_intact() && slot.snapshot() == before)
+}
+
+/// Returns `None` if a signal interrupted this thread inside the heap.
+pub fn sweep() -> Option<Sweep> {
+    // Nothing is unmapped or changes class while this is held.
+    let _central = CENTRAL.lock()?;
+    let mut sweep = Sweep { census: Census { exact: true, ..Census::default() }, ..Sweep::default() };
+    let mut inherited = 0;
+    for span in span::all() {
+        if span.generation.load(Relaxed) != crate::trace::generation() {
+            inherited += span.memory.get().len().min(span.words.len() * zones::WHOLLY_PAINTED);
+            if inherited > INHERITED_BYTES {
+                sweep.census.exact = false;
+                continue;
+            }
+        }
+        for slot in span.slots().filter(|slot| !slot.word().is_unused()) {
+            if slot.word().is_live() {
+                sweep.census.count(slot.start() as u64, slot.size() as u64);
+            }
+            if !slot.is_surely_intact() && is_damaged(slot) {
+                sweep.damages.extend(damage::diagnose(slot));
+            }
+        }
+    }
+    Some(sweep)
+}

@@ -1,0 +1,1 @@
+//! The heap against a simple model.

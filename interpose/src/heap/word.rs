@@ -1,0 +1,93 @@
+//! All that is known about a slot, in one word that lives away from the block.
+
+use cutrace_format::StackId;
+
+use crate::unwind::intern::STACK_BITS;
+
+/// Which functions a block must be freed with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Malloc = 1,
+    New = 2,
+    NewArray = 3,
+}
+
+impl Family {
+    pub const fn function(self) -> &'static str {
+        match self {
+            Self::Malloc => "malloc",
+            Self::New => "operator new",
+            Self::NewArray => "operator new[]",
+        }
+    }
+}
+
+const FAMILY_SHIFT: u32 = 16;
+const FREED: u64 = 1 << 18;
+/// Damage to this slot has been reported, and is not to be again.
+pub const EXCUSED: u64 = 1 << 19;
+const STATE: u64 = 3 << FAMILY_SHIFT | FREED | EXCUSED;
+const ALLOCATED_SHIFT: u32 = 20;
+const FREED_SHIFT: u32 = ALLOCATED_SHIFT + STACK_BITS;
+
+/// From the lowest bit: the size (16), the family (2), two flags, and the stacks of the allocation
+/// and the free. Zero is a slot that was never used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Word(pub u64);
+
+impl Word {
+    #[inline(always)]
+    pub fn live(size: u16, family: Family, stack: StackId) -> Self {
+        Self(u64::from(size) | (family as u64) << FAMILY_SHIFT | u64::from(stack) << ALLOCATED_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn freed(self, stack: StackId) -> Self {
+        Self(self.0 & !EXCUSED | FREED | u64::from(stack) << FREED_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+
+    #[inline(always)]
+    pub fn is_unused(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn is_freed(self) -> bool {
+        self.0 & FREED != 0
+    }
+
+    pub fn is_live(self) -> bool {
+        !self.is_unused() && !self.is_freed()
+    }
+
+    pub fn is_excused(self) -> bool {
+        self.0 & EXCUSED != 0
+    }
+
+    /// Live, of this family, and with nothing special about it.
+    #[inline(always)]
+    pub fn is_plain(self, family: Family) -> bool {
+        self.0 & STATE == (family as u64) << FAMILY_SHIFT
+    }
+
+    pub fn family(self) -> Family {
+        match self.0 >> FAMILY_SHIFT & 3 {
+            2 => Family::New,
+            3 => Family::NewArray,
+            _ => Family::Malloc,
+        }
+    }
+
+    pub fn allocated_at(self) -> StackId {
+        (self.0 >> ALLOCATED_SHIFT) as u32 & ((1 << STACK_BITS) - 1)
+    }
+
+    pub fn freed_at(self) -> StackId {
+        (self.0 >> FREED_SHIFT) as u32
+    }
+}

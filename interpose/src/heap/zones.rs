@@ -1,0 +1,216 @@
+//! The fill pattern that shows plain stores gone astray. It lies before and after each block, and in freed ones.
+//!
+//! A slot up to [`WHOLLY_PAINTED`] is all pattern except for its live block. Larger ones have a bounded
+//! tail, and only their first [`FREED_BYTES`] are painted when they are freed.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::classes::{HEAD, LEAD};
+use super::span::{Kind, Slot};
+use crate::arch::vector;
+use crate::sys::memory;
+
+/// Not text, not a small number, and as a pointer not canonical.
+pub const PATTERN: u8 = 0xf7;
+pub const PATTERN_WORD: u64 = u64::from_ne_bytes([PATTERN; 8]);
+pub const WHOLLY_PAINTED: usize = 5120;
+pub const FREED_BYTES: usize = 4096;
+pub const TAIL_BYTES: usize = 256;
+
+static PROTECTED: AtomicBool = AtomicBool::new(false);
+
+/// The program has changed the protection of some heap pages, as it may for a coroutine's stack.
+pub fn expect_protection() {
+    PROTECTED.store(true, Relaxed);
+}
+
+pub fn may_be_protected() -> bool {
+    PROTECTED.load(Relaxed)
+}
+
+/// Memory of a span that holds no live block's bytes, so the heap may read and write it.
+#[derive(Clone)]
+pub struct Zone(Range<usize>);
+
+impl Zone {
+    pub fn range(&self) -> Range<usize> {
+        self.0.clone()
+    }
+
+    pub fn paint(&self) {
+        // SAFETY: see the type.
+        unsafe { (self.0.start as *mut u8).write_bytes(PATTERN, self.0.len()) };
+    }
+
+    pub fn is_intact(&self) -> bool {
+        // SAFETY: see the type.
+        unsafe {
+            match self.0.len() {
+                16.. => vector::is_filled(self.0.start, self.0.len(), PATTERN),
+                8.. => is_pattern(self.0.start) && is_pattern(self.0.end - 8),
+                _ => self.damaged().next().is_none(),
+            }
+        }
+    }
+
+    /// The addresses of the bytes that have changed.
+    pub fn damaged(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        // SAFETY: see the type. Volatile, because a faulty program may be writing.
+        self.0.clone().filter(|address| unsafe { (*address as *const u8).read_volatile() } != PATTERN)
+    }
+
+    /// At most the first `count` bytes.
+    pub fn first(&self, count: usize) -> Zone {
+        Zone(self.0.start..self.0.end.min(self.0.start + count))
+    }
+}
+
+/// # Safety
+/// Eight bytes at `address` are readable.
+#[inline(always)]
+unsafe fn is_pattern(address: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const u64).read_unaligned() == PATTERN_WORD }
+}
+
+impl Slot {
+    fn is_wholly_painted(self) -> bool {
+        (1..=WHOLLY_PAINTED).contains(&self.span.stride)
+    }
+
+    /// A freed guarded block is inaccessible, and a freed mapping has given its pages away.
+    fn has_memory(self) -> bool {
+        !self.word().is_freed() || !(self.span.kind == Kind::Guarded || self.span.is_direct.load(Relaxed))
+    }
+
+    fn zone(self, range: Range<usize>) -> Zone {
+        let open = self.span.open.get();
+        Zone(if self.has_memory() { range.start.max(open.start)..range.end.min(open.end) } else { 0..0 })
+    }
+
+    pub fn head(self) -> Zone {
+        self.zone(self.start() - if self.index == 0 { LEAD } else { HEAD }..self.start())
+    }
+
+    /// The tail that the block has, or will have, at this size.
+    pub fn tail_at(self, size: usize) -> Zone {
+        let (start, slot_end) = (
+            self.start() + size,
+            if self.span.stride == 0 { usize::MAX } else { self.start() - HEAD + self.span.stride },
+        );
+        self.zone(start..if self.is_wholly_painted() { slot_end } else { slot_end.min(start + TAIL_BYTES) })
+    }
+
+    pub fn tail(self) -> Zone {
+        self.tail_at(self.size())
+    }
+
+    /// The part of a block that is painted once the program has freed it.
+    fn remains(self) -> Zone {
+        self.zone(
+            self.start()
+                ..self.start() + if self.is_wholly_painted() { self.size() } else { self.size().min(FREED_BYTES) },
+        )
+    }
+
+    /// Empty while the block is live.
+    pub fn freed_body(self) -> Zone {
+        if self.word().is_freed() { self.remains() } else { Zone(0..0) }
+    }
+
+    pub fn is_intact(self) -> bool {
+        self.head().is_intact() && self.tail().is_intact() && self.freed_body().is_intact()
+    }
+
+    /// A quicker [`is_intact`](Self::is_intact) for going through many slots, which says false when in doubt.
+    #[inline(always)]
+    pub fn is_surely_intact(self) -> bool {
+        if self.index == 0 || !(1..=crate::arch::PAGE).contains(&self.span.stride) {
+            return false;
+        }
+        // SAFETY: the slot is only read, and the caller keeps its span from being released.
+        let (small, word) = (unsafe { SmallSlot::new(self.start(), self.span.stride) }, self.word());
+        if word.is_freed() { small.is_all_pattern() } else { small.zones_are_intact(word.size()) }
+    }
+
+    /// Paints the zones of a block that is about to have this size.
+    pub fn paint_zones(self, size: usize) {
+        self.head().paint();
+        self.tail_at(size).paint();
+    }
+
+    /// Paints a block that the program has given up.
+    pub fn paint_freed(self) {
+        if may_be_protected() && self.size() >= crate::arch::PAGE && self.span.kind != Kind::Guarded {
+            let pages = memory::page_start(self.start())..self.range().end.next_multiple_of(crate::arch::PAGE);
+            // SAFETY: only adds access, to pages of this span.
+            let _ = unsafe { memory::protect(pages, memory::READ_WRITE) };
+        }
+        self.paint_zones(self.size());
+        self.remains().paint();
+    }
+
+    /// Zeroes a block that has yet to be handed out.
+    pub fn clear(self, size: usize) {
+        // SAFETY: the slot is ours, and has room for `size`.
+        unsafe { (self.start() as *mut u8).write_bytes(0, size) };
+    }
+}
+
+/// The same rules for a wholly painted slot, as the fast paths need them.
+#[derive(Clone, Copy)]
+pub struct SmallSlot {
+    start: usize,
+    stride: usize,
+}
+
+impl SmallSlot {
+    /// # Safety
+    /// A slot of this stride, at most [`WHOLLY_PAINTED`], has its block at `start` and is the caller's to
+    /// hand out or to free. Sizes that are passed later fit the slot.
+    #[inline(always)]
+    pub unsafe fn new(start: usize, stride: usize) -> Self {
+        Self { start, stride }
+    }
+
+    #[inline(always)]
+    fn tail_bytes(self, size: usize) -> usize {
+        self.stride - HEAD - size
+    }
+
+    /// For a slot's first use. The rest of the block is left as the kernel gave it.
+    #[inline(always)]
+    pub fn paint_zones(self, size: usize) {
+        // SAFETY: within the slot. Starting eight bytes early makes the tail a whole vector long.
+        unsafe {
+            ((self.start - HEAD) as *mut u64).write(PATTERN_WORD);
+            vector::fill(self.start + size - 8, self.tail_bytes(size) + 8, PATTERN);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_all_pattern(self) -> bool {
+        // SAFETY: the whole slot.
+        unsafe { vector::is_filled(self.start - HEAD, self.stride, PATTERN) }
+    }
+
+    #[inline(always)]
+    pub fn zones_are_intact(self, size: usize) -> bool {
+        let (tail, length) = (self.start + size, self.tail_bytes(size));
+        // SAFETY: within the slot; a tail has at least eight bytes.
+        unsafe {
+            is_pattern(self.start - HEAD)
+                & is_pattern(tail)
+                & is_pattern(tail + length - 8)
+                & is_pattern(tail + (length - 8).min(8))
+                && (length <= 24 || vector::is_filled(tail, length, PATTERN))
+        }
+    }
+
+    #[inline(always)]
+    pub fn paint_block(self) {
+        // SAFETY: the slot but for its two smallest zones.
+        unsafe { vector::fill(self.start, self.stride - 2 * HEAD, PATTERN) };
+    }
+}

@@ -1,0 +1,152 @@
+//! Rare calls with a fixed signature, whose real function always exists.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{FILE, pthread_attr_t, pthread_t, stack_t};
+use redhook::{hook, real};
+
+use super::shapes::process::ensure_started;
+use crate::arch::Registers;
+use crate::crash::{dispositions, signal_stack};
+use crate::loader::modules;
+use crate::process::context::Context;
+use crate::process::thread::{self, Thread};
+use crate::process::{config, environment, identity, locals};
+
+type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
+
+/// redhook would look each one up at its first call, with `dlsym`, and that may be in a signal handler.
+pub fn resolve() {
+    std::hint::black_box((
+        real!(pthread_create),
+        real!(dlclose),
+        real!(sigaction),
+        real!(sigaltstack),
+        real!(system),
+        real!(popen),
+    ));
+}
+
+extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
+    // SAFETY: `create_thread` passes a state that it has claimed for this thread.
+    let thread: &'static Thread = unsafe { &*state.cast() };
+    let [function, argument, stack_size] = thread.launch.each_ref().map(|word| word.load(Relaxed));
+    thread::set_stack_size(stack_size);
+    match locals::get().thread.get() {
+        // A signal handler has run on the thread already.
+        Some(_) => thread.release(),
+        None => thread.attach(),
+    }
+    // SAFETY: what the program passed as such a function.
+    unsafe { std::mem::transmute::<usize, ThreadFunction>(function)(argument as *mut c_void) }
+}
+
+/// # Safety
+/// `attributes` is null or initialised.
+unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
+    let (mut defaults, mut size) = (std::mem::MaybeUninit::uninit(), 0);
+    // SAFETY: fresh attributes own no memory, and report the default size.
+    unsafe {
+        libc::pthread_attr_init(defaults.as_mut_ptr());
+        libc::pthread_attr_getstacksize(if attributes.is_null() { defaults.as_ptr() } else { attributes }, &mut size);
+    }
+    size
+}
+
+hook! {
+    unsafe fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_thread {
+        let claimed = Context::enter(Registers::here()).and_then(|_| Thread::claim());
+        // SAFETY: the program's arguments, with a start function that goes on to the program's.
+        unsafe {
+            let Some(thread) = claimed else { return real!(pthread_create)(handle, attributes, function, argument) };
+            let launch = [function as usize, argument as usize, stack_size(attributes)];
+            thread.launch.iter().zip(launch).for_each(|(word, value)| word.store(value, Relaxed));
+            let error = real!(pthread_create)(handle, attributes, start_thread, std::ptr::from_ref(thread).cast_mut().cast());
+            if error != 0 {
+                thread.release();
+            }
+            error
+        }
+    }
+}
+
+hook! {
+    unsafe fn dlclose(handle: *mut c_void) -> c_int => close_library {
+        let rescan = || Context::enter(Registers::here()).map(|_context| modules::rescan_if_changed());
+        rescan();
+        // SAFETY: the program's argument.
+        let result = unsafe { real!(dlclose)(handle) };
+        rescan();
+        result
+    }
+}
+
+hook! {
+    unsafe fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int => set_action {
+        // SAFETY: the program's arguments, each null or valid.
+        unsafe {
+            if !dispositions::is_watched(signal) {
+                return real!(sigaction)(signal, new, old);
+            }
+            ensure_started();
+            let mut before = std::mem::zeroed();
+            let result = real!(sigaction)(signal, std::ptr::null(), &mut before);
+            let before = dispositions::unwrap(signal, &before);
+            let result = new.as_ref().map_or(result, |new| real!(sigaction)(signal, &dispositions::wrap(signal, new), std::ptr::null_mut()));
+            if result == 0 && !old.is_null() {
+                old.write(before);
+            }
+            result
+        }
+    }
+}
+
+hook! {
+    unsafe fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int => set_signal_stack {
+        // SAFETY: the program's arguments, which the kernel has accepted if the result is 0.
+        unsafe {
+            let result = real!(sigaltstack)(new, old);
+            if result == 0 && old.as_ref().is_some_and(signal_stack::is_ours) {
+                old.write(signal_stack::DISABLED);
+            }
+            if let Some(thread) = locals::get().thread.get().filter(|_| result == 0 && !new.is_null()) {
+                signal_stack::install(thread);
+            }
+            result
+        }
+    }
+}
+
+/// libc starts a shell with `environ`, by a way that no hook sees. So that is exchanged for the while.
+fn with_inherited_environment<R>(mut start: impl FnMut() -> R) -> R {
+    ensure_started();
+    let original = identity::environment_array();
+    // SAFETY: `environ` is an environment, and is put back unless the program has set another since.
+    unsafe {
+        config::get().inheritance.apply(original, |corrected| {
+            if corrected == original {
+                return start();
+            }
+            let lasting = environment::lasting_copy(corrected);
+            identity::environ.store(lasting.cast_mut(), Relaxed);
+            let result = start();
+            let _ = identity::environ.compare_exchange(lasting.cast_mut(), original.cast_mut(), Relaxed, Relaxed);
+            result
+        })
+    }
+}
+
+hook! {
+    unsafe fn system(command: *const c_char) -> c_int => run_command {
+        // SAFETY: the program's argument.
+        with_inherited_environment(|| unsafe { real!(system)(command) })
+    }
+}
+
+hook! {
+    unsafe fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE => open_command {
+        // SAFETY: the program's arguments.
+        with_inherited_environment(|| unsafe { real!(popen)(command, mode) })
+    }
+}

@@ -1,0 +1,158 @@
+//! Allocating, freeing and resizing, as the malloc family and C++'s operators need them.
+
+use cutrace_format::event::Operation;
+
+use crate::arch::Registers;
+use crate::check::frees::{self, Release, Verdict};
+use crate::check::{guard_sites, stores};
+use crate::heap::span::{Kind, Slot};
+use crate::heap::word::Family;
+use crate::heap::{MINIMUM_ALIGNMENT, Request, guard, large};
+use crate::process::context::Context;
+use crate::trace::call::Call;
+use crate::trace::events::Action;
+
+/// The fast path of an allocation with no special alignment.
+#[inline(always)]
+pub fn try_allocate(call: &'static Call, caller: Registers, size: usize, family: Family) -> Option<usize> {
+    let mut context = Context::try_enter(caller)?;
+    let stack = context.stack();
+    let work = &mut *context;
+    let block = work
+        .heap
+        .try_allocate(size, family, stack)
+        .or_else(|| work.heap.restock_and_allocate(size, family, stack, &mut work.events))?;
+    work.events.log_with_stack(Action::new(call, Operation::Allocate), stack, [block, 0, size]);
+    Some(block)
+}
+
+/// The fast path of a free. `size` is a sized delete's argument.
+#[inline(always)]
+pub fn try_free(
+    call: &'static Call,
+    caller: Registers,
+    address: usize,
+    family: Family,
+    size: Option<usize>,
+) -> Option<usize> {
+    if address == 0 {
+        return Some(0);
+    }
+    let mut context = Context::try_enter(caller)?;
+    let stack = context.stack();
+    let slot = context
+        .heap
+        .quick_to_free(address, family)
+        .filter(|slot| size.is_none_or(|size| size == slot.word().size()))?;
+    context.heap.free_quickly(slot, address, stack);
+    context.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
+    Some(0)
+}
+
+fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<Slot> {
+    let work = &mut **context;
+    let edge = guard_sites::is_active().then(|| work.guarded.edge(request.stack)).flatten();
+    let guarded =
+        edge.and_then(|edge| guard::allocate(request, edge, &mut work.events)).inspect(|_| work.events.catch_up());
+    guarded.or_else(|| work.heap.allocate(request, capacity, &mut work.events))
+}
+
+/// Ends a slow path: reports what the heap came across, and carries out `--on-error abort`.
+fn conclude(mut context: Context, had_finding: bool) {
+    if stores::report_reused(&mut context) | had_finding {
+        context.events.fence();
+        drop(context);
+        stores::abort_if_asked();
+    }
+}
+
+/// Returns 0 on failure. The request's stack is filled in.
+pub fn allocate(call: &'static Call, caller: Registers, request: Request) -> usize {
+    let Some(mut context) = Context::enter(caller) else { return 0 };
+    let request = Request { stack: context.stack(), ..request };
+    let block = obtain(&mut context, &request, request.size).map_or(0, Slot::start);
+    context.events.log_with_stack(Action::new(call, Operation::Allocate), request.stack, [block, 0, request.size]);
+    conclude(context, false);
+    block
+}
+
+/// Returns false if the block is another allocator's.
+pub fn free(call: &'static Call, caller: Registers, address: usize, family: Family, size: Option<usize>) -> bool {
+    let Some(mut context) = (address != 0).then(|| Context::enter(caller)).flatten() else { return true };
+    let stack = context.stack();
+    let (verdict, mut had_finding) = frees::judge(&mut context, &Release { call, address, family, size, stack });
+    if let Verdict::Ours(slot) = verdict {
+        had_finding |= stores::check_block(&mut context, slot);
+    } else if !had_finding {
+        return !matches!(verdict, Verdict::Foreign);
+    }
+    let work = &mut *context;
+    work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
+    if let Verdict::Ours(slot) = verdict {
+        work.heap.free(slot, stack, &mut work.events);
+    }
+    conclude(context, had_finding);
+    true
+}
+
+/// Moves a block's content to a new one.
+fn relocate(context: &mut Context, old: Slot, request: &Request) -> Option<Slot> {
+    // A block that grows will grow again.
+    let capacity = if request.size > old.size() { request.size.saturating_add(request.size / 4) } else { request.size };
+    let remapped =
+        (!guard_sites::is_active()).then(|| large::relocate(old, request, capacity, &mut context.events)).flatten();
+    remapped.or_else(|| {
+        let new = obtain(context, request, capacity)?;
+        // SAFETY: two different live blocks, each at least this large.
+        unsafe {
+            (new.start() as *mut u8).copy_from_nonoverlapping(old.start() as *const u8, old.size().min(request.size))
+        };
+        Some(new)
+    })
+}
+
+/// Resizes a block to a size other than 0. Returns 0 on failure, and `None` if the block is another allocator's.
+pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
+    let Some(mut context) = Context::enter(caller) else { return Some(0) };
+    let request =
+        Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack: context.stack(), zeroed: false };
+    let log = |context: &mut Context, block| {
+        context.events.log_with_stack(Action::new(call, Operation::Reallocate), request.stack, [block, address, size])
+    };
+    let (old, had_finding) = match context.heap.quick_to_free(address, Family::Malloc) {
+        Some(slot) => (slot, false),
+        None => match frees::judge(
+            &mut context,
+            &Release { call, address, family: Family::Malloc, size: None, stack: request.stack },
+        ) {
+            (Verdict::Ours(slot), had_finding) => (slot, stores::check_block(&mut context, slot) | had_finding),
+            (Verdict::Foreign, _) => return None,
+            // The program gets a block of the size that it wanted, without the content that it cannot have.
+            (Verdict::Bad, had_finding) => {
+                let block = obtain(&mut context, &Request { zeroed: true, ..request }, size).map_or(0, Slot::start);
+                log(&mut context, block);
+                conclude(context, had_finding);
+                return Some(block);
+            }
+        },
+    };
+    let block = if context.heap.can_resize(old, size) {
+        // Any thread may resize a large block, so the event gets an epoch of its own.
+        let fence = |context: &mut Context| (old.span.kind == Kind::Large).then(|| context.events.fence());
+        fence(&mut context);
+        context.heap.resize(old, &request);
+        log(&mut context, address);
+        fence(&mut context);
+        address
+    } else {
+        let block = relocate(&mut context, old, &request).map_or(0, Slot::start);
+        log(&mut context, block);
+        if block != 0 {
+            let work = &mut *context;
+            work.heap.free(old, request.stack, &mut work.events);
+        }
+        block
+    };
+    conclude(context, had_finding);
+    Some(block)
+}

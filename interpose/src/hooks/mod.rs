@@ -1,0 +1,46 @@
+//! The exported functions.
+//!
+//! `tables` has one row for each symbol. A row names a [`Behaviour`] from `shapes`, which says what the
+//! call reads and writes. The busiest calls first try a path in `quick`.
+
+#[macro_use]
+mod row;
+pub mod allocators;
+#[cfg(not(test))]
+pub mod cold;
+mod invocation;
+mod malloc;
+mod quick;
+mod shapes;
+mod tables;
+
+use crate::arch::Registers;
+use crate::arch::stubs::SavedCall;
+use crate::arch::variadic::VaList;
+use invocation::{Invocation, Next};
+use row::{Behaviour, Hook};
+
+/// Runs a row for its entry point. Returns the function to jump to, or 0 to return `saved.result`.
+pub extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
+    let mut call = Invocation::new(hook, saved.args, saved.caller(), VaList::after(saved, 0));
+    match (hook.behaviour.run)(&mut call) {
+        Next::Forward => {
+            saved.args = call.args;
+            hook.real.address()
+        }
+        Next::Return(result) => {
+            saved.result = result;
+            0
+        }
+    }
+}
+
+/// Runs a row for a quick path that has given up.
+#[inline(never)]
+fn run_in_full(hook: &'static Hook, [a, b, c, d]: [usize; 4], caller: Registers) -> usize {
+    let mut call = Invocation::new(hook, [a, b, c, d, 0, 0], caller, VaList::of(&[]));
+    match (hook.behaviour.run)(&mut call) {
+        Next::Forward => call.real(),
+        Next::Return(result) => result,
+    }
+}

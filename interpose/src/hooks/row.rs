@@ -1,0 +1,129 @@
+//! A row of the hook tables, and the macros that export one.
+
+use std::ffi::CStr;
+
+use super::{Invocation, Next};
+use crate::loader::dynamic::Version;
+use crate::loader::symbols::Real;
+use crate::trace::call::Call;
+
+pub const WIDE: usize = size_of::<libc::wchar_t>();
+
+/// What a function does with its arguments.
+#[derive(Clone, Copy)]
+pub struct Behaviour {
+    pub run: fn(&mut Invocation) -> Next,
+    /// The bytes in one of the characters that it counts in.
+    pub unit: u8,
+    /// The argument in which a `__*_chk` function gets its destination's size.
+    pub fortified: Option<u8>,
+    name: Option<&'static str>,
+    version: Version,
+}
+
+impl Behaviour {
+    pub const fn new(run: fn(&mut Invocation) -> Next) -> Self {
+        Self { run, unit: 1, fortified: None, name: None, version: Version::Current }
+    }
+
+    pub const fn wide(self) -> Self {
+        Self { unit: WIDE as u8, ..self }
+    }
+
+    pub const fn fortified(self, argument: u8) -> Self {
+        Self { fortified: Some(argument), ..self }
+    }
+
+    /// For a symbol that is not what the programmer wrote, even without its prefix and suffix.
+    pub const fn named(self, name: &'static str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    /// For the version of a symbol that libc keeps for old programs.
+    pub const fn old(self) -> Self {
+        Self { version: Version::Old, ..self }
+    }
+}
+
+pub struct Hook {
+    pub call: Call,
+    pub real: Real,
+    pub behaviour: Behaviour,
+}
+
+const fn without<'a>(name: &'a str, affix: &str, is_prefix: bool) -> &'a str {
+    if name.len() <= affix.len() {
+        return name;
+    }
+    let (start, end) = name.split_at(if is_prefix { affix.len() } else { name.len() - affix.len() });
+    let (found, rest) = if is_prefix { (start, end) } else { (end, start) };
+    if found.eq_ignore_ascii_case(affix) { rest } else { name }
+}
+
+/// The function as a programmer writes it: `strcpy` for `__strcpy_chk`, `sscanf` for `__isoc99_sscanf`.
+const fn source_name(symbol: &str) -> &str {
+    let name = without(without(without(symbol, "__", true), "isoc99_", true), "isoc23_", true);
+    without(without(without(name, "_chk", false), "_2", false), "64", false)
+}
+
+impl Hook {
+    /// `terminated` is the symbol with a zero after it.
+    pub const fn new(terminated: &'static str, behaviour: Behaviour) -> Self {
+        let Ok(symbol) = CStr::from_bytes_with_nul(terminated.as_bytes()) else { panic!("not a symbol") };
+        let name = match behaviour.name {
+            Some(name) => name,
+            None => source_name(terminated.split_at(symbol.count_bytes()).0),
+        };
+        Self { call: Call::new(name), real: Real::versioned(symbol, behaviour.version), behaviour }
+    }
+}
+
+/// Exports each symbol, under a version if one follows it.
+macro_rules! hooks {
+    ($($($symbol:literal $($version:literal)?)|+ => $behaviour:expr;)*) => {
+        $($(const _: () = {
+            mod row {
+                use super::*;
+                static HOOK: Hook = Hook::new(concat!($symbol, "\0"), $behaviour);
+                general_entry_point!($symbol $($version)?, HOOK);
+            }
+        };)+)*
+    };
+}
+
+/// The same for functions of up to four arguments that have a quick path, which returns `None` to give up.
+macro_rules! quick_hooks {
+    ($($($symbol:literal $($version:literal)?)|+ => $quick:expr, $behaviour:expr;)*) => {
+        $($(const _: () = {
+            mod row {
+                use super::*;
+                use $crate::arch::Registers;
+                static HOOK: Hook = Hook::new(concat!($symbol, "\0"), $behaviour);
+
+                unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+                    // SAFETY: the entry point passes its own registers, and the program the function's arguments.
+                    unsafe { $quick(&HOOK.call, [a, b, c, d], Registers::of_caller(sp, fp)).unwrap_or_else(|| full(a, b, c, d, sp, fp)) }
+                }
+
+                #[inline(never)]
+                unsafe extern "C" fn full(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+                    // SAFETY: as above.
+                    $crate::hooks::run_in_full(&HOOK, [a, b, c, d], unsafe { Registers::of_caller(sp, fp) })
+                }
+
+                direct_entry_point!($symbol $($version)?, quick);
+            }
+        };)+)*
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_are_named_as_the_programmer_wrote_them() {
+        let symbols = ["__strcpy_chk", "__isoc99_sscanf", "__pread64_chk", "__open64_2", "memcpy"];
+        assert_eq!(symbols.map(source_name), ["strcpy", "sscanf", "pread", "open", "memcpy"]);
+    }
+}

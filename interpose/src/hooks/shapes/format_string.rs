@@ -1,0 +1,225 @@
+//! Parses printf and scanf formats, as far as is needed to find the pointers among their arguments.
+//! A conversion that is not glibc's own ends the parse: what it takes from the list is unknown.
+
+use std::iter::Peekable;
+
+use crate::arch::variadic::Class;
+use crate::hooks::row::WIDE;
+
+/// A number in a printf conversion, or the index of the argument that holds it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Amount {
+    Given(usize),
+    Argument(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Printed {
+    Value(Class),
+    String {
+        unit: usize,
+        precision: Option<Amount>,
+    },
+    /// `%n`, which writes this many bytes.
+    Count(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scanned {
+    /// A number, a pointer or a run of characters: so many bytes.
+    Fixed(usize),
+    /// `%s` or `%[`: at most `width` characters and a terminator.
+    Text { unit: usize, width: Option<usize> },
+    /// `%n`, which the result does not count.
+    Count,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    Char,
+    Short,
+    Int,
+    Long,
+    LongLong,
+}
+
+impl Size {
+    fn of_integer(self) -> usize {
+        [1, 2, 4, 8, 8][self as usize]
+    }
+}
+
+struct Parser<I: Iterator<Item = u32>> {
+    characters: Peekable<I>,
+    next_argument: usize,
+}
+
+impl<I: Iterator<Item = u32>> Parser<I> {
+    fn accept(&mut self, wanted: &[u8]) -> Option<u8> {
+        self.characters
+            .next_if(|character| u8::try_from(*character).is_ok_and(|byte| wanted.contains(&byte)))
+            .map(|character| character as u8)
+    }
+
+    fn number(&mut self) -> Option<usize> {
+        std::iter::from_fn(|| self.accept(b"0123456789"))
+            .map(|digit| usize::from(digit - b'0'))
+            .reduce(|number, digit| number.saturating_mul(10).saturating_add(digit))
+    }
+
+    /// Parses `3$` as an argument's index. A number without the dollar is returned second.
+    fn position(&mut self) -> (Option<usize>, Option<usize>) {
+        match self.number() {
+            Some(number @ 1..) if self.accept(b"$").is_some() => (Some(number - 1), None),
+            number => (None, number),
+        }
+    }
+
+    fn argument(&mut self, position: Option<usize>) -> usize {
+        position.unwrap_or_else(|| {
+            self.next_argument += 1;
+            self.next_argument - 1
+        })
+    }
+
+    fn size(&mut self) -> Size {
+        match self.accept(b"hlLqjzZt") {
+            None => Size::Int,
+            Some(b'h') => self.accept(b"h").map_or(Size::Short, |_| Size::Char),
+            Some(b'l') => self.accept(b"l").map_or(Size::Long, |_| Size::LongLong),
+            Some(b'L' | b'q') => Size::LongLong,
+            Some(_) => Size::Long,
+        }
+    }
+
+    fn next_conversion(&mut self) -> Option<()> {
+        self.characters.find(|character| *character == u32::from(b'%')).map(drop)
+    }
+
+    fn amount(&mut self, visit: &mut impl FnMut(usize, Printed)) -> Option<Amount> {
+        if self.accept(b"*").is_none() {
+            return self.number().map(Amount::Given);
+        }
+        let position = self.position().0;
+        let index = self.argument(position);
+        visit(index, Printed::Value(Class::Integer));
+        Some(Amount::Argument(index))
+    }
+
+    fn print(&mut self, visit: &mut impl FnMut(usize, Printed)) -> Option<()> {
+        self.next_conversion()?;
+        let position = self.position().0;
+        while self.accept(b"-+ #0'I").is_some() {}
+        self.amount(visit);
+        let precision = self.accept(b".").map(|_| self.amount(visit).unwrap_or(Amount::Given(0)));
+        let size = self.size();
+        let printed = match self.accept(b"diouxXbBcCpeEfFgGaAsSnm%")? {
+            b'm' | b'%' => return Some(()),
+            b'n' => Printed::Count(size.of_integer()),
+            b's' if !matches!(size, Size::Long | Size::LongLong) => Printed::String { unit: 1, precision },
+            b's' | b'S' => Printed::String { unit: WIDE, precision },
+            float if b"eEfFgGaA".contains(&float) => {
+                Printed::Value(if size == Size::LongLong { Class::LongDouble } else { Class::Double })
+            }
+            _ => Printed::Value(Class::Integer),
+        };
+        visit(self.argument(position), printed);
+        Some(())
+    }
+
+    /// Returns `Some(None)` at the format's end, and `None` for a conversion that it does not know.
+    fn scan(&mut self, a_allocates: bool) -> Option<Option<(usize, Scanned)>> {
+        while self.next_conversion().is_some() {
+            let (position, early_width) = self.position();
+            let flags: Vec<_> = std::iter::from_fn(|| self.accept(b"*'I")).collect();
+            let width = early_width.or_else(|| self.number()).filter(|width| *width > 0);
+            let mut allocates = self.accept(b"m").is_some();
+            let size = self.size();
+            let mut conversion = self.accept(b"diouxXbpeEfFgGaAsScCn[%")?;
+            if let Some(text) = (a_allocates && conversion == b'a').then(|| self.accept(b"sS[")).flatten() {
+                (conversion, allocates) = (text, true);
+            }
+            if conversion == b'[' {
+                self.accept(b"^");
+                self.accept(b"]");
+                self.characters.find(|character| *character == u32::from(b']'))?;
+            }
+            let unit =
+                if conversion.is_ascii_uppercase() || matches!(size, Size::Long | Size::LongLong) { WIDE } else { 1 };
+            let scanned = match conversion {
+                _ if conversion == b'%' || flags.contains(&b'*') => continue,
+                _ if allocates || conversion == b'p' => Scanned::Fixed(size_of::<usize>()),
+                b'n' => Scanned::Count,
+                b's' | b'S' | b'[' => Scanned::Text { unit, width },
+                b'c' | b'C' => Scanned::Fixed(unit.saturating_mul(width.unwrap_or(1))),
+                // A long double has ten bytes, and padding.
+                float if b"eEfFgGaA".contains(&float) => Scanned::Fixed([4, 4, 4, 8, 10][size as usize]),
+                _ => Scanned::Fixed(size.of_integer()),
+            };
+            return Some(Some((self.argument(position), scanned)));
+        }
+        Some(None)
+    }
+}
+
+/// Visits each argument's index and use, in the format's order.
+pub fn parse_printf(format: impl Iterator<Item = u32>, mut visit: impl FnMut(usize, Printed)) {
+    let mut parser = Parser { characters: format.peekable(), next_argument: 0 };
+    while parser.print(&mut visit).is_some() {}
+}
+
+/// `a_allocates` is the old GNU meaning of `%as`. Returns `None` unless the whole format is understood.
+pub fn parse_scanf(format: impl Iterator<Item = u32>, a_allocates: bool) -> Option<Vec<(usize, Scanned)>> {
+    let (mut parser, mut found) = (Parser { characters: format.peekable(), next_argument: 0 }, Vec::new());
+    while let Some(conversion) = parser.scan(a_allocates)? {
+        found.push(conversion);
+    }
+    Some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTEGER: Printed = Printed::Value(Class::Integer);
+
+    fn printed(format: &str) -> Vec<(usize, Printed)> {
+        let mut found = Vec::new();
+        parse_printf(format.chars().map(u32::from), |index, printed| found.push((index, printed)));
+        found
+    }
+
+    #[test]
+    fn printf_takes_widths_and_precisions_from_the_list() {
+        let string = Printed::String { unit: 1, precision: Some(Amount::Argument(1)) };
+        let rest = [(3, Printed::Value(Class::LongDouble)), (4, Printed::Count(1)), (5, INTEGER)];
+        assert_eq!(
+            printed("%% %m %-*.*s %05.1Lf%hhn %08zu"),
+            [&[(0, INTEGER), (1, INTEGER), (2, string)], &rest[..]].concat()
+        );
+    }
+
+    #[test]
+    fn printf_follows_positions_and_stops_at_the_unknown() {
+        let wide = Printed::String { unit: WIDE, precision: Some(Amount::Given(0)) };
+        assert_eq!(printed("%2$*1$.ls %Y %3$s"), [(0, INTEGER), (1, wide)]);
+    }
+
+    #[test]
+    fn scanf_sizes_each_destination() {
+        let found = parse_scanf("%hd %*s %7[^]%d] %lf %3c %ms%n %as".chars().map(u32::from), true).unwrap();
+        let text = Scanned::Text { unit: 1, width: Some(7) };
+        let expected = [
+            Scanned::Fixed(2),
+            text,
+            Scanned::Fixed(8),
+            Scanned::Fixed(3),
+            Scanned::Fixed(8),
+            Scanned::Count,
+            Scanned::Fixed(8),
+        ];
+        assert_eq!(found, expected.into_iter().enumerate().collect::<Vec<_>>());
+        assert_eq!(parse_scanf("%as".chars().map(u32::from), false), Some(vec![(0, Scanned::Fixed(4))]));
+        assert_eq!(parse_scanf("%d %Y".chars().map(u32::from), false), None);
+    }
+}

@@ -1,0 +1,177 @@
+//! Calls that change what the library must know or do: exec, exit, sandboxes and the loader.
+
+use std::ffi::CStr;
+
+use crate::arch::variadic::Class;
+use crate::check::frees;
+use crate::crash::{self, dispositions};
+use crate::heap::{table, zones};
+use crate::hooks::invocation::List;
+use crate::hooks::{Behaviour, Invocation, Next, allocators};
+use crate::loader::modules;
+use crate::loader::symbols::{Real, real};
+use crate::process::context::Context;
+use crate::process::environment::with_words;
+use crate::process::identity::{self, StringArray};
+use crate::process::{config, exit, fork, start};
+use crate::sys;
+use crate::trace::clock;
+
+pub const UNCHECKED: Behaviour = Behaviour::new(|_| Next::Forward);
+
+/// Starts the library without starting a forked child's trace, which a child that only execs does not need.
+pub fn ensure_started() {
+    if !start::has_started() {
+        start::ensure();
+    }
+}
+
+/// Calls `function` with the environment at `args[index]` made right for the new program.
+fn with_environment<const N: usize>(call: &Invocation, function: &Real, mut args: [usize; N], index: usize) -> usize {
+    ensure_started();
+    let original = args[index] as StringArray;
+    let start = |environment: StringArray| {
+        args[index] = environment as usize;
+        call.call(function, args)
+    };
+    // SAFETY: the program passed it as an environment.
+    unsafe { config::get().inheritance.apply(original, start) }
+}
+
+/// The argument with this index is the new program's environment.
+pub const fn spawn<const ENVIRONMENT: usize>() -> Behaviour {
+    Behaviour::new(|call| Next::Return(with_environment(call, &call.hook().real, call.args, ENVIRONMENT)))
+}
+
+fn exec(call: &Invocation, searches: bool, arguments: usize, environment: usize) -> usize {
+    with_environment(
+        call,
+        if searches { real!(c"execvpe") } else { real!(c"execve") },
+        [call.args[0], arguments, environment],
+        2,
+    )
+}
+
+/// The arguments are listed up to a null, which the environment follows if `has_environment`.
+fn exec_listed(call: &Invocation, searches: bool, has_environment: bool) -> Next {
+    let listed = || {
+        let mut list = call.list(0, List::Inline);
+        std::iter::repeat_with(move || call.word_at(list.advance(Class::Integer)))
+    };
+    let count = listed().take_while(|argument| *argument != 0).count();
+    let environment =
+        has_environment.then(|| listed().nth(count + 1)).flatten().unwrap_or(identity::environment_array() as usize);
+    let result = with_words(count + 1, &mut |array| {
+        array.iter_mut().zip(listed().take(count)).for_each(|(slot, argument)| *slot = argument);
+        exec(call, searches, array.as_ptr() as usize, environment)
+    });
+    result.map_or(Next::Forward, Next::Return)
+}
+
+pub const EXECV: Behaviour =
+    Behaviour::new(|call| Next::Return(exec(call, false, call.args[1], identity::environment_array() as usize)));
+pub const EXECVP: Behaviour =
+    Behaviour::new(|call| Next::Return(exec(call, true, call.args[1], identity::environment_array() as usize)));
+pub const EXECL: Behaviour = Behaviour::new(|call| exec_listed(call, false, false));
+pub const EXECLP: Behaviour = Behaviour::new(|call| exec_listed(call, true, false));
+pub const EXECLE: Behaviour = Behaviour::new(|call| exec_listed(call, false, true));
+
+pub const EXIT_AT_ONCE: Behaviour = Behaviour::new(|call| {
+    if start::has_started() {
+        exit::finish(call.args[0] as i32, false);
+    }
+    Next::Forward
+});
+
+/// A fault's handler may end the process with a signal that we do not see.
+fn before_signal(signal: usize) -> Next {
+    if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&(signal as i32))
+        && !fork::is_borrowing_memory()
+    {
+        crash::report_masked_fault();
+    }
+    Next::Forward
+}
+
+pub const RAISE: Behaviour = Behaviour::new(|call| before_signal(call.args[0]));
+pub const KILL: Behaviour = Behaviour::new(|call| {
+    if [0, fork::process_id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
+});
+
+/// `signal` and its relatives, which reach the kernel without passing through `sigaction`'s hook.
+pub const SET_HANDLER: Behaviour = Behaviour::new(|call| {
+    let signal = call.args[0] as i32;
+    if !dispositions::is_watched(signal) {
+        return Next::Forward;
+    }
+    ensure_started();
+    let before = dispositions::unwrap_handler(signal, call.real());
+    dispositions::adopt(signal);
+    Next::Return(before)
+});
+
+/// Ours must be the first handlers that are registered.
+pub const REGISTER_FORK_HANDLERS: Behaviour = Behaviour::new(|_| {
+    fork::register_handlers();
+    Next::Forward
+});
+
+/// From here on, only memory calls and futex.
+fn before_sandbox(call: &Invocation) -> Next {
+    drop(Context::enter(call.caller));
+    clock::stop_unless_in_user_space();
+    sys::enter_sandbox();
+    Next::Forward
+}
+
+/// Without a filter to install, the call only asks whether the kernel has seccomp.
+pub const PRCTL: Behaviour = Behaviour::new(|call| {
+    let installs = call.args[0] as i32 == libc::PR_SET_SECCOMP
+        && (call.args[1] == libc::SECCOMP_MODE_STRICT as usize || call.args[2] != 0);
+    if installs { before_sandbox(call) } else { Next::Forward }
+});
+
+pub const SYSCALL: Behaviour = Behaviour::new(|call| match call.args[0] as i64 {
+    libc::SYS_seccomp if call.args[1] as u32 == libc::SECCOMP_SET_MODE_FILTER && call.args[3] != 0 => {
+        before_sandbox(call)
+    }
+    libc::SYS_prctl if call.args[1] as i32 == libc::PR_SET_SECCOMP && call.args[3] != 0 => before_sandbox(call),
+    _ => Next::Forward,
+});
+
+pub const PROTECT: Behaviour = Behaviour::new(|call| {
+    if table::heap_span_at(call.args[0]).is_some() {
+        zones::expect_protection();
+    }
+    Next::Forward
+});
+
+pub const OPEN_LIBRARY: Behaviour = Behaviour::new(|call| {
+    if call.args[1] as i32 & libc::RTLD_DEEPBIND != 0 {
+        drop(Context::enter(call.caller));
+        allocators::expect_deep_binding();
+    }
+    Next::Forward
+});
+
+/// `dlsym` looks at its caller, so every name that is not replaced is forwarded.
+pub const FIND_SYMBOL: Behaviour = Behaviour::new(|call| {
+    let [handle, name, ..] = call.args;
+    let is_library = ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&(handle as *mut _));
+    if name == 0 || !start::has_started() && !is_library {
+        return Next::Forward;
+    }
+    // SAFETY: the program passed it as a name.
+    let name = unsafe { CStr::from_ptr(name as *const _) };
+    if is_library && let Some(_context) = Context::enter(call.caller) {
+        // A plugin's variables may be passed to a hook before its code has called one.
+        modules::rescan_if_changed();
+        if allocators::is_allocator_name(name) {
+            allocators::expect_direct_lookups();
+        } else if name.to_bytes().starts_with(b"_Zn") || name.to_bytes().starts_with(b"_Zd") {
+            frees::expect_mixed_families();
+        }
+    }
+    // CUDA: if cuda::replaces(name), return Next::Return(cuda::substitute(name, call.real())).
+    Next::Forward
+});

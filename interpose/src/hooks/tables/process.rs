@@ -1,0 +1,29 @@
+use crate::hooks::Hook;
+use crate::hooks::shapes::process::*;
+
+hooks! {
+    "execve" | "execvpe" | "fexecve" => spawn::<2>();
+    "execveat" => spawn::<3>();
+    "execv" => EXECV;
+    "execvp" => EXECVP;
+    "execl" => EXECL;
+    "execlp" => EXECLP;
+    "execle" => EXECLE;
+    "posix_spawn" "@@GLIBC_2.15" | "posix_spawnp" "@@GLIBC_2.15" => spawn::<5>();
+    // These run a script without `#!` through the shell.
+    "posix_spawn" "@GLIBC_2.2.5" | "posix_spawnp" "@GLIBC_2.2.5" => spawn::<5>().old();
+    "__register_atfork" => REGISTER_FORK_HANDLERS;
+    "_exit" | "_Exit" => EXIT_AT_ONCE;
+
+    "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" | "sigset" => SET_HANDLER;
+    "raise" => RAISE;
+    "kill" => KILL;
+    // It guards against a jump into a dead frame, not a buffer. Its abort is a crash with glibc's message.
+    "__longjmp_chk" => UNCHECKED;
+
+    "prctl" => PRCTL;
+    "syscall" => SYSCALL;
+    "mprotect" => PROTECT;
+    "dlopen" => OPEN_LIBRARY;
+    "dlsym" | "dlvsym" => FIND_SYMBOL;
+}

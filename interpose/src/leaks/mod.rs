@@ -1,0 +1,113 @@
+//! `--leaks`: at exit, finds the blocks that nothing points to. Any aligned word that could be a pointer
+//! into a block counts as one, so the search errs towards silence.
+
+mod graph;
+pub mod pause;
+pub mod roots;
+
+use std::collections::BTreeMap;
+
+use cutrace_format::StackId;
+use cutrace_format::finding::{Detail, Detection, Finding, Kind, Object, Region};
+use cutrace_format::record::Caveat;
+
+use crate::arch;
+use crate::check::findings;
+use crate::heap::central::CENTRAL;
+use crate::heap::span;
+use crate::loader::modules;
+use crate::process::context::Context;
+use crate::sys::stderr;
+use crate::trace::records;
+use crate::unwind::intern;
+use graph::{Graph, Node};
+use roots::Memory;
+
+/// Libraries that keep blocks by means that a search cannot see, and that the user cannot mend.
+const DRIVER_LIBRARIES: [&[u8]; 5] =
+    [b"libcuda.so", b"libcudart.so", b"libnvidia-", b"libcupti.so", b"libcudadebugger.so"];
+
+fn is_systems_own(region: Region, stack: StackId) -> bool {
+    let frames = intern::frames(stack);
+    let mut modules =
+        frames.iter().filter_map(|frame| modules::by_id(frame.module)).filter(|module| module.is_loaded());
+    // strdup and its like allocate for their caller.
+    let owner = modules.find(|module| !module.is_libc());
+    let is_driver =
+        |name: &[u8]| region == Region::Heap && DRIVER_LIBRARIES.iter().any(|prefix| name.starts_with(prefix));
+    owner.is_none_or(|module| module.is_loader() || is_driver(module.file_name()))
+        && !frames.iter().all(|frame| frame.module == 0)
+}
+
+fn live_blocks(cuda: Vec<(Object, StackId)>) -> Vec<Node> {
+    let heap = span::all().flat_map(|span| span.slots()).filter(|slot| slot.word().is_live());
+    let heap = heap.map(|slot| Node::new(slot.range(), Region::Heap, slot.word().allocated_at()));
+    heap.chain(cuda.into_iter().map(|(object, stack)| {
+        Node::new(object.start as usize..(object.start + object.size) as usize, object.region, stack)
+    }))
+    .collect()
+}
+
+fn give_up(reason: String) {
+    stderr::warn(format_args!("no leak search: {reason}"));
+    records::caveat(Caveat::Leaks(reason));
+}
+
+#[inline(never)]
+pub fn search(context: &mut Context) {
+    let registers = arch::preserved_registers();
+    let memory = match Memory::open() {
+        Ok(memory) => memory,
+        Err(error) => return give_up(format!("cannot read the process's memory through /proc: {error}")),
+    };
+    let (own_words, own_stack_from) = roots::own_frames(context);
+    // CUDA: cuda::live_blocks()
+    let cuda = Vec::new();
+    let Some(central) = CENTRAL.lock() else {
+        return give_up("exit was called from a signal handler that interrupted malloc".into());
+    };
+    let paused = pause::others();
+    let mut graph = Graph::new(live_blocks(cuda));
+    let mut verdicts = BTreeMap::new();
+    graph.keep(|node| {
+        *verdicts.entry((node.region, node.stack)).or_insert_with(|| is_systems_own(node.region, node.stack))
+    });
+    registers
+        .into_iter()
+        .chain(own_words)
+        .chain(roots::thread_arguments())
+        .chain(paused.registers.clone())
+        .for_each(|word| graph.reach(word));
+    memory.scan_roots(own_stack_from, &mut |word| graph.reach(word));
+    let leaks = graph.lost(&mut |range, visit| memory.scan_block(range, visit));
+    let unseen = paused.unseen;
+    drop((paused, central));
+
+    if unseen > 0 && !leaks.is_empty() {
+        records::caveat(Caveat::Leaks(format!(
+            "{unseen} running threads could not be paused; a block that only their registers point to counts as lost"
+        )));
+    }
+    for leak in leaks {
+        let (node, stack) = (&leak.example, intern::frames(leak.example.stack));
+        let object = Object {
+            region: node.region,
+            start: node.range.start as u64,
+            size: node.range.len() as u64,
+            allocated: stack.clone(),
+            ..Object::default()
+        };
+        let totals = [(leak.direct, false), (leak.indirect, true)].into_iter().filter(|((blocks, _), _)| *blocks > 0);
+        let details = totals.map(|((blocks, bytes), indirect)| Detail::Leaked { blocks, bytes, indirect }).collect();
+        let finding = Finding {
+            kind: Kind::Leak,
+            size: Some(leak.direct.1),
+            object: Some(object),
+            stack,
+            detection: Detection::AtExit,
+            details,
+            ..Finding::default()
+        };
+        findings::report(context, finding, leak.direct.0);
+    }
+}

@@ -1,0 +1,98 @@
+//! Holds the other threads still during the search. The signal also puts their registers on a stack.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use crate::crash::dispositions;
+use crate::process::fork;
+use crate::sys::file::File;
+use crate::sys::{self, stderr};
+use crate::trace::clock;
+
+/// One of the signals that we handle anyway, and that programs seldom block or use.
+const SIGNAL: i32 = libc::SIGSYS;
+const PATIENCE_MICROS: u64 = 500_000;
+const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+
+static IS_SEARCHING: AtomicU32 = AtomicU32::new(0);
+static PARKED: AtomicU32 = AtomicU32::new(0);
+
+/// The threads go on when this is dropped.
+pub struct Paused {
+    /// What the kernel shows of the registers of threads that block the signal.
+    pub registers: Vec<usize>,
+    pub unseen: u32,
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        IS_SEARCHING.store(0, SeqCst);
+        sys::wake(&IS_SEARCHING, i32::MAX);
+    }
+}
+
+fn cookie() -> i32 {
+    &raw const PARKED as usize as i32 | 1
+}
+
+/// Called for every signal that we handle. Returns whether it was our request.
+pub fn park_if_asked(info: &libc::siginfo_t) -> bool {
+    let is_ours = (info.si_signo, info.si_code, info.si_errno) == (SIGNAL, libc::SI_QUEUE, cookie());
+    if is_ours {
+        PARKED.fetch_add(1, SeqCst);
+        sys::wake(&PARKED, 1);
+        while IS_SEARCHING.load(SeqCst) != 0 {
+            sys::wait(&IS_SEARCHING, 1, None);
+        }
+    }
+    is_ours
+}
+
+fn task_file(thread: u32, name: &str) -> String {
+    let content = File::open(format!("/proc/self/task/{thread}/{name}").as_bytes(), libc::O_RDONLY)
+        .and_then(|file| file.read_all());
+    String::from_utf8_lossy(&content.unwrap_or_default()).into()
+}
+
+/// `None` for a thread that has ended.
+fn takes_signal(thread: u32) -> Option<bool> {
+    let status = task_file(thread, "status");
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let blocked = u64::from_str_radix(field("SigBlk:").unwrap_or("0"), 16).ok()?;
+    (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked & 1 << (SIGNAL - 1) == 0)
+}
+
+pub fn others() -> Paused {
+    let names = File::open(b"/proc/self/task", libc::O_RDONLY).and_then(|folder| folder.names()).unwrap_or_default();
+    let threads = names
+        .iter()
+        .filter_map(|name| stderr::printable(name).parse().ok())
+        .filter(|thread| *thread != sys::thread_id());
+    // SAFETY: all zero is a siginfo.
+    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    (info.si_signo, info.si_code, info.si_errno) = (SIGNAL, libc::SI_QUEUE, cookie());
+    IS_SEARCHING.store(1, SeqCst);
+    let (mut paused, mut asked) = (Paused { registers: Vec::new(), unseen: 0 }, 0);
+    for (thread, takes_signal) in threads.filter_map(|thread| Some((thread, takes_signal(thread)?))) {
+        if takes_signal && dispositions::is_ours(SIGNAL) && sys::queue_signal(fork::process_id(), thread, &info).is_ok()
+        {
+            asked += 1;
+        } else {
+            paused.unseen += 1;
+            let arguments = task_file(thread, "syscall");
+            paused.registers.extend(
+                arguments
+                    .split_whitespace()
+                    .filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok()),
+            );
+        }
+    }
+    let deadline = clock::micros() + PATIENCE_MICROS;
+    while let parked = PARKED.load(SeqCst)
+        && parked < asked
+        && clock::micros() < deadline
+    {
+        sys::wait(&PARKED, parked, Some(&NAP));
+    }
+    paused.unseen += asked.saturating_sub(PARKED.load(SeqCst));
+    paused
+}

@@ -1,0 +1,174 @@
+//! The memory that pointers are looked for in: every mapping that is not the heap's or our own.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::arch::{PAGE, Registers, WORD};
+use crate::heap::{table, zones};
+use crate::loader::modules;
+use crate::process::context::Context;
+use crate::process::{config, locals, thread};
+use crate::sys::arena::ARENA;
+use crate::sys::file::File;
+use crate::sys::lock::Lock;
+use crate::sys::memory::{page_start, read_available};
+use crate::{sys, trace};
+
+const PAGES_AT_ONCE: usize = 512;
+/// A page is present or swapped. Any other was never written.
+const PAGE_IN_USE: u64 = 3 << 62;
+const MOST_ENDED_STACKS: usize = 1 << 16;
+
+/// The stacks of ended threads, by their top. glibc keeps them mapped, full of stale pointers.
+static ENDED_STACKS: Lock<BTreeMap<usize, usize>> = Lock::new(BTreeMap::new());
+
+pub fn note_ended_thread() {
+    let stack = locals::get().stack();
+    let ended = config::options().leaks.then(|| ENDED_STACKS.lock()).flatten();
+    ended
+        .into_iter()
+        .filter(|ended| ended.len() < MOST_ENDED_STACKS)
+        .for_each(|mut ended| _ = ended.insert(stack.end, stack.start));
+}
+
+/// Whether the descriptor at the top of a stack is still there, and belongs to no running thread.
+fn is_still_ended(top: usize) -> bool {
+    let mut clock = 0;
+    // SAFETY: a descriptor starts with its own address, and the call only reads the thread's id from it.
+    read_available(top, PAGE / 2).get(..PAGE / 2).is_some_and(|descriptor| descriptor.starts_with(&top.to_ne_bytes()))
+        && unsafe { libc::pthread_getcpuclockid(top as libc::pthread_t, &mut clock) } != 0
+}
+
+/// A thread that has yet to start has its argument nowhere else.
+pub fn thread_arguments() -> impl Iterator<Item = usize> {
+    thread::in_use().map(|thread| thread.launch[1].load(Relaxed))
+}
+
+/// The frames of `exit` and our own lie where the program's were, with their stale words in every gap.
+/// Returns the registers that they saved, and where the program's live frames start.
+#[inline(never)]
+pub fn own_frames(context: &mut Context) -> (Vec<usize>, usize) {
+    let mut walk = context.stacks.walk(Registers::here());
+    let (mut words, mut start) = (Vec::new(), 0);
+    while let Some(step) = walk.next() {
+        start = step.registers.sp;
+        let is_exit = step.code.is_ours || modules::by_id(step.code.frame.module).is_some_and(modules::Module::is_libc);
+        let Some(caller) = step.caller.filter(|_| is_exit && !step.code.is_signal_return()) else { break };
+        words.extend((caller.sp - step.code.saved_bytes()..caller.sp).step_by(WORD).filter_map(|slot| walk.read(slot)));
+    }
+    (words, start)
+}
+
+/// Reads through /proc, which reports an unreadable page instead of faulting.
+pub struct Memory {
+    maps: File,
+    content: File,
+    page_map: Option<File>,
+}
+
+/// A line of /proc/self/maps, if pointers may have been stored there.
+fn root_mapping(line: &str) -> Option<Range<usize>> {
+    let mut fields = line.split_whitespace();
+    let ((start, end), permissions) = (fields.next()?.split_once('-')?, fields.next()?);
+    let path = fields.nth(3).unwrap_or_default();
+    let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/zero") && !path.starts_with("/dev/shm/");
+    let may_be_written = permissions.starts_with("rw") || permissions.starts_with('r') && path.is_empty();
+    (may_be_written && !is_device)
+        .then_some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+}
+
+impl Memory {
+    pub fn open() -> sys::Result<Self> {
+        let open = |path| File::open(path, libc::O_RDONLY);
+        Ok(Self {
+            maps: open(b"/proc/thread-self/maps")?,
+            content: open(b"/proc/thread-self/mem")?,
+            page_map: open(b"/proc/thread-self/pagemap").ok(),
+        })
+    }
+
+    /// The pages of a range that were ever written.
+    fn pages_in_use(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        (page_start(range.start)..range.end).step_by(PAGES_AT_ONCE * PAGE).flat_map(move |first| {
+            let mut entries = vec![0xff; 8 * PAGES_AT_ONCE.min((range.end - first).div_ceil(PAGE))];
+            self.page_map.as_ref().map(|page_map| page_map.read_at(&mut entries, (first / PAGE * 8) as u64));
+            let in_use = entries
+                .as_chunks()
+                .0
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| u64::from_ne_bytes(**entry) & PAGE_IN_USE != 0);
+            in_use.map(|(index, _)| first + index * PAGE).collect::<Vec<_>>()
+        })
+    }
+
+    fn scan(&self, range: Range<usize>, is_skipped: &dyn Fn(usize) -> bool, visit: &mut dyn FnMut(usize, usize)) {
+        let mut bytes = vec![0; PAGE];
+        for page in self.pages_in_use(range.clone()).filter(|page| !is_skipped(*page)) {
+            let length = self.content.read_at(&mut bytes, page as u64).unwrap_or(0);
+            let words = (page..).step_by(WORD).zip(bytes[..length].as_chunks().0);
+            words
+                .filter(|(address, _)| range.contains(address) && address + WORD <= range.end)
+                .for_each(|(address, word)| visit(address, usize::from_ne_bytes(*word)));
+        }
+    }
+
+    pub fn scan_block(&self, block: Range<usize>, visit: &mut dyn FnMut(usize)) {
+        let is_plain = block.len() < PAGE || block.len() < PAGES_AT_ONCE * PAGE && !zones::may_be_protected();
+        if is_plain && table::heap_span_at(block.start).is_some() {
+            let words = (block.start..block.end.saturating_sub(WORD - 1)).step_by(WORD);
+            // SAFETY: within a live block, while nothing can be unmapped.
+            words.for_each(|address| visit(unsafe { (address as *const usize).read_unaligned() }));
+        } else {
+            self.scan(block, &|_| false, &mut |_, word| visit(word));
+        }
+    }
+
+    /// `own_stack_from` is where the calling thread's live frames start.
+    pub fn scan_roots(&self, own_stack_from: usize, visit: &mut dyn FnMut(usize)) {
+        let maps = self.maps.read_all().unwrap_or_default();
+        let ended = ENDED_STACKS.try_lock().map(|ended| ended.iter().map(|(top, low)| *low..*top).collect::<Vec<_>>());
+        let own = Some(locals::get().stack())
+            .filter(|own| own.contains(&own_stack_from))
+            .map(|own| own.start..own_stack_from);
+        let dead: Vec<_> = ended.into_iter().flatten().filter(|stack| is_still_ended(stack.end)).chain(own).collect();
+        let library = modules::all().filter(|module| module.is_ours).map(|module| module.range.clone());
+        let ours: Vec<_> = ARENA
+            .regions()
+            .chain(library)
+            .chain(trace::current().into_iter().flat_map(|file| file.mappings()))
+            .collect();
+        let is_skipped = |page: usize| {
+            table::heap_span_at(page).is_some()
+                || table::is_claimed(page) && is_cuda_block(page)
+                || ours.iter().any(|range| range.contains(&page))
+        };
+        for mapping in String::from_utf8_lossy(&maps).lines().filter_map(root_mapping) {
+            let dead: Vec<_> = dead.iter().filter(|stack| mapping.contains(&(stack.end - 1))).collect();
+            self.scan(mapping, &is_skipped, &mut |address, word| {
+                if !dead.iter().any(|stack| stack.contains(&address)) {
+                    visit(word);
+                }
+            });
+        }
+    }
+}
+
+/// Pinned and managed blocks are searched only if something points to them.
+fn is_cuda_block(page: usize) -> bool {
+    [page, page + PAGE - 1].into_iter().all(|address| crate::check::buffer::cuda_object_at(address).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_and_devices_are_no_roots() {
+        assert_eq!(root_mapping("1000-3000 rw-p 00000000 00:00 0      [stack]"), Some(0x1000..0x3000));
+        assert_eq!(root_mapping("1000-3000 r-xp 00000000 00:00 0"), Some(0x1000..0x3000));
+        assert_eq!(root_mapping("1000-3000 r-xp 00000000 fe:00 12  /usr/lib/libc.so.6"), None);
+        assert_eq!(root_mapping("1000-3000 rw-s 00000000 00:05 7   /dev/nvidia0"), None);
+    }
+}

@@ -1,0 +1,168 @@
+//! A module's variables, from the symbol table of its file or else its dynamic symbols.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use libc::{Elf64_Ehdr, Elf64_Shdr, Elf64_Sym};
+
+use super::modules::Module;
+use crate::sys::file::File;
+use crate::sys::memory::Mapping;
+
+const SHT_SYMTAB: u32 = 2;
+const SHT_DYNSYM: u32 = 11;
+const STT_OBJECT: u8 = 1;
+/// Sections whose variables are separate objects. A program may treat a section of its own as one array.
+const ORDINARY_SECTIONS: [&[u8]; 7] =
+    [b".data", b".bss", b".rodata", b".data.rel.ro", b".ldata", b".lbss", b".lrodata"];
+
+/// Loaded on first use.
+#[derive(Default)]
+pub struct Globals(AtomicPtr<Variables>);
+
+#[derive(Default)]
+pub struct Variables {
+    /// As addresses in the file, in order. Overlapping symbols are merged.
+    ranges: Vec<Range<usize>>,
+    sections: Vec<Range<usize>>,
+    /// Whether the file has its full symbol table.
+    pub complete: bool,
+}
+
+pub enum Found {
+    Variable(Range<usize>),
+    /// No symbol covers this range.
+    Gap(Range<usize>),
+}
+
+impl Variables {
+    pub fn at(&self, address: usize) -> Found {
+        let after = self.ranges.partition_point(|range| range.start <= address);
+        match after.checked_sub(1).map(|index| &self.ranges[index]) {
+            Some(range) if range.contains(&address) => Found::Variable(range.clone()),
+            before => Found::Gap(
+                before.map_or(0, |range| range.end)..self.ranges.get(after).map_or(usize::MAX, |range| range.start),
+            ),
+        }
+    }
+
+    /// Whether an access takes in a section from its start to its end, as a checkpoint or a collector does.
+    pub fn covers_a_section(&self, access: Range<usize>) -> bool {
+        let starts_a_section = |section: &&Range<usize>| section.start == access.start;
+        let ends_with_one = self.sections.iter().any(|section| access.end.abs_diff(section.end) < 16);
+        ends_with_one
+            && self.sections.iter().find(starts_a_section).is_some_and(|section| self.count_within(section) > 1)
+    }
+
+    fn count_within(&self, section: &Range<usize>) -> usize {
+        self.ranges.iter().filter(|range| section.contains(&range.start)).count()
+    }
+}
+
+impl Globals {
+    pub fn get(&self, module: &Module) -> &Variables {
+        if self.0.load(Acquire).is_null() {
+            // If another thread wins, this copy is leaked, once.
+            let loaded = Box::into_raw(Box::new(load(module).unwrap_or_default()));
+            let _ = self.0.compare_exchange(std::ptr::null_mut(), loaded, AcqRel, Acquire);
+        }
+        // SAFETY: set above, and never freed.
+        unsafe { &*self.0.load(Acquire) }
+    }
+}
+
+/// The name of the largest variable that starts at this address in the file.
+pub fn name_of(module: &Module, start: usize) -> Option<Vec<u8>> {
+    let file = ElfFile::of(module)?;
+    let table = file.symbol_table()?;
+    let symbol = file
+        .variables(&table)
+        .filter(|symbol| symbol.st_value as usize == start)
+        .max_by_key(|symbol| symbol.st_size)?;
+    let name = file.string(&file.section(table.sh_link as usize)?, symbol.st_name)?;
+    name.split(|byte| *byte == b'@').next().map(<[u8]>::to_vec)
+}
+
+fn load(module: &Module) -> Option<Variables> {
+    let file = ElfFile::of(module)?;
+    let table = file.symbol_table()?;
+    let extent = |start: u64, size: u64| start as usize..start.saturating_add(size) as usize;
+    let mut ranges: Vec<_> = file.variables(&table).map(|symbol| extent(symbol.st_value, symbol.st_size)).collect();
+    sort_by_start(&mut ranges);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    let sections = file
+        .ordinary
+        .iter()
+        .filter_map(|index| file.section(*index))
+        .map(|section| extent(section.sh_addr, section.sh_size));
+    Some(Variables { ranges, sections: sections.collect(), complete: table.sh_type == SHT_SYMTAB })
+}
+
+/// A heap sort: the standard sorts take kilobytes of stack, which the calling thread may not have.
+fn sort_by_start(ranges: &mut Vec<Range<usize>>) {
+    let heap: std::collections::BinaryHeap<_> = ranges.iter().map(|range| (range.start, range.end)).collect();
+    *ranges = heap.into_sorted_vec().into_iter().map(|(start, end)| start..end).collect();
+}
+
+struct ElfFile {
+    mapping: Mapping,
+    /// The indices of the [`ORDINARY_SECTIONS`].
+    ordinary: Vec<usize>,
+}
+
+impl ElfFile {
+    fn of(module: &Module) -> Option<Self> {
+        let mapping = File::open(&module.record.path, libc::O_RDONLY).and_then(|file| file.map_for_reading()).ok()?;
+        if !module.image.is_loaded_from(mapping.bytes()) {
+            return None;
+        }
+        let mut file = Self { mapping, ordinary: Vec::new() };
+        let names = file.section(file.item::<Elf64_Ehdr>(0, 0)?.e_shstrndx.into())?;
+        let is_ordinary = |section: &Elf64_Shdr| {
+            file.string(&names, section.sh_name).is_some_and(|name| ORDINARY_SECTIONS.contains(&name))
+        };
+        file.ordinary =
+            file.sections().enumerate().filter(|(_, section)| is_ordinary(section)).map(|(index, _)| index).collect();
+        Some(file)
+    }
+
+    /// An entry of the table at `offset`. `T` is one of libc's ELF structs.
+    fn item<T: Copy>(&self, offset: u64, index: usize) -> Option<T> {
+        let bytes =
+            self.mapping.bytes().get(offset as usize..)?.get(index * size_of::<T>()..)?.get(..size_of::<T>())?;
+        // SAFETY: enough bytes, and any bytes are such a struct.
+        Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+    }
+
+    fn section(&self, index: usize) -> Option<Elf64_Shdr> {
+        let header: Elf64_Ehdr = self.item(0, 0)?;
+        self.item(header.e_shoff, index).filter(|_| index < header.e_shnum.into())
+    }
+
+    fn sections(&self) -> impl Iterator<Item = Elf64_Shdr> {
+        (0..).map_while(|index| self.section(index))
+    }
+
+    fn string(&self, table: &Elf64_Shdr, offset: u32) -> Option<&[u8]> {
+        self.mapping.bytes().get(table.sh_offset as usize..)?.get(offset as usize..)?.split(|byte| *byte == 0).next()
+    }
+
+    fn symbol_table(&self) -> Option<Elf64_Shdr> {
+        [SHT_SYMTAB, SHT_DYNSYM].into_iter().find_map(|kind| self.sections().find(|section| section.sh_type == kind))
+    }
+
+    fn variables(&self, table: &Elf64_Shdr) -> impl Iterator<Item = Elf64_Sym> {
+        let symbols = (0..table.sh_size as usize / size_of::<Elf64_Sym>())
+            .map_while(|index| self.item::<Elf64_Sym>(table.sh_offset, index));
+        symbols.filter(|symbol| {
+            symbol.st_info & 0xf == STT_OBJECT && symbol.st_size > 0 && self.ordinary.contains(&symbol.st_shndx.into())
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! `fork`: the heap's locks are held across it, and the child leaves its parent's trace.
+//!
+//! Our handlers are registered before anybody else's, so ours prepares last and continues first, as
+//! glibc's own malloc does. The child starts its trace at its first hook; many only call `exec`.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use cutrace_format::record::Fork;
+
+use super::{config, locals, start, thread};
+use crate::check::findings;
+use crate::heap::arena::Arena;
+use crate::heap::central::{CENTRAL, Central};
+use crate::loader::modules;
+use crate::loader::symbols::real;
+use crate::sys::lock::{Guard, Lock};
+use crate::trace::file::TraceFile;
+use crate::trace::{self, epoch};
+use crate::{crash, sys};
+
+struct Held {
+    _growing: Option<Guard<'static, ()>>,
+    _arenas: Vec<Guard<'static, Arena>>,
+    _central: Option<Guard<'static, Central>>,
+}
+
+/// Only the thread that holds libc's list of streams uses this.
+static HELD: Lock<Option<Held>> = Lock::new(None);
+static PROCESS_ID: AtomicU32 = AtomicU32::new(0);
+static PARENT_ID: AtomicU32 = AtomicU32::new(0);
+static PARENT_TRACE: AtomicU64 = AtomicU64::new(0);
+/// The first epoch that the child does not inherit, once a handler has seen the fork.
+static FORK_EPOCH: AtomicU64 = AtomicU64::new(0);
+static HAD_OTHER_THREADS: AtomicBool = AtomicBool::new(false);
+
+pub fn remember_process() {
+    PARENT_ID.store(PROCESS_ID.swap(sys::process_id().unwrap_or(0), Relaxed), Relaxed);
+}
+
+pub fn process_id() -> u32 {
+    PROCESS_ID.load(Relaxed)
+}
+
+pub fn parent_id() -> u32 {
+    PARENT_ID.load(Relaxed)
+}
+
+/// Whether this is a `vfork` child, which shares all our state with its parent.
+pub fn is_borrowing_memory() -> bool {
+    !epoch::is_in_new_process() && sys::process_id().is_some_and(|pid| pid != process_id())
+}
+
+/// Whether this process was forked from one whose other threads may have been in the middle of something.
+pub fn had_other_threads() -> bool {
+    HAD_OTHER_THREADS.load(Relaxed)
+}
+
+pub fn register_handlers() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.swap(true, Relaxed) {
+        let handlers = [prepare, in_parent, in_child].map(|handler: extern "C" fn()| handler as usize);
+        // SAFETY: three handlers, and no module to unregister them with.
+        unsafe { real!(c"__register_atfork").call([handlers[0], handlers[1], handlers[2], 0]) };
+    }
+}
+
+extern "C" fn prepare() {
+    // A process that has not started its trace yet could not be named as a parent.
+    if epoch::is_in_new_process() {
+        start::ensure();
+    }
+    // libc takes this next. A thread that holds it may be waiting for one that is about to allocate.
+    // SAFETY: a recursive lock, which both other handlers let go of.
+    unsafe { real!(c"_IO_list_lock").call([]) };
+    let growing = thread::GROWING.lock();
+    let arenas = thread::all().filter_map(|thread| thread.arena.lock()).collect();
+    let held = Held { _growing: growing, _arenas: arenas, _central: CENTRAL.lock() };
+    if let Some(mut slot) = HELD.lock() {
+        *slot = Some(held);
+    }
+    FORK_EPOCH.store(epoch::raise(), Relaxed);
+}
+
+fn let_go() {
+    drop(HELD.lock().and_then(|mut held| held.take()));
+}
+
+extern "C" fn in_parent() {
+    FORK_EPOCH.store(0, Relaxed);
+    let_go();
+    // SAFETY: `prepare` took it.
+    unsafe { real!(c"_IO_list_unlock").call([]) };
+}
+
+extern "C" fn in_child() {
+    let_go();
+    // SAFETY: the child's only thread holds it, or libc has reset it already.
+    unsafe { real!(c"_IO_list_resetlock").call([]) };
+    epoch::wipe();
+    leave_parent();
+}
+
+fn leave_parent() {
+    let own = locals::get().thread.get();
+    HAD_OTHER_THREADS
+        .fetch_or(thread::in_use().any(|thread| own.is_none_or(|own| !std::ptr::eq(own, thread))), Relaxed);
+    let parents = trace::leave();
+    PARENT_TRACE.store(parents.map_or(0, |file| file.header.trace_id), Relaxed);
+    // A signal handler forked in the middle of a hook, which may yet finish writing its event.
+    if own.is_some_and(|own| own.busy.load(Relaxed) != 0) {
+        parents.into_iter().flat_map(TraceFile::mappings).for_each(|mapping| _ = TraceFile::blank_out(mapping));
+    }
+    remember_process();
+    locals::get().id.set(sys::thread_id());
+    findings::forget();
+    crash::forget();
+    // CUDA: cuda::after_fork_in_child();
+}
+
+/// Runs in a child's first hook, also after a fork that ran no handlers.
+pub fn start_child() {
+    let seen = FORK_EPOCH.swap(0, Relaxed);
+    if seen == 0 {
+        HAD_OTHER_THREADS.store(true, Relaxed);
+        leave_parent();
+    }
+    let first = if seen == 0 { epoch::inherited() + 1 } else { seen };
+    if !config::options().no_follow {
+        trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }));
+        modules::all().for_each(modules::Module::log);
+    }
+    // Later than any epoch that a thread state has seen, so that each of them synchronises.
+    epoch::start_at(first.max(epoch::inherited()) + thread::all().count() as u64 + 1);
+}

@@ -1,0 +1,150 @@
+//! Files. A descriptor is only ever held for a moment, because the program may close or reuse any.
+
+use std::ffi::CString;
+
+use super::memory::{self, Mapping};
+use super::{Errno, Result, call, query};
+
+fn terminated(path: &[u8]) -> Result<CString> {
+    CString::new(path).map_err(|_| Errno(libc::EINVAL))
+}
+
+pub fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    if name.starts_with(b"/") {
+        name.to_vec()
+    } else {
+        [folder, b"/", name.strip_prefix(b"./").unwrap_or(name)].concat()
+    }
+}
+
+pub fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|byte| *byte == b'/').next().unwrap_or(path)
+}
+
+/// Makes a call that fills a buffer, given its address and size, and returns the count.
+fn filled<const N: usize>(number: i64, args: impl FnOnce(usize, usize) -> [usize; N]) -> Result<Vec<u8>> {
+    let mut buffer = vec![0; libc::PATH_MAX as usize];
+    // SAFETY: this module passes only calls that write within the buffer.
+    let length = unsafe { call(number, args(buffer.as_mut_ptr() as usize, buffer.len())) }?;
+    Ok(buffer[..length].to_vec())
+}
+
+pub fn working_directory() -> Result<Vec<u8>> {
+    let mut path = filled(libc::SYS_getcwd, |buffer, size| [buffer, size])?;
+    path.pop();
+    Ok(path)
+}
+
+pub fn read_link(path: &std::ffi::CStr) -> Result<Vec<u8>> {
+    filled(libc::SYS_readlinkat, |buffer, size| [libc::AT_FDCWD as usize, path.as_ptr() as usize, buffer, size])
+}
+
+/// Makes a folder that only the user can enter.
+pub fn make_folder(path: &[u8]) -> Result<usize> {
+    let path = terminated(path)?;
+    // SAFETY: reads only the path.
+    unsafe { call(libc::SYS_mkdirat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0o700]) }
+}
+
+pub fn remove(path: &[u8]) -> Result<usize> {
+    let path = terminated(path)?;
+    // SAFETY: reads only the path.
+    unsafe { call(libc::SYS_unlinkat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0]) }
+}
+
+pub fn status_of(descriptor: i32) -> Result<libc::stat> {
+    query(libc::SYS_fstat, |out| [descriptor as usize, out])
+}
+
+pub struct File(i32);
+
+impl File {
+    /// A file that this creates is private to the user.
+    pub fn open(path: &[u8], flags: i32) -> Result<Self> {
+        let (path, flags) = (terminated(path)?, flags | libc::O_CLOEXEC | libc::O_NONBLOCK);
+        // SAFETY: reads only the path.
+        let descriptor = unsafe {
+            call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize, 0o600])
+        }?;
+        Ok(Self(descriptor as i32))
+    }
+
+    pub fn status(&self) -> Result<libc::stat> {
+        status_of(self.0)
+    }
+
+    pub fn set_length(&self, length: u64) -> Result<usize> {
+        // SAFETY: touches no memory.
+        unsafe { call(libc::SYS_ftruncate, [self.0 as usize, length as usize]) }
+    }
+
+    /// Takes a shared lock, which lasts while the file is mapped.
+    pub fn lock_shared(&self) -> Result<usize> {
+        // SAFETY: touches no memory.
+        unsafe { call(libc::SYS_flock, [self.0 as usize, libc::LOCK_SH as usize]) }
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        // SAFETY: writes within the buffer.
+        unsafe {
+            call(libc::SYS_pread64, [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len(), offset as usize])
+        }
+    }
+
+    /// Reads to the end, for files in /proc, which have no size.
+    pub fn read_all(&self) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        loop {
+            match filled(libc::SYS_read, |buffer, size| [self.0 as usize, buffer, size])? {
+                piece if piece.is_empty() => return Ok(content),
+                piece => content.extend(piece),
+            }
+        }
+    }
+
+    /// The names in a folder.
+    pub fn names(&self) -> Result<Vec<Vec<u8>>> {
+        let mut names = Vec::new();
+        loop {
+            let entries = filled(libc::SYS_getdents64, |buffer, size| [self.0 as usize, buffer, size])?;
+            if entries.is_empty() {
+                return Ok(names);
+            }
+            let mut rest = &entries[..];
+            while let Some(&[low, high]) = rest.get(16..18) {
+                names.push(rest[19..].iter().copied().take_while(|byte| *byte != 0).collect());
+                rest = &rest[usize::from(u16::from_le_bytes([low, high]))..];
+            }
+        }
+    }
+
+    /// Maps the start of the file for writing, for good.
+    pub fn map_shared(&self, length: usize) -> Result<usize> {
+        // SAFETY: without MAP_FIXED nothing is replaced.
+        unsafe { memory::map_at(0, length, memory::READ_WRITE, libc::MAP_SHARED, self.0) }
+    }
+
+    pub fn map_for_reading(&self) -> Result<Mapping> {
+        let length = self.status()?.st_size as usize;
+        // SAFETY: without MAP_FIXED nothing is replaced.
+        let start = unsafe { memory::map_at(0, length, libc::PROT_READ, libc::MAP_PRIVATE, self.0) }?;
+        Ok(Mapping(start..start + length))
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { call(libc::SYS_close, [self.0 as usize]) };
+    }
+}
+
+/// Allocates nothing.
+pub fn is_readable(path: &[u8]) -> bool {
+    let mut terminated = [0; 512];
+    let Some(start) = terminated.get_mut(..=path.len()) else { return true };
+    start[..path.len()].copy_from_slice(path);
+    // SAFETY: reads only the path.
+    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, terminated.as_ptr() as usize, libc::R_OK as usize]) }
+        .is_ok()
+}

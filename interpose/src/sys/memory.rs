@@ -1,0 +1,162 @@
+//! Mappings, and finding out whether an address can be touched.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Errno, Result, essential_call};
+use crate::arch::PAGE;
+
+pub const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+pub const MADV_GUARD_INSTALL: i32 = 102;
+pub const MADV_GUARD_REMOVE: i32 = 103;
+
+pub fn page_start(address: usize) -> usize {
+    address & !(PAGE - 1)
+}
+
+/// # Safety
+/// With `MAP_FIXED`, nothing needs what lies at `address`.
+pub unsafe fn map_at(address: usize, length: usize, protection: i32, flags: i32, descriptor: i32) -> Result<usize> {
+    let args = [address, length, protection as usize, flags as usize, descriptor as usize, 0];
+    // SAFETY: the caller's promise.
+    unsafe { essential_call(libc::SYS_mmap, args) }
+}
+
+/// Maps zeros where the kernel chooses.
+pub fn map(length: usize, protection: i32, flags: i32) -> Result<usize> {
+    // SAFETY: without MAP_FIXED nothing is replaced.
+    unsafe { map_at(0, length, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags & !libc::MAP_FIXED, -1) }
+}
+
+/// Maps `length` bytes, a multiple of the page size, at a multiple of `alignment`.
+pub fn map_aligned(length: usize, alignment: usize, protection: i32, flags: i32) -> Result<usize> {
+    let padded = length.checked_add(alignment - PAGE).ok_or(Errno(libc::ENOMEM))?;
+    let start = map(padded, protection, flags)?;
+    // The highest place abuts the mapping made before, so the kernel can merge the two.
+    let aligned = (start + padded - length) & !(alignment - 1);
+    // SAFETY: both ends are parts of the new mapping that nobody has seen.
+    unsafe {
+        unmap(start..aligned);
+        unmap(aligned + length..start + padded);
+    }
+    Ok(aligned)
+}
+
+/// # Safety
+/// Nothing uses the range any more.
+pub unsafe fn unmap(range: Range<usize>) {
+    if !range.is_empty() {
+        // SAFETY: the caller's promise.
+        let _ = unsafe { essential_call(libc::SYS_munmap, [range.start, range.len()]) };
+    }
+}
+
+/// # Safety
+/// Whatever the flags move or replace is not in use.
+pub unsafe fn remap(from: Range<usize>, length: usize, flags: i32, to: usize) -> Result<usize> {
+    let flags = (libc::MREMAP_MAYMOVE | flags) as usize;
+    // SAFETY: the caller's promise.
+    unsafe { essential_call(libc::SYS_mremap, [from.start, from.len(), length, flags, to]) }
+}
+
+/// # Safety
+/// The range can bear the advice; some advice discards its content.
+pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { essential_call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }
+}
+
+/// # Safety
+/// Nothing needs an access that is taken away.
+pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { essential_call(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) }
+}
+
+/// Asks through futex, which reports a bad address instead of faulting and which every sandbox allows.
+pub fn is_readable(address: usize) -> bool {
+    let operation = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let word = address & !3;
+    // SAFETY: compares the word, and wakes and moves no waiter.
+    let result = unsafe { essential_call(libc::SYS_futex, [word, operation, 0, 0, word, 0]) };
+    matches!(result, Ok(_) | Err(Errno(libc::EAGAIN)))
+}
+
+/// Like [`is_readable`]. It faults the page in, so it also tells whether a file's page has room on disk.
+pub fn is_writable(address: usize) -> bool {
+    let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let (unwatched, or_with_zero) = (0u32, (libc::FUTEX_OP_OR as usize) << 28 | 0x7a5);
+    let args = [&raw const unwatched as usize, operation, 0, 0, address & !3, or_with_zero];
+    // SAFETY: atomically leaves the word as it is. At worst it wakes a waiter, which futex users must allow for.
+    unsafe { essential_call(libc::SYS_futex, args) }.is_ok()
+}
+
+/// Gives a shared file mapping's pages room on disk, so that writing to them cannot raise SIGBUS.
+pub fn secure(range: Range<usize>) -> bool {
+    static CANNOT_POPULATE: AtomicBool = AtomicBool::new(false);
+    if !CANNOT_POPULATE.load(Relaxed) {
+        // SAFETY: changes no content.
+        match unsafe { advise(range.clone(), libc::MADV_POPULATE_WRITE) } {
+            Err(Errno(libc::EINVAL)) => CANNOT_POPULATE.store(true, Relaxed),
+            result => return result.is_ok(),
+        }
+    }
+    range.step_by(PAGE).all(is_writable)
+}
+
+/// Copies as much of `length` bytes at `address` as can be read.
+pub fn read_available(address: usize, length: usize) -> Vec<u8> {
+    let end = address.saturating_add(length);
+    let end = (page_start(address)..end).step_by(PAGE).find(|page| !is_readable(*page)).unwrap_or(end);
+    // SAFETY: the kernel has just read each page. Volatile, because the program may be writing.
+    (address..end).map(|byte| unsafe { (byte as *const u8).read_volatile() }).collect()
+}
+
+/// A mapping that is undone when dropped.
+pub struct Mapping(pub(super) Range<usize>);
+
+impl Mapping {
+    /// Zeros that cost nothing until they are touched.
+    pub fn scratch(length: usize) -> Result<Self> {
+        map(length, READ_WRITE, libc::MAP_NORESERVE).map(|start| Self(start..start + length))
+    }
+
+    pub fn start(&self) -> usize {
+        self.0.start
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: readable until dropped.
+        unsafe { std::slice::from_raw_parts(self.0.start as *const u8, self.0.len()) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: `bytes` borrows from `self`, so none is left.
+        unsafe { unmap(self.0.clone()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_tell_protections_apart() {
+        let probe = |protection| map(PAGE, protection, 0).map(|page| (is_readable(page), is_writable(page)));
+        assert_eq!(probe(READ_WRITE), Ok((true, true)));
+        assert_eq!(probe(libc::PROT_READ), Ok((true, false)));
+        assert_eq!(probe(libc::PROT_NONE), Ok((false, false)));
+        assert!(!is_readable(0x4141_4141_4141_4141));
+    }
+
+    #[test]
+    fn reading_stops_at_an_unreadable_page() {
+        let start = map(2 * PAGE, READ_WRITE, 0).unwrap();
+        // SAFETY: the page is this test's own.
+        unsafe { protect(start + PAGE..start + 2 * PAGE, libc::PROT_NONE) }.unwrap();
+        assert_eq!(read_available(start + PAGE - 5, 100).len(), 5);
+        assert_eq!(read_available(start + PAGE + 5, 100).len(), 0);
+    }
+}

@@ -1,0 +1,134 @@
+//! The kernel, by raw system calls. libc's wrappers may be the program's own, are cancellation points
+//! and change `errno`.
+
+pub mod arena;
+pub mod file;
+pub mod lock;
+pub mod memory;
+pub mod stderr;
+pub mod table;
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use crate::arch;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Errno(pub i32);
+
+impl std::fmt::Display for Errno {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        std::io::Error::from_raw_os_error(self.0).kind().fmt(formatter)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Errno>;
+
+static SANDBOXED: AtomicBool = AtomicBool::new(false);
+
+/// The program has installed a seccomp filter, which may kill it for any call that it does not make itself.
+pub fn enter_sandbox() {
+    SANDBOXED.store(true, Relaxed);
+}
+
+pub fn is_sandboxed() -> bool {
+    SANDBOXED.load(Relaxed)
+}
+
+/// Makes a call that any allocator needs, and that a sandbox therefore allows.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+unsafe fn essential_call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    match unsafe { arch::syscall(number, std::array::from_fn(|index| if index < N { args[index] } else { 0 })) } {
+        error @ -4095..0 => Err(Errno(-error as i32)),
+        result => Ok(result as usize),
+    }
+}
+
+/// Makes any other call, or fails with `EPERM` in a sandbox.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    if is_sandboxed() { Err(Errno(libc::EPERM)) } else { unsafe { essential_call(number, args) } }
+}
+
+/// Makes a call that writes a `T`, for which all zeros must be a value, at the address that `args` is given.
+fn query<T, const N: usize>(number: i64, args: impl FnOnce(usize) -> [usize; N]) -> Result<T> {
+    let mut value = std::mem::MaybeUninit::<T>::zeroed();
+    // SAFETY: this module passes only calls that write one C struct there and nothing else.
+    unsafe { call(number, args(value.as_mut_ptr() as usize)).map(|_| value.assume_init()) }
+}
+
+pub fn process_id() -> Option<u32> {
+    // SAFETY: has no effect.
+    unsafe { call(libc::SYS_getpid, []) }.ok().map(|pid| pid as u32)
+}
+
+pub fn parent_id() -> u32 {
+    // SAFETY: has no effect.
+    unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: has no effect.
+    if let Ok(id) = unsafe { call(libc::SYS_gettid, []) } {
+        return id as u32;
+    }
+    let mut clock = 0;
+    // SAFETY: writes only `clock`. glibc derives it from the id that it keeps, without a system call.
+    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+    !(clock >> 3) as u32
+}
+
+/// A resource's soft limit, where it has one.
+pub fn limit(resource: u32) -> Option<usize> {
+    let limits: libc::rlimit = query(libc::SYS_prlimit64, |out| [0, resource as usize, 0, out]).ok()?;
+    (limits.rlim_cur != libc::RLIM_INFINITY).then_some(limits.rlim_cur as usize)
+}
+
+pub fn host_name() -> Vec<u8> {
+    let Ok(names) = query::<libc::utsname, 1>(libc::SYS_uname, |out| [out]) else { return Vec::new() };
+    names.nodename.iter().map(|letter| *letter as u8).take_while(|letter| *letter != 0).collect()
+}
+
+/// Sleeps while `word` is `expected`, for at most `timeout`. May return early.
+pub fn wait(word: &AtomicU32, expected: u32, timeout: Option<&libc::timespec>) {
+    let operation = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let timeout = timeout.map_or(0, |timeout| std::ptr::from_ref(timeout) as usize);
+    // SAFETY: reads only the word and the timeout.
+    let _ = unsafe { essential_call(libc::SYS_futex, [word.as_ptr() as usize, operation, expected as usize, timeout]) };
+}
+
+pub fn wake(word: &AtomicU32, waiters: i32) {
+    let operation = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: touches no memory.
+    let _ = unsafe { essential_call(libc::SYS_futex, [word.as_ptr() as usize, operation, waiters as usize]) };
+}
+
+/// Replaces the thread's signal stack if `new` is given, and returns the one it had.
+///
+/// # Safety
+/// A new stack stays mapped while it is installed.
+pub unsafe fn signal_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t> {
+    query(libc::SYS_sigaltstack, |old| [new.map_or(0, |new| std::ptr::from_ref(new) as usize), old])
+}
+
+/// Sends a signal with these details to one of our own threads. It is made even in a sandbox.
+pub fn queue_signal(process: u32, thread: u32, info: &libc::siginfo_t) -> Result<usize> {
+    let args = [process as usize, thread as usize, info.si_signo as usize, std::ptr::from_ref(info) as usize];
+    // SAFETY: reads only `info`.
+    unsafe { essential_call(libc::SYS_rt_tgsigqueueinfo, args) }
+}
+
+pub fn set_errno(error: i32) {
+    // SAFETY: the thread's own errno.
+    unsafe { *libc::__errno_location() = error };
+}
+
+pub fn errno() -> i32 {
+    // SAFETY: the thread's own errno.
+    unsafe { *libc::__errno_location() }
+}

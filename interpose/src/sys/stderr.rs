@@ -1,0 +1,44 @@
+//! Messages to the user, written only where that cannot hurt the program.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{call, essential_call, file, is_sandboxed, limit};
+
+static IDENTITY: AtomicU64 = AtomicU64::new(0);
+
+fn identity(status: &libc::stat) -> u64 {
+    status.st_ino ^ status.st_dev.rotate_left(32) ^ 1 << 63
+}
+
+/// Remembers what stderr is. A daemon may close it, and its number may then be one of the program's files.
+pub fn remember() {
+    IDENTITY.store(file::status_of(libc::STDERR_FILENO).map_or(0, |status| identity(&status)), Relaxed);
+}
+
+fn is_harmless(length: usize) -> bool {
+    let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return is_sandboxed() };
+    let mut poll = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: writes only `poll`.
+    let _ = unsafe { call(libc::SYS_ppoll, [&raw mut poll as usize, 1, &raw const at_once as usize, 0]) };
+    let raises_sigpipe = poll.revents & (libc::POLLERR | libc::POLLHUP) != 0;
+    let raises_sigxfsz = status.st_mode & libc::S_IFMT == libc::S_IFREG
+        && limit(libc::RLIMIT_FSIZE).is_some_and(|limit| status.st_size as usize + length > limit);
+    identity(&status) == IDENTITY.load(Relaxed) && !raises_sigpipe && !raises_sigxfsz
+}
+
+pub fn print(message: &str) {
+    if is_harmless(message.len()) {
+        // SAFETY: reads only the message.
+        let _ = unsafe { essential_call(libc::SYS_write, [2, message.as_ptr() as usize, message.len()]) };
+    }
+}
+
+pub fn warn(message: std::fmt::Arguments) {
+    print(&format!("cutrace: warning: {message}\n"));
+}
+
+/// Text from the program, with nothing left in it that a terminal would act on.
+pub fn printable(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).escape_debug().collect()
+}

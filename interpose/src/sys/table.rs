@@ -1,0 +1,73 @@
+//! A thread's own hash table from a non-zero word to a small value: one multiply, and linear probing.
+
+const FIRST_CAPACITY: usize = 64;
+
+/// Mixes two words into a key. Different pairs collide about once in 2^63.
+#[inline(always)]
+pub fn mix(one: u64, other: u64) -> u64 {
+    let product = u128::from(one ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(other ^ 0x8bb8_4b93_962e_acc9);
+    (product as u64 ^ (product >> 64) as u64) | 1
+}
+
+pub struct Table<V> {
+    /// A power of two of them, at most half used.
+    entries: Vec<(u64, V)>,
+    used: usize,
+}
+
+impl<V: Copy + Default> Table<V> {
+    pub const fn new() -> Self {
+        Self { entries: Vec::new(), used: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.used
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new();
+    }
+
+    /// The index of the key's entry or of the empty one where it would go; out of range in an empty table.
+    #[inline(always)]
+    fn place(&self, key: u64) -> usize {
+        let mask = self.entries.len().wrapping_sub(1);
+        let mut index = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & mask;
+        while self.entries.get(index).is_some_and(|(found, _)| *found != key && *found != 0) {
+            index = (index + 1) & mask;
+        }
+        index
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.entries.get(self.place(key)).filter(|(found, _)| *found != 0).map(|(_, value)| value)
+    }
+
+    pub fn insert(&mut self, key: u64, value: V) {
+        if 2 * self.used >= self.entries.len() {
+            let larger = vec![(0, V::default()); FIRST_CAPACITY.max(2 * self.entries.len())];
+            for entry in std::mem::replace(&mut self.entries, larger).into_iter().filter(|(key, _)| *key != 0) {
+                let place = self.place(entry.0);
+                self.entries[place] = entry;
+            }
+        }
+        let place = self.place(key);
+        self.used += usize::from(self.entries[place].0 == 0);
+        self.entries[place] = (key, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_everything_as_it_grows() {
+        let mut table = Table::new();
+        assert_eq!(table.get(5), None);
+        (1..1000).chain([7]).for_each(|key| table.insert(key, key * 2));
+        assert!((1..1000).all(|key| table.get(key) == Some(&(key * 2))));
+        assert_eq!((table.len(), table.get(1000)), (999, None));
+    }
+}

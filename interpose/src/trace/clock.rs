@@ -1,0 +1,37 @@
+//! Time, from libc's own `clock_gettime`: a preloaded fake clock may allocate.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::loader::symbols::{self, call_address};
+use crate::sys::file::File;
+
+static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+static STARTED: AtomicU64 = AtomicU64::new(0);
+
+pub fn start() {
+    CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
+    STARTED.store(nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
+}
+
+/// With some clock sources, reading the time is a system call, which a sandbox may not allow.
+pub fn stop_unless_in_user_space() {
+    let source = File::open(b"/sys/devices/system/clocksource/clocksource0/current_clocksource", libc::O_RDONLY)
+        .and_then(|file| file.read_all());
+    if !source.is_ok_and(|source| source.trim_ascii() == b"tsc") {
+        CLOCK_GETTIME.store(0, Relaxed);
+    }
+}
+
+pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    if let function @ 1.. = CLOCK_GETTIME.load(Relaxed) {
+        // SAFETY: writes only `time`.
+        unsafe { call_address(function, [clock as usize, &raw mut time as usize]) };
+    }
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Since the trace's start.
+pub fn micros() -> u64 {
+    nanoseconds(libc::CLOCK_MONOTONIC).saturating_sub(STARTED.load(Relaxed)) / 1000
+}

@@ -1,0 +1,89 @@
+//! Creates the trace file and decides its size.
+
+use cutrace_format::EXTENSION;
+use cutrace_format::chunk::CHUNK_BYTES;
+use cutrace_format::header::{Header, MAX_SLOTS};
+
+use super::clock;
+use super::file::TraceFile;
+use crate::arch::PAGE;
+use crate::process::{config, identity};
+use crate::sys::file::{self, File};
+use crate::sys::table::mix;
+use crate::sys::{self, Errno};
+
+/// A drained ring only has to absorb the collector's pauses, and give each thread a slot.
+const LARGEST_DRAINED_RING: u64 = 256 << 20;
+/// The room for records, beside `--max-size`, is half of that within these bounds.
+const RECORD_BYTES: (u64, u64) = (4 << 20, 1 << 30);
+/// One slot for each kind of chunk.
+const FEWEST_SLOTS: u32 = 3;
+
+fn slots_in(bytes: u64) -> u32 {
+    (bytes / CHUNK_BYTES as u64).min(u64::from(MAX_SLOTS)) as u32
+}
+
+/// Lays out a file for this `--max-size` that is no longer than `longest`.
+fn layout(max_size: u64, is_collected: bool, longest: u64) -> Option<Header> {
+    let ring = if is_collected { (max_size / 4).clamp(2 * CHUNK_BYTES as u64, LARGEST_DRAINED_RING) } else { max_size };
+    let wanted = slots_in(ring + (max_size / 2).clamp(RECORD_BYTES.0, RECORD_BYTES.1));
+    let before_slots = Header { slots: wanted, ..Header::default() }.slot_offset(0);
+    let slots = wanted.min(slots_in(longest.saturating_sub(before_slots)));
+    let event_slots = if slots < wanted { slots_in(ring).min(slots / 2) } else { slots_in(ring) };
+    (slots >= FEWEST_SLOTS).then_some(Header {
+        slots,
+        event_slots,
+        archive_limit: max_size - ring,
+        ..Header::default()
+    })
+}
+
+fn make_folders(path: &[u8]) {
+    let ends = (1..path.len()).filter(|index| path[*index] == b'/').chain([path.len()]);
+    // Whatever goes wrong here shows when the file is created.
+    ends.for_each(|end| _ = file::make_folder(&path[..end]));
+}
+
+pub fn create(folder: &[u8]) -> sys::Result<TraceFile> {
+    let pid = sys::process_id().ok_or(Errno(libc::EPERM))?;
+    let collector = config::collector();
+    let longest = sys::limit(libc::RLIMIT_FSIZE).map_or(u64::MAX, |limit| limit as u64);
+    let layout = layout(config::options().max_size, collector != 0, longest).ok_or(Errno(libc::EFBIG))?;
+    let trace_id = mix(identity::random() ^ u64::from(pid), clock::nanoseconds(libc::CLOCK_REALTIME));
+    let header = Header { trace_id, pid, collector, ..layout };
+
+    let (program, host) = (&config::get().program, identity::file_name_part(&sys::host_name()));
+    let path = file::join(folder, format!("{program}.{host}.{pid}.{trace_id:016x}.{EXTENSION}").as_bytes());
+    // O_EXCL also refuses a symbolic link that was planted under this name.
+    let open = || File::open(&path, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL);
+    let file = open().or_else(|_| {
+        make_folders(folder);
+        open()
+    })?;
+    // Not every file system has locks. The collector then goes by the pid.
+    let _ = file.lock_shared();
+    let mapped = file
+        .set_length(header.slot_offset(header.slots).max(PAGE as u64))
+        .and_then(|_| TraceFile::map(&file, header, path.clone()));
+    mapped.inspect_err(|_| _ = file::remove(&path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ring_and_the_archive_share_max_size() {
+        let bare = layout(64 << 20, false, u64::MAX).unwrap();
+        let collected = layout(64 << 20, true, u64::MAX).unwrap();
+        assert_eq!((bare.event_slots, bare.archive_limit), (1024, 0));
+        assert_eq!((collected.event_slots, collected.archive_limit), (256, 48 << 20));
+    }
+
+    #[test]
+    fn a_file_size_limit_is_never_passed() {
+        let limited = layout(256 << 20, false, 1 << 20).unwrap();
+        assert!(limited.slot_offset(limited.slots) <= 1 << 20 && limited.event_slots > 0);
+        assert_eq!(layout(256 << 20, false, 100 << 10), None);
+    }
+}

@@ -1,0 +1,297 @@
+//! One stream's way into the ring.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cutrace_format::StackId;
+use cutrace_format::chunk::{CHUNK_BYTES, CHUNK_HEADER_BYTES, CONTENT_BYTES, ChunkHeader, ChunkKind};
+use cutrace_format::codec::{Encoder, MAX_ENTRY_BYTES};
+use cutrace_format::event::{Note, Operation, Site, Tick};
+use cutrace_format::finding::Position;
+use cutrace_format::options::Level;
+
+use super::call::Call;
+use super::file::{Slot, TraceFile};
+use super::{clock, epoch, records};
+use crate::arch::PAGE;
+use crate::process::config;
+use crate::sys::arena::{self, Zeroable};
+use crate::sys::memory;
+use crate::unwind::intern;
+
+/// A head and three fields.
+const LONGEST_EVENT: usize = 2 + 3 * 8;
+/// A stream's first chunk starts with only its two end pages secured; most streams never need more.
+const STARTING_ROOM: usize = PAGE - CHUNK_HEADER_BYTES;
+/// The clock is read after at most this many events, and after every one while they are far apart.
+const MOST_EVENTS_UNTIMED: u32 = 256;
+const TICK_MICROS: u64 = 500;
+const BUSY_MICROS: u64 = 100;
+
+// SAFETY: all zero is its initial state.
+unsafe impl Zeroable for Encoder {}
+
+/// What identifies a site, apart from its stack.
+#[derive(Clone, Copy)]
+pub struct Action {
+    pub call: &'static Call,
+    pub operation: Operation,
+    pub continues: bool,
+}
+
+impl Action {
+    #[inline(always)]
+    pub const fn new(call: &'static Call, operation: Operation) -> Self {
+        Self { call, operation, continues: false }
+    }
+
+    #[inline(always)]
+    fn level(self) -> Level {
+        match self.operation {
+            Operation::Allocate | Operation::Free | Operation::Reallocate => Level::Allocations,
+            _ => Level::All,
+        }
+    }
+
+    /// `place` is a return address or a stack's id.
+    #[inline(always)]
+    fn key(self, place: usize) -> u64 {
+        self.call.tag ^ ((self.operation as u64) << 1 | u64::from(self.continues)) << 56 ^ place as u64
+    }
+}
+
+pub struct Writer {
+    /// Events that surely fit and need no look at the clock. Not zero only while there is a slot.
+    countdown: u32,
+    level: Level,
+    /// The epoch that this stream saw last.
+    pub epoch: u64,
+    slot: Option<Slot>,
+    encoder: &'static mut Encoder,
+    slot_index: u32,
+    /// The bytes of the slot's content that are secured.
+    room: usize,
+    header: ChunkHeader,
+    generation: u32,
+    written_tick: Tick,
+    thread: u32,
+    last_look: u64,
+    events_per_look: u32,
+}
+
+impl Writer {
+    pub fn new(stream: u32) -> Option<Self> {
+        Some(Self {
+            countdown: 0,
+            level: Level::Findings,
+            epoch: u64::MAX,
+            slot: None,
+            encoder: arena::forever(1)?.first_mut()?,
+            slot_index: 0,
+            room: 0,
+            header: ChunkHeader::open(ChunkKind::Events, stream, 0, 0),
+            generation: 0,
+            written_tick: Tick::default(),
+            thread: 0,
+            last_look: 0,
+            events_per_look: 1,
+        })
+    }
+
+    /// Catches up with the epoch, and with the trace and the thread, which change only when it does.
+    pub fn synchronise(&mut self, thread: u32) {
+        if self.generation != super::generation() {
+            self.generation = super::generation();
+            self.header = ChunkHeader::open(ChunkKind::Events, self.header.stream, 0, 0);
+            if self.slot.take().is_some() {
+                self.encoder.reset();
+            }
+            self.level = if super::current().is_some() { config::options().record } else { Level::Findings };
+        }
+        self.thread = thread;
+        self.epoch = epoch::current();
+        self.countdown = 0;
+    }
+
+    #[inline]
+    pub fn catch_up(&mut self) {
+        if self.epoch != epoch::current() {
+            (self.epoch, self.countdown) = (epoch::current(), 0);
+        }
+    }
+
+    /// Puts the next event after everything that any thread has logged.
+    pub fn fence(&mut self) {
+        epoch::raise();
+        self.catch_up();
+    }
+
+    /// Has the next event look at the clock, after a call that may have blocked.
+    pub fn expect_delay(&mut self) {
+        self.countdown = 0;
+    }
+
+    pub fn forget_code(&mut self) {
+        if self.slot.is_some() {
+            self.encoder.forget_sites();
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        Position { stream: self.header.stream, event: self.header.first_event + self.encoder.commit().events() as u64 }
+    }
+
+    /// Logs an event if that takes nothing but the encoding. Returns false, having done nothing, otherwise.
+    #[inline(always)]
+    pub fn try_log(&mut self, action: Action, place: usize, values: [usize; 3]) -> bool {
+        if self.level < action.level() {
+            return true;
+        }
+        let (1.., Some(slot), Some(site)) = (self.countdown, &mut self.slot, self.encoder.find(action.key(place)))
+        else {
+            return false;
+        };
+        self.countdown -= 1;
+        self.encoder.event(slot.content(), site, action.operation, values.map(|value| value as u64));
+        slot.publish(self.encoder.commit());
+        true
+    }
+
+    /// Logs an event of a call whose whole stack is known.
+    #[inline(always)]
+    pub fn log_with_stack(&mut self, action: Action, stack: StackId, values: [usize; 3]) {
+        if !self.try_log(action, stack as usize, values) {
+            self.log(action, stack as usize, values, &mut || stack);
+        }
+    }
+
+    /// Logs an event. `stack` is asked only if the site at `place` is new to the chunk.
+    #[inline(never)]
+    pub fn log(&mut self, action: Action, place: usize, values: [usize; 3], stack: &mut dyn FnMut() -> StackId) {
+        if self.try_log(action, place, values) {
+            return;
+        }
+        let Some(slot) = self.prepare(true).then_some(()).and(self.slot.as_mut()) else { return };
+        let site = self.encoder.find(action.key(place)).unwrap_or_else(|| {
+            let site = Site {
+                operation: action.operation,
+                continues: action.continues,
+                call: action.call.id(),
+                stack: stack(),
+            };
+            intern::log(site.stack);
+            self.encoder.define(slot.content(), action.key(place), site)
+        });
+        self.encoder.event(slot.content(), site, action.operation, values.map(|value| value as u64));
+        slot.publish(self.encoder.commit());
+        self.limit_countdown();
+    }
+
+    /// Logs a note in an epoch of its own, if events of this level are recorded.
+    pub fn landmark(&mut self, level: Level, note: &Note) {
+        if self.level < level {
+            return;
+        }
+        self.fence();
+        if let Some(slot) = self.prepare(matches!(note, Note::Cuda(_))).then_some(()).and(self.slot.as_mut()) {
+            self.encoder.note(slot.content(), note);
+            slot.publish(self.encoder.commit());
+        }
+        self.fence();
+    }
+
+    fn limit_countdown(&mut self) {
+        let spare = self.room.saturating_sub(self.encoder.commit().used_bytes() + MAX_ENTRY_BYTES);
+        self.countdown = self.countdown.min((spare / LONGEST_EVENT) as u32);
+    }
+
+    /// Makes room for an entry, and logs a tick if one is due. Returns false if there is no slot.
+    fn prepare(&mut self, for_event: bool) -> bool {
+        let Some(file) = super::current().filter(|_| self.generation == super::generation()) else { return false };
+        if self.slot.is_none() || self.encoder.commit().used_bytes() + MAX_ENTRY_BYTES > self.room {
+            self.make_room(file);
+            self.countdown = 0;
+        }
+        let Some(slot) = &mut self.slot else {
+            file.ring().control.events_unrecorded.fetch_add(for_event.into(), Relaxed);
+            return false;
+        };
+        if self.countdown == 0 {
+            let tick = Tick { epoch: self.epoch, micros: clock::micros().max(self.last_look), thread: self.thread };
+            let is_busy = tick.micros - self.last_look < BUSY_MICROS;
+            self.events_per_look = if is_busy {
+                MOST_EVENTS_UNTIMED.min(2 * self.events_per_look)
+            } else {
+                (self.events_per_look / 16).max(1)
+            };
+            (self.countdown, self.last_look) = (self.events_per_look - 1, tick.micros);
+            let before = self.written_tick;
+            if self.encoder.commit().entries() == 0
+                || (tick.epoch, tick.thread) != (before.epoch, before.thread)
+                || tick.micros >= before.micros + TICK_MICROS
+            {
+                self.encoder.note(slot.content(), &Note::Tick(tick));
+                self.written_tick = tick;
+            }
+        }
+        true
+    }
+
+    #[cold]
+    fn make_room(&mut self, file: &TraceFile) {
+        if let Some(slot) = &self.slot
+            && self.room < CONTENT_BYTES
+            && !file.is_out_of_space()
+            && file.secure(slot.bytes(PAGE..CHUNK_BYTES))
+        {
+            self.room = CONTENT_BYTES;
+            return;
+        }
+        let next = self.claim(file);
+        let header = ChunkHeader { commit: self.encoder.commit(), ..self.header };
+        if self.slot.is_some() {
+            self.header = ChunkHeader::open(
+                ChunkKind::Events,
+                header.stream,
+                header.sequence.wrapping_add(1),
+                self.position().event,
+            );
+            self.encoder.reset();
+        }
+        let Some((index, mut slot, room)) = next else {
+            // With no other slot to be had, the newest events replace this stream's own.
+            return self.slot.iter_mut().for_each(|slot| slot.open(&self.header));
+        };
+        slot.open(&self.header);
+        if let Some(mut full) = self.slot.replace(slot) {
+            let (body, heads) = header.columns(full.content());
+            let checksum = header.checksum_of(body, heads);
+            full.seal(checksum);
+            if !file.is_collected() {
+                // SAFETY: the file keeps the content. Only the process's resident size falls.
+                let _ = unsafe { memory::advise(full.bytes(0..CHUNK_BYTES), libc::MADV_DONTNEED) };
+            }
+            file.ring().seal(self.slot_index);
+        }
+        (self.slot_index, self.room) = (index, room);
+    }
+
+    /// Returns a slot's index, the slot and its secured room.
+    fn claim(&self, file: &TraceFile) -> Option<(u32, Slot, usize)> {
+        let ring = file.ring();
+        let stored = file.is_collected().then(|| ring.claim_free()).flatten();
+        let is_hot = stored.is_some() && !file.is_out_of_space();
+        let ends = |index| {
+            file.secure_new(index)
+                && file.slot(index).is_some_and(|slot| file.secure(slot.bytes(CHUNK_BYTES - PAGE..CHUNK_BYTES)))
+        };
+        let new = || {
+            (!file.is_out_of_space())
+                .then(|| ring.claim_new(file.header.event_slots, records::essential_reserve(file), ends))
+                .flatten()
+        };
+        let index = stored.or_else(new).or_else(|| ring.claim_oldest())?;
+        let slot = file.slot(index)?;
+        let is_whole = is_hot || self.slot.is_some() && file.secure(slot.bytes(0..CHUNK_BYTES));
+        Some((index, slot, if is_whole { CONTENT_BYTES } else { STARTING_ROOM }))
+    }
+}

@@ -1,0 +1,178 @@
+//! A thread's memory of the stacks that it has had, so that most calls need no walk.
+//!
+//! An entry is found by the call site and the stack pointer, and lists where each return address lay.
+//! Comparing those words takes independent loads, where a walk takes a chain of lookups. At the first
+//! word that differs, the word found leads to the next entry to try, which goes on from there.
+
+use std::ops::Range;
+
+use cutrace_format::StackId;
+use cutrace_format::record::Frame;
+
+use super::intern;
+use super::walk::{Rules, Walk};
+use crate::arch::{Registers, WORD};
+use crate::sys::table::{Table, mix};
+
+/// Deeper stacks keep their innermost frames.
+pub const MOST_FRAMES: usize = 128;
+/// The cache starts afresh at this many groups of checks: 2 MiB.
+const MOST_GROUPS: usize = 1 << 16;
+const GROUP: usize = 4;
+
+/// The low half of a return address, and its distance from the stack pointer.
+#[derive(Clone, Copy, Default)]
+struct Check {
+    offset: u32,
+    value: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    first_group: u16,
+    groups: u16,
+    stack: StackId,
+}
+
+/// Where a lookup ended.
+#[derive(Clone, Copy)]
+pub struct Miss {
+    key: u64,
+    checks_passed: usize,
+}
+
+pub struct Stacks {
+    pub rules: Rules,
+    /// The thread's own stack, the only one that is cached: others may shrink or vanish.
+    own: Range<usize>,
+    entries: Table<Entry>,
+    groups: Vec<[Check; GROUP]>,
+    /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
+    previous: Vec<(Frame, StackId)>,
+    walked: Vec<Frame>,
+    checks: Vec<Check>,
+}
+
+impl Stacks {
+    pub const fn new() -> Self {
+        Self {
+            rules: Rules::new(),
+            own: 0..0,
+            entries: Table::new(),
+            groups: Vec::new(),
+            previous: Vec::new(),
+            walked: Vec::new(),
+            checks: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn own(&self) -> &Range<usize> {
+        &self.own
+    }
+
+    pub fn move_to(&mut self, own: Range<usize>) {
+        if own != self.own {
+            self.own = own;
+            self.forget_stacks();
+        }
+    }
+
+    fn forget_stacks(&mut self) {
+        self.entries.clear();
+        self.groups.clear();
+    }
+
+    pub fn forget_code(&mut self) {
+        self.rules = Rules::new();
+        self.forget_stacks();
+    }
+
+    pub fn walk(&mut self, from: Registers) -> Walk<'_> {
+        Walk::new(&mut self.rules, from, &self.own)
+    }
+
+    /// The stack that has only the frame of this return address.
+    pub fn site(&mut self, pc: usize) -> StackId {
+        intern::child(0, self.rules.at(pc).frame).unwrap_or(0)
+    }
+
+    /// The stack of a frame that is live on this thread.
+    #[inline(always)]
+    pub fn capture(&mut self, from: Registers) -> StackId {
+        self.look_up(from).unwrap_or_else(|miss| self.walk_and_remember(from.pc, from.sp, from.fp, miss))
+    }
+
+    #[inline(always)]
+    pub fn look_up(&self, from: Registers) -> Result<StackId, Miss> {
+        let mut miss = Miss { key: mix(from.pc as u64, from.sp as u64), checks_passed: 0 };
+        'entries: loop {
+            let entry = self.entries.get(miss.key).ok_or(miss)?;
+            let groups = self
+                .groups
+                .get(entry.first_group.into()..usize::from(entry.first_group) + usize::from(entry.groups))
+                .ok_or(miss)?;
+            for (index, group) in groups.iter().enumerate() {
+                for (within, check) in group.iter().enumerate() {
+                    // SAFETY: the entry was made at this stack pointer, for words between it and the stack's top.
+                    let found = unsafe { ((from.sp + check.offset as usize) as *const u32).read_volatile() };
+                    if found != check.value {
+                        miss.key = mix(miss.key, u64::from(check.offset) << 32 | u64::from(found));
+                        miss.checks_passed += index * GROUP + within;
+                        continue 'entries;
+                    }
+                }
+            }
+            return Ok(entry.stack);
+        }
+    }
+
+    #[inline(never)]
+    fn walk_and_remember(&mut self, pc: usize, sp: usize, fp: usize, miss: Miss) -> StackId {
+        self.walked.clear();
+        self.checks.clear();
+        let mut cacheable = self.own.contains(&sp);
+        for step in Walk::new(&mut self.rules, Registers { pc, sp, fp }, &self.own).take(MOST_FRAMES) {
+            if !step.code.is_ours {
+                self.walked.push(step.code.frame);
+            }
+            if let Some(caller) = step.caller {
+                cacheable &= !step.code.is_signal_return()
+                    && caller.sp <= self.own.end
+                    && caller.sp.wrapping_sub(sp) <= u32::MAX as usize;
+                self.checks.push(Check { offset: caller.sp.wrapping_sub(sp + WORD) as u32, value: caller.pc as u32 });
+            }
+        }
+        let stack = self.intern_walked().or_else(|| intern::child(0, *self.walked.first()?)).unwrap_or(0);
+        if cacheable {
+            self.remember(miss, stack);
+        }
+        stack
+    }
+
+    fn intern_walked(&mut self) -> Option<StackId> {
+        let shared =
+            self.walked.iter().rev().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
+        self.previous.truncate(shared);
+        let mut stack = self.previous.last().map_or(0, |(_, id)| *id);
+        for frame in self.walked.iter().rev().skip(shared) {
+            stack = intern::child(stack, *frame)?;
+            self.previous.push((*frame, stack));
+        }
+        Some(stack)
+    }
+
+    fn remember(&mut self, miss: Miss, stack: StackId) {
+        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= MOST_GROUPS {
+            return self.forget_stacks();
+        }
+        let first_group = self.groups.len();
+        let remaining = self.checks.get(miss.checks_passed..).unwrap_or_default();
+        // A short group repeats its last check.
+        self.groups.extend(
+            remaining.chunks(GROUP).map(|checks| std::array::from_fn(|index| checks[index.min(checks.len() - 1)])),
+        );
+        let groups = (self.groups.len() - first_group) as u16;
+        self.entries.insert(miss.key, Entry { first_group: first_group as u16, groups, stack });
+    }
+}

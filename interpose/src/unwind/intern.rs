@@ -1,0 +1,128 @@
+//! Gives each stack a small id. Stacks form a prefix tree, outermost frame first, that takes no lock.
+//!
+//! A node's children hang in a binary tree that branches on their frames' hash bits. Unlike a hash table,
+//! that never has to grow, and touches only as many pages as it has nodes.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+
+use cutrace_format::StackId;
+use cutrace_format::record::{Caveat, Frame, Record};
+
+use crate::sys::arena::{self, Zeroable};
+use crate::sys::table::mix;
+use crate::trace;
+
+/// A block's metadata has this many bits for each of its two stacks.
+pub const STACK_BITS: u32 = 22;
+const CAPACITY: u32 = 1 << STACK_BITS;
+/// The last ids are kept for single frames, which stand in for whole stacks once the rest are used.
+const KEPT_FOR_SITES: u32 = 1 << 17;
+const PAGE_NODES: usize = 4096;
+const ADDRESS_BITS: u32 = 48;
+
+struct Node {
+    frame: AtomicU64,
+    parent: AtomicU32,
+    first_child: AtomicU32,
+    siblings: [AtomicU32; 2],
+    /// The generation of the trace that defines this stack.
+    logged: AtomicU32,
+}
+
+// SAFETY: only integers.
+unsafe impl Zeroable for Node {}
+
+static PAGES: [AtomicPtr<[Node; PAGE_NODES]>; CAPACITY as usize / PAGE_NODES] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static LAST_ID: AtomicU32 = AtomicU32::new(0);
+
+#[inline]
+fn node(id: StackId) -> Option<&'static Node> {
+    arena::get_or_make(PAGES.get(id as usize / PAGE_NODES)?).map(|page| &page[id as usize % PAGE_NODES])
+}
+
+fn pack(frame: Frame) -> u64 {
+    u64::from(frame.module) << ADDRESS_BITS | frame.address & ((1 << ADDRESS_BITS) - 1)
+}
+
+impl Node {
+    fn frame(&self) -> Frame {
+        let packed = self.frame.load(Relaxed);
+        Frame { module: (packed >> ADDRESS_BITS) as u16, address: packed & ((1 << ADDRESS_BITS) - 1) }
+    }
+}
+
+/// The stack of `frame` called from `parent`, or `None` if the tree is full.
+pub fn child(parent: StackId, frame: Frame) -> Option<StackId> {
+    let packed = pack(frame);
+    let (mut link, mut path, mut unlinked) = (&node(parent)?.first_child, mix(packed, 0), None);
+    loop {
+        let mut id = link.load(Acquire);
+        if id == 0 {
+            let new = unlinked.or_else(|| new_node(parent, packed))?;
+            match link.compare_exchange(0, new, AcqRel, Acquire) {
+                Ok(_) => return Some(new),
+                Err(winner) => (id, unlinked) = (winner, Some(new)),
+            }
+        }
+        let found = node(id)?;
+        if found.frame.load(Relaxed) == packed {
+            return Some(id);
+        }
+        path = path.rotate_right(1);
+        link = &found.siblings[path as usize & 1];
+    }
+}
+
+fn new_node(parent: StackId, packed: u64) -> Option<StackId> {
+    let limit = if parent == 0 { CAPACITY } else { CAPACITY - KEPT_FOR_SITES };
+    let Ok(last) = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < limit).then_some(last + 1)) else {
+        trace::records::caveat(Caveat::TooManyStacks);
+        return None;
+    };
+    let new = node(last + 1)?;
+    new.frame.store(packed, Relaxed);
+    new.parent.store(parent, Relaxed);
+    Some(last + 1)
+}
+
+/// A stack's nodes, innermost first.
+fn nodes(id: StackId) -> impl Iterator<Item = (StackId, &'static Node)> {
+    let found = |id| (id != 0).then(|| node(id)).flatten().map(|node| (id, node));
+    std::iter::successors(found(id), move |(_, node)| found(node.parent.load(Relaxed)))
+}
+
+/// Innermost first.
+pub fn frames(id: StackId) -> Vec<Frame> {
+    nodes(id).map(|(_, node)| node.frame()).collect()
+}
+
+/// Makes sure that the current trace defines this stack.
+pub fn log(id: StackId) {
+    let generation = trace::generation();
+    let missing: Vec<_> = nodes(id).take_while(|(_, node)| node.logged.load(Relaxed) != generation).collect();
+    let Some((_, outermost)) = missing.last() else { return };
+    let parent = outermost.parent.load(Relaxed);
+    let link = |(id, node): &(StackId, &Node)| (id.wrapping_sub(node.parent.load(Relaxed)) as i32, node.frame());
+    trace::records::append(&Record::Stacks { parent, chain: missing.iter().rev().map(link).collect() });
+    missing.iter().for_each(|(_, node)| node.logged.store(generation, Relaxed));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_agree_on_ids_and_get_their_frames_back() {
+        let frame = |address| Frame { module: 9, address };
+        let intern_all =
+            || (1..500).map(|leaf| child(child(0, frame(leaf % 7)).unwrap(), frame(leaf)).unwrap()).collect::<Vec<_>>();
+        let (one, other) = std::thread::scope(|scope| {
+            let other = scope.spawn(intern_all);
+            (intern_all(), other.join().unwrap())
+        });
+        assert_eq!(one, other);
+        assert_eq!(frames(one[99]), [frame(100), frame(2)]);
+    }
+}

@@ -1,0 +1,165 @@
+//! Walks a stack frame by frame. It only reads, checks each read, and stops at code that it has no rule for.
+
+use std::ops::Range;
+
+use cutrace_format::record::Frame;
+
+use super::cfi::{self, Base, Rule, SavedFp};
+use super::eh_frame;
+use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, signal_frame};
+use crate::heap;
+use crate::loader::modules::{self, Module};
+use crate::sys::memory::{is_readable, page_start};
+use crate::sys::table::Table;
+
+/// Generated code can bring new addresses for ever.
+const MOST_RULES: usize = 1 << 18;
+/// A function loads the stack protector's canary within this many bytes of its start.
+const PROLOGUE_BYTES: usize = 160;
+
+/// What is known about a return address.
+#[derive(Clone, Copy, Default)]
+pub struct Code {
+    pub frame: Frame,
+    rule: Rule,
+    pub is_ours: bool,
+    /// A real return address does. Where one does not, the walk has strayed off the stack's frames.
+    pub follows_call: bool,
+    pub has_protector: bool,
+}
+
+impl Code {
+    #[cold]
+    #[inline(never)]
+    fn of(pc: usize) -> Self {
+        let address = pc.wrapping_sub(1);
+        let Some(module) = modules::of_code(address) else {
+            return Self { frame: Frame { module: 0, address: pc as u64 }, ..Self::default() };
+        };
+        let image = &module.image;
+        let program =
+            image.unwind_index().and_then(|index| eh_frame::find(index, address, |start| image.bytes_from(start)));
+        let prologue = |start: usize| image.bytes_from(start)?.get(..PROLOGUE_BYTES.min(pc - start));
+        let rule = program.as_ref().and_then(|program| cfi::rule_at(program, address)).unwrap_or_default();
+        Self {
+            frame: module.frame(pc),
+            rule,
+            is_ours: module.is_ours,
+            follows_call: rule.base == Base::SignalContext || follows_call(module, pc),
+            has_protector: program.and_then(|program| prologue(program.function_start)).is_some_and(arch::loads_canary),
+        }
+    }
+
+    pub fn is_signal_return(&self) -> bool {
+        self.rule.base == Base::SignalContext
+    }
+
+    /// The bytes at the top of the frame that hold the return address and saved registers.
+    pub fn saved_bytes(&self) -> usize {
+        WORD * usize::from(self.rule.saved_words)
+    }
+}
+
+pub fn follows_call(module: &Module, pc: usize) -> bool {
+    let start = pc.wrapping_sub(CALL_BYTES);
+    let code = module.image.segment_at(start, libc::PF_X).and_then(|_| module.image.bytes_from(start));
+    code.and_then(<[u8]>::first_chunk).is_some_and(arch::ends_in_call)
+}
+
+/// A thread's own cache of [`Code`].
+pub struct Rules(Table<Code>);
+
+impl Rules {
+    pub const fn new() -> Self {
+        Self(Table::new())
+    }
+
+    #[inline]
+    pub fn at(&mut self, pc: usize) -> Code {
+        if let Some(code) = self.0.get(pc as u64) {
+            return *code;
+        }
+        if self.0.len() >= MOST_RULES {
+            self.0.clear();
+        }
+        let code = Code::of(pc);
+        if pc != 0 {
+            self.0.insert(pc as u64, code);
+        }
+        code
+    }
+}
+
+/// One frame.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub registers: Registers,
+    pub code: Code,
+    /// The calling frame, whose stack pointer is this frame's end.
+    pub caller: Option<Registers>,
+}
+
+pub struct Walk<'a> {
+    rules: &'a mut Rules,
+    next: Option<Registers>,
+    readable: Range<usize>,
+}
+
+impl<'a> Walk<'a> {
+    /// `stack` is the thread's own. A walk that starts or continues elsewhere asks before it reads.
+    pub fn new(rules: &'a mut Rules, from: Registers, stack: &Range<usize>) -> Self {
+        let readable =
+            if stack.contains(&from.sp) { from.sp..stack.end } else { heap::live_range_at(from.sp).unwrap_or(0..0) };
+        Self { rules, next: Some(from), readable }
+    }
+
+    #[inline]
+    pub fn read(&mut self, address: usize) -> Option<usize> {
+        if !address.is_multiple_of(WORD) {
+            return None;
+        }
+        if address < self.readable.start || address >= self.readable.end & !(WORD - 1) {
+            self.readable = is_readable(address).then(|| page_start(address)..page_start(address) + PAGE)?;
+        }
+        // SAFETY: aligned, and in a stack that is in use or a page that the kernel has just read.
+        Some(unsafe { (address as *const usize).read_volatile() })
+    }
+
+    #[inline]
+    fn caller_of(&mut self, frame: Registers, rule: Rule) -> Option<Registers> {
+        let offset = rule.offset as isize;
+        let sp = match rule.base {
+            Base::Sp => frame.sp.wrapping_add_signed(offset),
+            Base::Fp => frame.fp.wrapping_add_signed(offset),
+            Base::StoredAtFp => self.read(frame.fp.wrapping_add_signed(offset))?,
+            Base::SignalContext => return signal_frame::interrupted(frame.sp, |address| self.read(address)),
+            Base::Unknown | Base::Outermost => return None,
+        };
+        if sp <= frame.sp {
+            return None;
+        }
+        let fp = match rule.saved_fp {
+            SavedFp::InPlace => frame.fp,
+            SavedFp::WordsBelowCfa(words) => self.read(sp.wrapping_sub(WORD * usize::from(words)))?,
+            SavedFp::AtFp => self.read(frame.fp)?,
+        };
+        Some(Registers { pc: self.read(sp.wrapping_sub(WORD)).filter(|pc| *pc != 0)?, sp, fp })
+    }
+
+    /// The program's frames, innermost first.
+    pub fn frames(self) -> impl Iterator<Item = Frame> {
+        self.filter(|step| !step.code.is_ours).map(|step| step.code.frame)
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Step;
+
+    #[inline]
+    fn next(&mut self) -> Option<Step> {
+        let registers = self.next?;
+        let code = self.rules.at(registers.pc);
+        self.next = self.caller_of(registers, code.rule);
+        Some(Step { registers, code, caller: self.next })
+    }
+}
