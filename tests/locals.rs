@@ -57,7 +57,7 @@ fn build(compiler: &str, source: &str, flags: &[&str]) -> Scratch {
 
 fn overruns_are_named(compiler: &str, flags: &[&str]) {
     let scratch = build(compiler, FAULTY, flags);
-    scratch.run(&["--on-error", "abort"], &["./app"]).exits(FINDINGS_STATUS);
+    scratch.run(&["--on-error", "clamp"], &["./app"]).exits(FINDINGS_STATUS);
     let describe = |finding: &serde_json::Value| {
         format!("{} {} {}+{}", finding["object"]["name"], finding["object"]["size"], finding["offset"], finding["size"])
     };

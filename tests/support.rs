@@ -232,5 +232,5 @@ pub const OVERFLOW: &str = "__attribute__((noinline)) char *copy(const char *tex
   return strcpy(malloc(strlen(text)), text) + 1;
 }
 int main(void) {
-  puts(copy(\"hello world\"));
+  return !copy(\"hello world\");
 }";

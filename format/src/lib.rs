@@ -20,6 +20,9 @@ pub mod ring;
 /// The extension of a trace file.
 pub const EXTENSION: &str = "cutrace";
 
+/// A trace is named `program.host.pid.id.cutrace`, with this many bytes of the program and the host at most.
+pub const NAME_PART_BYTES: usize = 40;
+
 /// Names a call stack within one trace and the traces forked from it. 0 is the empty stack.
 pub type StackId = u32;
 

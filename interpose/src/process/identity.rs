@@ -12,7 +12,6 @@ use crate::sys::{self, file};
 use crate::trace::clock;
 
 const LONGEST_COMMAND: usize = 16 << 10;
-const LONGEST_NAME: usize = 40;
 /// The most specific launcher first: torchrun may run under mpirun, and either under Slurm.
 const RANK_VARIABLES: [&str; 6] =
     ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
@@ -106,7 +105,7 @@ pub fn executable() -> Vec<u8> {
 pub fn file_name_part(text: &[u8]) -> String {
     let harmless =
         |byte: &u8| if byte.is_ascii_alphanumeric() || b"-+".contains(byte) { char::from(*byte) } else { '_' };
-    text.iter().take(LONGEST_NAME).map(harmless).collect()
+    text.iter().take(cutrace_format::NAME_PART_BYTES).map(harmless).collect()
 }
 
 pub fn program_name() -> String {

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use cutrace_format::EXTENSION;
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{HEADER_BYTES, Header};
+use cutrace_format::{EXTENSION, NAME_PART_BYTES};
 
 use super::live::{Live, has_ended};
 use super::{Collector, News};
@@ -41,7 +41,7 @@ pub(super) struct Watcher {
 }
 
 fn letters_and_digits(name: &[u8]) -> Vec<u8> {
-    name.iter().copied().filter(u8::is_ascii_alphanumeric).collect()
+    name.iter().copied().take(NAME_PART_BYTES).filter(u8::is_ascii_alphanumeric).collect()
 }
 
 impl Watcher {
@@ -132,8 +132,6 @@ impl Watcher {
 
     /// A launcher may pass the token on to other nodes, whose mappings this one does not share.
     fn is_from_here(&self, name: &OsStr) -> bool {
-        // The name is `program.host.pid.id.cutrace`, with a long host cut short.
-        let Some(start) = name.as_bytes().rsplitn(4, |byte| *byte == b'.').nth(3) else { return false };
-        letters_and_digits(start).ends_with(&self.host)
+        name.as_bytes().rsplit(|byte| *byte == b'.').nth(3).is_some_and(|host| letters_and_digits(host) == self.host)
     }
 }

@@ -8,6 +8,7 @@ use super::headline::{NULL_PAGES, bytes, excess, headline};
 use crate::symbols::{demangle, without_parameters};
 use crate::text::{counted, grouped, lossy, shell_word, size};
 
+const MAX_TEXT: usize = 100;
 const POINTER_BYTES: u64 = 8;
 
 /// The words of a report. They may hold a traced program's control characters, so escape them.
@@ -43,7 +44,13 @@ impl Explanation {
     fn add(&mut self, finding: &Finding, detail: &Detail) {
         let (facts, notes) = (&mut self.facts, &mut self.notes);
         match detail {
-            Detail::Text(text) => facts.push(("text", format!("\"{}\"", lossy(text)))),
+            Detail::Text(text) => {
+                // What an unterminated string runs into is cutrace's fill pattern, which says nothing.
+                let whole = lossy(text);
+                let shown: String =
+                    whole.trim_end_matches(char::REPLACEMENT_CHARACTER).chars().take(MAX_TEXT).collect();
+                facts.push(("text", format!("\"{shown}\"{}", if shown == whole { "" } else { "..." })));
+            }
             Detail::Format(format) => facts.push(("format", format!("\"{}\"", lossy(format)))),
             Detail::Limit(limit) => facts.push(("limit", bytes(*limit))),
             Detail::Signal(signal) => {

@@ -50,6 +50,14 @@ fn position(location: &Location) -> String {
     location.place().unwrap_or_else(|| location.module_offset())
 }
 
+/// What starts a program or a thread is the same in every stack.
+fn outermost_of_interest(stack: &[Location]) -> usize {
+    let find = |is_it: fn(&str) -> bool| stack.iter().position(|frame| frame.function.as_deref().is_some_and(is_it));
+    let start = find(|name| name.starts_with("__libc_start") || name == "_start").unwrap_or(stack.len());
+    let own = || stack[..start].iter().rposition(|frame| !frame.is_library());
+    find(|name| name == "main").or_else(own).unwrap_or(stack.len().saturating_sub(1))
+}
+
 impl Printer<'_> {
     /// The findings, the processes, the warnings and a summary.
     pub fn report(&mut self, report: &Report) -> io::Result<()> {
@@ -140,11 +148,7 @@ impl Printer<'_> {
         if label.len() > 6 {
             self.line(&[(LABEL, &format!("  {}", std::mem::take(&mut label)))])?;
         }
-        // What starts a program or a thread is the same in every stack.
-        let main = stack.iter().position(|frame| frame.function.as_deref() == Some("main"));
-        let is_start = |frame: &Location| frame.is_library() || frame.function.as_deref() == Some("_start");
-        let last =
-            main.or_else(|| stack.iter().rposition(|frame| !is_start(frame))).unwrap_or(stack.len() - 1).max(site);
+        let last = outermost_of_interest(stack).max(site);
         let first = if stack[..site].iter().any(Location::is_launch_stub) {
             site
         } else {

@@ -89,7 +89,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     drop(running);
     news.iter().for_each(|news| session.hear(news));
-    let (report, has_findings) = session.finish(&folder);
+    let (report, has_findings) = session.finish(&folder, status);
     tidy_up();
     if has_findings {
         return Ok(super::status(true));

@@ -3,6 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use cutrace_reader::collect::News;
@@ -118,7 +119,7 @@ impl Session {
 
     /// Prints what has not been printed, and a summary.
     /// Also returns whether there was a finding, which counts even if its trace has been deleted since.
-    pub fn finish(mut self, folder: &Path) -> (Report, bool) {
+    pub fn finish(mut self, folder: &Path, status: ExitStatus) -> (Report, bool) {
         let traces = Trace::link(std::mem::take(&mut self.traces));
         if !self.has_findings {
             std::mem::swap(&mut self.symbolizer, &mut self.local);
@@ -133,6 +134,9 @@ impl Session {
             }
             printer.warnings(&report)
         });
+        if report.has_findings() && !status.success() {
+            output::say("note", &format!("the program itself ended with {status}"));
+        }
         if !traces.is_empty() {
             let here = std::env::current_dir().unwrap_or_default();
             let short = folder.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(folder);
