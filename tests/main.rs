@@ -16,8 +16,13 @@ macro_rules! tests {
 mod case_files;
 mod command_line;
 mod durability;
+mod every_call;
 mod launching;
+mod library_file;
+mod limits;
 mod locals;
+mod real_software;
+mod recording;
 mod support;
 mod suppressions;
 mod symbol_files;
@@ -28,6 +33,11 @@ fn main() -> std::process::ExitCode {
     trials.extend(durability::trials());
     trials.extend(launching::trials());
     trials.extend(locals::trials());
+    trials.extend(every_call::trials());
+    trials.extend(library_file::trials());
+    trials.extend(limits::trials());
+    trials.extend(real_software::trials());
+    trials.extend(recording::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()

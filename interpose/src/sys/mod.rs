@@ -17,7 +17,12 @@ pub struct Errno(pub i32);
 
 impl std::fmt::Display for Errno {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        std::io::Error::from_raw_os_error(self.0).kind().fmt(formatter)
+        // strerror may allocate, to translate.
+        match self.0 {
+            libc::EMFILE | libc::ENFILE => formatter.write_str("too many open files"),
+            libc::ENOENT => formatter.write_str("no such file or folder"),
+            error => write!(formatter, "{} (os error {error})", std::io::Error::from_raw_os_error(error).kind()),
+        }
     }
 }
 

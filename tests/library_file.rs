@@ -1,0 +1,70 @@
+//! What the built library imports and exports.
+
+use std::collections::BTreeSet;
+
+use crate::support::Scratch;
+
+tests![
+    every_fortified_function_of_this_libc_is_hooked,
+    only_hooks_are_exported,
+    only_libc_is_needed,
+    the_librarys_own_copies_are_not_hooked,
+];
+
+fn library(scratch: &Scratch) -> String {
+    scratch.cutrace(&["lib-path"]).exits(0).stdout.trim().into()
+}
+
+/// The dynamic symbols that `nm` lists with this flag, without their versions.
+fn symbols(scratch: &Scratch, file: &str, flag: &str) -> BTreeSet<String> {
+    let listing = scratch.exec(&["nm", "-D", flag, "--format=just-symbols", file]).exits(0).stdout;
+    listing.lines().map(|symbol| symbol.split('@').next().unwrap().into()).collect()
+}
+
+fn exports_of(scratch: &Scratch, library: &str) -> BTreeSet<String> {
+    let path = scratch.exec(&["g++", &format!("-print-file-name={library}")]).stdout;
+    symbols(scratch, path.trim(), "--defined-only")
+}
+
+fn every_fortified_function_of_this_libc_is_hooked() {
+    let scratch = Scratch::new();
+    let ours = symbols(&scratch, &library(&scratch), "--defined-only");
+    let fortified: Vec<_> =
+        exports_of(&scratch, "libc.so.6").into_iter().filter(|name| name.ends_with("_chk")).collect();
+    assert!(fortified.len() > 70);
+    assert_eq!(fortified.into_iter().filter(|name| !ours.contains(name)).collect::<Vec<_>>(), [""; 0]);
+}
+
+fn only_hooks_are_exported() {
+    let scratch = Scratch::new();
+    let known: BTreeSet<_> =
+        ["libc.so.6", "libstdc++.so.6"].into_iter().flat_map(|name| exports_of(&scratch, name)).collect();
+    let listing = scratch.exec(&["nm", "-D", "--defined-only", "--format=just-symbols", &library(&scratch)]).stdout;
+    // A hook under a symbol version is for a libc that has that version.
+    let strangers =
+        listing.lines().filter(|name| !name.contains("@GLIBC_") && !name.starts_with("cu") && !known.contains(*name));
+    assert_eq!(strangers.collect::<Vec<_>>(), [""; 0]);
+}
+
+fn only_libc_is_needed() {
+    let scratch = Scratch::new();
+    let section = scratch.exec(&["readelf", "--dynamic", &library(&scratch)]).exits(0).stdout;
+    let needed =
+        section.lines().filter(|line| line.contains("(NEEDED)")).filter_map(|line| line.split(['[', ']']).nth(1));
+    let of_libc = ["libc.so.6", "ld-linux-x86-64.so.2", "libpthread.so.0", "libdl.so.2"];
+    assert_eq!(needed.filter(|name| !of_libc.contains(name)).collect::<Vec<_>>(), [""; 0]);
+    assert!(section.contains("NOW"), "lazy binding would run the loader inside hooks");
+    assert!(!symbols(&scratch, &library(&scratch), "--undefined-only").iter().any(|name| name.starts_with("cu")));
+}
+
+fn the_librarys_own_copies_are_not_hooked() {
+    let scratch = Scratch::new();
+    let relocations = scratch.exec(&["readelf", "--relocs", "--wide", &library(&scratch)]).exits(0).stdout;
+    let bound: BTreeSet<_> =
+        relocations.lines().filter_map(|line| line.split_whitespace().nth(4)?.split('@').next()).collect();
+    assert!(bound.contains("dl_iterate_phdr"));
+    assert_eq!(
+        ["memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen"].iter().filter(|name| bound.contains(*name)).count(),
+        0
+    );
+}

@@ -1,0 +1,133 @@
+//! What the library does when something runs out, and that nothing in it grows without bound.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use crate::support::{Scratch, TRACES, finish, items, works};
+
+tests![
+    a_file_size_limit_keeps_the_finding,
+    a_full_disk_costs_one_warning if works(&["unshare", "--mount", "mount", "-t", "tmpfs", "none", "/mnt"]),
+    a_trace_that_is_cut_under_the_program_does_not_kill_it,
+    endless_findings_threads_and_stacks_take_bounded_memory,
+    a_reused_stderr_is_left_alone,
+    a_bad_variable_is_named_and_ignored,
+    a_setuid_program_ignores_the_variables if rustix::process::geteuid().is_root(),
+    a_crash_keeps_its_signal,
+];
+
+/// Logs about ten megabytes, and overflows once at the end.
+const BUSY: &str = "int main(int argc, char **argv) {
+  for (int i = 0; i < 1000000; i++) {
+    free(strdup(\"busy\" + rand() % 4));
+    if (i == 1000 && argc > 1 && system(argv[1])) return 1;
+  }
+  strcpy(malloc(4), \"late\");
+  puts(\"done\");
+}";
+
+fn a_file_size_limit_keeps_the_finding() {
+    let scratch = Scratch::with_app(BUSY, &[]);
+    scratch.preload(&[], &["sh", "-c", "ulimit -f 2048; exec ./app"]).exits(0).says("done");
+    let report = scratch.report();
+    assert_eq!(items(&report["findings"]).len(), 1);
+    assert!(items(&report["processes"]).iter().any(|process| process["events_lost"].as_u64() > Some(0)));
+}
+
+fn a_full_disk_costs_one_warning() {
+    let scratch = Scratch::with_app(BUSY, &[]);
+    let library = scratch.cutrace(&["lib-path"]).stdout;
+    let script = "mkdir disk && mount -t tmpfs -o size=400k none disk && LD_PRELOAD=$0 CUTRACE_OUTPUT=disk ./app && cp -r disk traces";
+    let done = scratch
+        .exec(&["unshare", "--mount", "sh", "-c", script, library.trim()])
+        .exits(0)
+        .says("done")
+        .says("strcpy writes 5 bytes");
+    assert_eq!(done.stderr.matches("warning").count(), 1, "{}", done.stderr);
+    assert_eq!(scratch.report()["findings"][0]["call"], "strcpy");
+}
+
+fn a_trace_that_is_cut_under_the_program_does_not_kill_it() {
+    let scratch = Scratch::with_app(BUSY, &[]);
+    scratch.preload(&[], &["./app", "truncate -s 0 traces/app.*"]).exits(0).says("done").says("strcpy writes 5 bytes");
+}
+
+const ENDLESS: &str = "#include <sys/resource.h>
+static void *overflow(void *size) { free(memset(malloc((size_t)size), 0, (size_t)size + 1)); return NULL; }
+__attribute__((noipa)) static int descend(unsigned path, int depth) {
+  if (depth == 0) return overflow((void *)8) != NULL;
+  if (path & 1) return descend(path >> 1, depth - 1) + 1;
+  return descend(path >> 1, depth - 1) - 1;
+}
+static long peak_after(int rounds) {
+  for (int i = 0; i < rounds; i++) {
+    pthread_t thread;
+    if (i % 20 == 0 && (pthread_create(&thread, NULL, overflow, (void *)24) || pthread_join(thread, NULL))) exit(1);
+    descend(rand(), 14);
+  }
+  struct rusage usage;
+  return getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss;
+}
+int main(void) {
+  long first = peak_after(60000);
+  printf(\"%ld\", peak_after(180000) - first);
+}";
+
+fn endless_findings_threads_and_stacks_take_bounded_memory() {
+    let scratch = Scratch::with_app(ENDLESS, &[]);
+    let done = scratch.preload(&["--max-size", "1M"], &["./app"]).exits(0);
+    assert!(done.stdout.parse::<u32>().unwrap() < 4096, "grew by {} KiB", done.stdout);
+    assert!(done.stderr.lines().count() < 110);
+    let total: u64 = items(&scratch.report()["findings"]).iter().filter_map(|finding| finding["count"].as_u64()).sum();
+    assert_eq!(total, 252_000);
+}
+
+fn a_reused_stderr_is_left_alone() {
+    let source = "int main(void) { close(2); FILE *data = fopen(\"data\", \"w\"); strcpy(malloc(1), \"x\"); return fileno(data) != 2; }";
+    let scratch = Scratch::with_app(source, &[]);
+    scratch.preload(&[], &["./app"]).exits(0);
+    assert_eq!(std::fs::read(scratch.path("data")).unwrap(), b"");
+    assert_eq!(items(&scratch.report()["findings"]).len(), 1);
+}
+
+fn a_bad_variable_is_named_and_ignored() {
+    Scratch::new()
+        .preload(&["--on-error", "stop"], &["true"])
+        .exits(0)
+        .says("ignoring CUTRACE_ON_ERROR=stop: expected continue, abort or clamp");
+}
+
+/// The loader ignores `LD_PRELOAD` there, but the library can be linked in or listed in /etc/ld.so.preload.
+fn a_setuid_program_ignores_the_variables() {
+    let scratch = Scratch::new();
+    std::fs::copy(scratch.cutrace(&["lib-path"]).stdout.trim(), scratch.path("libcutrace.so")).unwrap();
+    let library = scratch.path("libcutrace.so");
+    scratch.compile(
+        "gcc",
+        "app.c",
+        "int main(void) { strcpy(malloc(1), \"x\"); puts(\"lived\"); }",
+        &[library.to_str().unwrap()],
+    );
+    std::os::unix::fs::chown(scratch.path("app"), Some(65534), None).unwrap();
+    for (name, mode) in [("app", 0o4755), ("libcutrace.so", 0o755), (".", 0o777)] {
+        std::fs::set_permissions(scratch.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let mut command = scratch.command(&["./app"]);
+    finish(command.env("CUTRACE_OUTPUT", TRACES).env("CUTRACE_ON_ERROR", "abort"))
+        .exits(0)
+        .says("lived")
+        .says("strcpy writes 2 bytes");
+    assert_eq!(std::fs::read_dir(scratch.path(".")).unwrap().count(), 3, "it left a trace");
+}
+
+fn a_crash_keeps_its_signal() {
+    let source = "int main(int argc, char **argv) { volatile int zero = 0;
+      switch (*argv[1]) { case 's': return *(int *)(long)zero; case 'f': return argc / zero; case 'a': abort(); case 'b': raise(SIGBUS); break; default: __builtin_trap(); } }";
+    let scratch = Scratch::with_app(source, &[]);
+    for how in ["segv", "fpe", "abort", "bus", "illegal"] {
+        let ending = |status: std::process::ExitStatus| (status.signal().unwrap(), status.core_dumped());
+        let program = ["sh", "-c", "ulimit -c 64; exec ./app $0", how];
+        assert_eq!(ending(scratch.preload(&[], &program).status), ending(scratch.exec(&program).status), "{how}");
+    }
+    assert_eq!(items(&scratch.report()["findings"]).len(), 5);
+}
