@@ -17,6 +17,17 @@ const NOTE_HEAD: u16 = u16::MAX;
 const SIZE_BUCKETS: usize = 64;
 const WIDTHS: [usize; 4] = [0, 1, 3, 8];
 
+/// For each combination of width codes: where `second` and `size` start in the body, and where it ends.
+const LAYOUTS: [[u8; 4]; 64] = {
+    let (mut layouts, mut codes) = ([[0; 4]; 64], 0);
+    while codes < 64 {
+        let (first, second, size) = (WIDTHS[codes >> 4] as u8, WIDTHS[codes >> 2 & 3] as u8, WIDTHS[codes & 3] as u8);
+        layouts[codes] = [first, first + second, first + second + size, 0];
+        codes += 1;
+    }
+    layouts
+};
+
 /// The room that a writer must have before each event: enough for a tick, a definition and the event.
 pub const MAX_ENTRY_BYTES: usize = 256;
 
@@ -179,24 +190,25 @@ impl Encoder {
         }
         last.size = size;
         let size_code = std::hint::select_unpredictable(size == predicted_size, 0, width_code(size | 1));
-        let codes = [width_code(coded_first), width_code(coded_second), size_code];
-        let Some(body) = content[self.commit.body_bytes()..].first_chunk_mut::<24>() else { return };
-        let mut length = 0;
-        for (value, code) in [coded_first, coded_second, size].into_iter().zip(codes) {
-            body[length..length + 8].copy_from_slice(&value.to_le_bytes());
-            length += (0x0803_0100_u32 >> (8 * code)) as usize & 0xf;
+        let codes = width_code(coded_first) * 16 + width_code(coded_second) * 4 + size_code;
+        let [second_at, size_at, length, _] = LAYOUTS[codes % 64].map(usize::from);
+        // Each field is stored whole and the next overwrites its excess. The masks only spare bounds checks.
+        let body = &mut content[self.commit.body_bytes().min(CONTENT_BYTES - 40)..][..40];
+        body[..8].copy_from_slice(&coded_first.to_le_bytes());
+        if !matches!(operation, Operation::Allocate | Operation::Free | Operation::Read | Operation::Write) {
+            body[second_at % 32..][..8].copy_from_slice(&coded_second.to_le_bytes());
         }
-        head |= (codes[0] << 4 | codes[1] << 2 | codes[2]) as u16;
-        self.finish(content, head, Commit::new(length, 1, 1));
+        body[size_at % 32..][..8].copy_from_slice(&size.to_le_bytes());
+        self.finish(content, head | codes as u16, Commit::new(length, 1, 1));
     }
 
     #[inline(always)]
     fn finish(&mut self, content: &mut Content, head: u16, added: Commit) {
-        self.commit = self.commit.plus(added);
-        let place = CONTENT_BYTES.wrapping_sub(self.commit.head_bytes());
-        if let Some(bytes) = content.get_mut(place..place.wrapping_add(2)) {
-            bytes.copy_from_slice(&head.to_le_bytes());
+        let heads = content.as_chunks_mut().0;
+        if let Some(place) = heads.get_mut((CONTENT_BYTES / 2 - 1).wrapping_sub(self.commit.entries())) {
+            *place = head.to_le_bytes();
         }
+        self.commit = self.commit.plus(added);
     }
 }
 

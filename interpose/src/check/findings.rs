@@ -77,8 +77,10 @@ pub fn report(context: &mut Context, finding: Finding, count: u64) {
     }
 
     let mut finding = Box::new(finding);
-    (finding.thread, finding.micros, finding.position) =
-        (locals::get().id.get(), clock::micros(), context.events.position());
+    (finding.thread, finding.micros) = (locals::get().id.get(), clock::micros());
+    if finding.position.event == 0 {
+        finding.position = context.events.position();
+    }
     let allocated = finding.object.as_ref().map(|object| &object.allocated[..]).filter(|frames| !frames.is_empty());
     let has_fingerprint = finding.details.iter().any(|detail| matches!(detail, Detail::Fingerprint(_)));
     let fingerprint = allocated.filter(|_| !has_fingerprint).map(guard_sites::fingerprint_of);

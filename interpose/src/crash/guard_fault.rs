@@ -4,7 +4,7 @@ use cutrace_format::finding::{Access, Detection, Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
 
 use super::report::Fault;
-use crate::arch::{PAGE, Registers, signal_frame};
+use crate::arch::{PAGE, Registers};
 use crate::check::findings;
 use crate::heap::{guard, span, table};
 use crate::process::context::Context;
@@ -29,11 +29,11 @@ pub fn resolve(fault: &Fault, address: usize) -> bool {
 
     // A hook that is measuring a string reports the call itself, with its name and size.
     let is_in_hook = context.stacks.walk(fault.registers()).take(HOOK_DEPTH).any(|step| step.code.is_ours)
-        && !signal_frame::is_write(fault.context);
+        && fault.access() == Access::Read;
     if !is_in_hook && !slot.word().is_excused() {
         let finding = Finding {
             kind: slot.bounds().judge(address as u64, 1).unwrap_or(Kind::Overflow),
-            access: Some(if signal_frame::is_write(fault.context) { Access::Write } else { Access::Read }),
+            access: Some(fault.access()),
             address: Some(address as u64),
             object: Some(slot.snapshot().describe()),
             stack: fault.frames(&mut context),

@@ -6,7 +6,9 @@ use super::report::{self, Fault};
 use super::{dispositions, guard_fault};
 use crate::arch::{PAGE, signal_frame};
 use crate::loader::symbols::call_address;
-use crate::process::{fork, locals};
+use crate::process::context::Occupied;
+use crate::process::fork;
+use crate::process::locals::{self, HandledFault};
 use crate::sys::memory::{is_writable, page_start};
 use crate::trace::file::TraceFile;
 use crate::{leaks, sys, trace};
@@ -93,5 +95,6 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
 fn remember(context: usize, fault: &Fault) {
     let handled = &locals::get().handled_faults;
     let [newest, older, _] = handled.get();
-    handled.set([(context, fault.registers().pc), newest, older]);
+    let events = Occupied::own(context).map_or(0, |work| work.events.position().event);
+    handled.set([HandledFault { context, pc: fault.registers().pc, events }, newest, older]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cutrace_format::finding::{Detail, Detection, Finding, Kind, Outcome, Signal};
+use cutrace_format::finding::{Access, Detail, Detection, Finding, Kind, Outcome, Position, Signal};
 use cutrace_format::record::{Frame, Record};
 use libc::{siginfo_t, ucontext_t};
 
@@ -68,6 +68,10 @@ impl Fault<'_> {
         has_address.then(|| unsafe { self.info.si_addr() } as usize)
     }
 
+    pub fn access(&self) -> Access {
+        if signal_frame::is_write(self.context) { Access::Write } else { Access::Read }
+    }
+
     pub fn is_from_abort(&self) -> bool {
         let abort = || {
             let libc = symbols::libc()?;
@@ -128,6 +132,13 @@ fn record(context: &mut Context, fault: &Fault, masked: bool) {
         details: vec![Detail::Signal(signal)],
         ..Finding::default()
     };
+    let is_data_fault = fault.address().is_some_and(|address| address != fault.registers().pc.wrapping_sub(1));
+    finding.access = is_data_fault.then(|| fault.access());
+    // What the handler called is not among the calls that led to the fault.
+    let mut handled = locals::get().handled_faults.get().into_iter();
+    if let Some(handled) = handled.find(|handled| handled.context == std::ptr::from_ref(fault.context) as usize) {
+        finding.position = Position { event: handled.events, ..context.events.position() };
+    }
     if recursion::is_exhaustion(fault) {
         let (stack, recursion) = recursion::fold(context, fault.registers());
         (finding.kind, finding.stack) = (Kind::StackExhaustion, stack);
@@ -146,7 +157,11 @@ fn masked_fault(context: &mut Context) -> Option<Fault<'static>> {
     let (handled, caller) = (locals::get().handled_faults.get(), context.caller);
     let signal_frames = context.stacks.walk(caller).take(HANDLER_DEPTH).filter(|step| step.code.is_signal_return());
     let frame = signal_frames
-        .filter(|step| step.caller.is_some_and(|interrupted| handled.contains(&(step.registers.sp, interrupted.pc))))
+        .filter(|step| {
+            step.caller.is_some_and(|interrupted| {
+                handled.iter().any(|fault| (fault.context, fault.pc) == (step.registers.sp, interrupted.pc))
+            })
+        })
         .last()?;
     // SAFETY: the walk has just come through this frame.
     let fault = unsafe {
@@ -182,6 +197,6 @@ pub fn fatal(fault: &Fault) {
 /// The program is ending itself. Returns whether it does so from inside a fault's handler.
 #[inline(never)]
 pub fn report_masked_fault() -> bool {
-    locals::get().handled_faults.get()[0].0 != 0
+    locals::get().handled_faults.get()[0].context != 0
         && Context::enter(Registers::here()).is_some_and(|mut context| report_first(&mut context, None))
 }

@@ -10,13 +10,14 @@ use cutrace_format::StackId;
 
 use super::arena::{self, Arena};
 use super::central::CENTRAL;
-use super::classes::{self, STRIDES};
+use super::classes::{self, HEAD, STRIDES};
 use super::damage::{self, Damage};
 use super::quarantine::Quarantine;
 use super::span::{Kind, Slot, Span};
 use super::word::{Family, Word};
 use super::zones::{SmallSlot, WHOLLY_PAINTED};
 use super::{Request, large, table};
+use crate::arch::vector;
 use crate::sys::arena::{Zeroable, forever};
 use crate::sys::lock::Lock;
 use crate::trace::events::Writer;
@@ -76,6 +77,8 @@ impl Local {
             return None;
         }
         bin.slots &= bin.slots - 1;
+        // The next block has probably left the cache during its quarantine.
+        vector::prefetch(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride - HEAD, bin.stride);
         word.store(Word::live(size as u16, family, stack).0, Release);
         Some(start)
     }

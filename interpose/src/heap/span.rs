@@ -16,8 +16,6 @@ use super::word::{EXCUSED, Word};
 use crate::sys::arena::forever;
 use crate::unwind::intern;
 
-const RECIPROCAL_BITS: u32 = 40;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Small {
@@ -54,15 +52,15 @@ impl SharedRange {
 pub struct Span {
     /// The first block's address.
     origin: AtomicUsize,
-    /// Addresses less than this past the origin have a slot. 0 while the descriptor is idle.
-    extent: AtomicUsize,
-    /// Turns an offset into an index with a multiplication; 0 where there is one slot.
+
+    /// 2^64 over the stride, which turns an offset into an index with a multiplication; 0 where there is one slot.
     reciprocal: usize,
     pub stride: usize,
     pub words: &'static [AtomicU64],
     /// A large block's size, which does not fit its word.
     large_size: AtomicUsize,
     pub kind: Kind,
+    is_active: AtomicBool,
     /// The span's granules.
     pub memory: SharedRange,
     /// The part of them that can be touched.
@@ -81,14 +79,14 @@ static NEWEST: AtomicPtr<Span> = AtomicPtr::new(std::ptr::null_mut());
 pub fn all() -> impl Iterator<Item = &'static Span> {
     // SAFETY: descriptors are never freed.
     std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |span| span.older)
-        .filter(|span| span.extent.load(Acquire) != 0)
+        .filter(|span| span.is_active.load(Acquire))
 }
 
 impl Span {
     pub const fn marker() -> Self {
         Self {
             origin: AtomicUsize::new(0),
-            extent: AtomicUsize::new(0),
+            is_active: AtomicBool::new(false),
             reciprocal: 0,
             stride: 0,
             words: &[],
@@ -109,7 +107,7 @@ impl Span {
             Kind::Small { class } => (STRIDES[usize::from(class)], classes::shape(class.into()).slots),
             _ => (0, 1),
         };
-        let reciprocal = if stride == 0 { 0 } else { (1usize << RECIPROCAL_BITS).div_ceil(stride) };
+        let reciprocal = usize::MAX.checked_div(stride).map_or(0, |quotient| quotient + 1);
         let membership = if stride == 0 { Membership::NONE } else { Membership::new(slots)? };
         let span = Box::into_raw(Box::new(Self {
             reciprocal,
@@ -131,18 +129,17 @@ impl Span {
 
     /// Puts the descriptor to use, with all its words zero.
     pub fn activate(&'static self, memory: Range<usize>, open: Range<usize>, origin: usize) {
-        let extent = if self.stride == 0 { memory.end - origin } else { self.words.len() * self.stride };
         self.memory.set(memory.clone());
         self.open.set(open);
         self.generation.store(crate::trace::generation(), Relaxed);
         self.origin.store(origin, Relaxed);
-        self.extent.store(extent, Release);
+        self.is_active.store(true, Release);
         super::table::assign(memory, Some(self));
     }
 
     /// Takes the descriptor out of use. Its granules stay the heap's.
     pub fn retire(&self) {
-        self.extent.store(0, Release);
+        self.is_active.store(false, Release);
         super::table::assign(self.memory.get(), Some(&super::table::VACANT));
         self.words.iter().for_each(|word| word.store(0, Relaxed));
     }
@@ -151,17 +148,16 @@ impl Span {
         self.large_size.store(size, Relaxed);
     }
 
-    /// The slot whose block starts at or before `address`, and how far before.
+    /// The slot whose block starts at or before `address`, and how far before. Before a large block, that wraps around.
     #[inline(always)]
     pub fn locate(&'static self, address: usize) -> Option<(Slot, usize)> {
         let offset = address.wrapping_sub(self.origin.load(Relaxed));
-        let index = offset.wrapping_mul(self.reciprocal) >> RECIPROCAL_BITS;
-        let slot = (offset < self.extent.load(Relaxed)).then(|| self.slot(index))??;
-        Some((slot, offset - index * self.stride))
+        let index = ((offset as u128 * self.reciprocal as u128) >> 64) as usize;
+        Some((self.slot(index)?, offset - index * self.stride))
     }
 
     pub fn slot_at(&'static self, address: usize) -> Option<Slot> {
-        self.locate(address).map(|(slot, _)| slot)
+        self.locate(address).filter(|(_, offset)| *offset <= address).map(|(slot, _)| slot)
     }
 
     #[inline(always)]

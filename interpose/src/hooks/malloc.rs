@@ -8,20 +8,19 @@ use crate::check::{guard_sites, stores};
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, guard, large};
-use crate::process::context::Context;
+use crate::process::context::{Context, Occupied};
 use crate::trace::call::Call;
 use crate::trace::events::Action;
 
 /// The fast path of an allocation with no special alignment.
 #[inline(always)]
 pub fn try_allocate(call: &'static Call, caller: Registers, size: usize, family: Family) -> Option<usize> {
-    let mut context = Context::try_enter(caller)?;
-    let stack = context.stack();
-    let work = &mut *context;
-    let block = work
-        .heap
-        .try_allocate(size, family, stack)
-        .or_else(|| work.heap.restock_and_allocate(size, family, stack, &mut work.events))?;
+    let work = &mut *Occupied::own(caller.sp)?;
+    let stack = work.stacks.capture(caller);
+    let block = match work.heap.try_allocate(size, family, stack) {
+        Some(block) => block,
+        None => work.heap.restock_and_allocate(size, family, stack, &mut work.events)?,
+    };
     work.events.log_with_stack(Action::new(call, Operation::Allocate), stack, [block, 0, size]);
     Some(block)
 }
@@ -38,14 +37,14 @@ pub fn try_free(
     if address == 0 {
         return Some(0);
     }
-    let mut context = Context::try_enter(caller)?;
-    let stack = context.stack();
-    let slot = context
-        .heap
-        .quick_to_free(address, family)
-        .filter(|slot| size.is_none_or(|size| size == slot.word().size()))?;
-    context.heap.free_quickly(slot, address, stack);
-    context.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
+    let work = &mut *Occupied::own(caller.sp)?;
+    let slot = work.heap.quick_to_free(address, family)?;
+    if size.is_some_and(|size| size != slot.word().size()) {
+        return None;
+    }
+    let stack = work.stacks.capture(caller);
+    work.heap.free_quickly(slot, address, stack);
+    work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
     Some(0)
 }
 

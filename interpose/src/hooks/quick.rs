@@ -10,7 +10,7 @@ use cutrace_format::fit;
 
 use crate::arch::{Registers, vector};
 use crate::loader::symbols::real;
-use crate::process::context::Context;
+use crate::process::context::Occupied;
 use crate::trace::call::Call;
 use crate::trace::events::Action;
 
@@ -25,12 +25,16 @@ fn pass<const N: usize>(
     sides: [(Access, usize); N],
     length: usize,
 ) -> Option<()> {
-    let mut context = Context::try_enter(caller)?;
-    let fits = |side: usize| context.known.fits(caller, context.stacks.own(), sides[side].0, sides[side].1, length);
-    let values = [sides[0].1, if N == 2 { sides[N - 1].1 } else { 0 }, length];
-    ((fits(0) && (N == 1 || fits(N - 1)) || length == 0)
-        && context.events.try_log(Action::new(call, operation), caller.pc, values))
-    .then_some(())
+    let mut work = Occupied::own(caller.sp)?;
+    let ((first_access, first), (second_access, second)) = (sides[0], sides[N - 1]);
+    let fits = work.known.fits(caller, work.stacks.own(), first_access, first, length)
+        && (N == 1 || work.known.fits(caller, work.stacks.own(), second_access, second, length));
+    let values = [first, if N == 2 { second } else { 0 }, length];
+    if (fits || length == 0) && work.events.try_log(Action::new(call, operation), caller.pc, values) {
+        Some(())
+    } else {
+        None
+    }
 }
 
 #[inline(always)]
@@ -47,12 +51,13 @@ unsafe fn transfer(
     }
     pass(call, caller, operation, [(Write, to), (Read, from)], length)?;
     // SAFETY: see the module.
-    unsafe {
-        if !vector::move_short(to, from, length) {
-            (to as *mut u8).copy_from(from as *const u8, length);
+    Some(unsafe {
+        if vector::move_short(to, from, length) {
+            to
+        } else {
+            libc::memmove(to as *mut _, from as *const _, length) as usize
         }
-    }
-    Some(to)
+    })
 }
 
 #[inline(always)]
@@ -80,7 +85,7 @@ macro_rules! fortified {
         #[inline(always)]
         pub unsafe fn $name(call: &'static Call, args: Args, caller: Registers) -> Option<usize> {
             // SAFETY: see the module.
-            (args[2] <= args[3]).then(|| unsafe { $plain(call, args, caller) })?
+            if args[2] <= args[3] { unsafe { $plain(call, args, caller) } } else { None }
         }
     )*};
 }

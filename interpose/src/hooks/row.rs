@@ -91,9 +91,10 @@ macro_rules! hooks {
     };
 }
 
-/// The same for functions of up to four arguments that have a quick path, which returns `None` to give up.
+/// The same for functions that have a quick path, which returns `None` to give up. It is followed by the
+/// number of the function's arguments, at most four.
 macro_rules! quick_hooks {
-    ($($($symbol:literal $($version:literal)?)|+ => $quick:expr, $behaviour:expr;)*) => {
+    ($($($symbol:literal $($version:literal)?)|+ => $quick:path [$arity:literal], $behaviour:expr;)*) => {
         $($(const _: () = {
             mod row {
                 use super::*;
@@ -101,10 +102,17 @@ macro_rules! quick_hooks {
                 static HOOK: Hook = Hook::new(concat!($symbol, "\0"), $behaviour);
 
                 unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+                    let (b, c, d) = (if $arity > 1 { b } else { 0 }, if $arity > 2 { c } else { 0 }, if $arity > 3 { d } else { 0 });
                     // SAFETY: the entry point passes its own registers, and the program the function's arguments.
-                    unsafe { $quick(&HOOK.call, [a, b, c, d], Registers::of_caller(sp, fp)).unwrap_or_else(|| full(a, b, c, d, sp, fp)) }
+                    unsafe {
+                        match $quick(&HOOK.call, [a, b, c, d], Registers::of_caller(sp, fp)) {
+                            Some(result) => result,
+                            None => full(a, b, c, d, sp, fp),
+                        }
+                    }
                 }
 
+                #[cold]
                 #[inline(never)]
                 unsafe extern "C" fn full(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
                     // SAFETY: as above.

@@ -13,32 +13,51 @@ use crate::arch::Registers;
 use crate::sys;
 use crate::trace::epoch;
 
-pub struct Context {
-    thread: &'static Thread,
-    /// The frame that called the hook.
-    pub caller: Registers,
-    is_borrowed: bool,
-}
+/// The use of a state. The fast paths have nothing else, so that it stays in one register.
+pub struct Occupied(&'static Thread);
 
-impl Context {
+impl Occupied {
     #[inline(always)]
-    fn occupy(thread: &'static Thread, caller: Registers, is_borrowed: bool) -> Self {
-        thread.busy.store(caller.sp, Relaxed);
+    fn new(thread: &'static Thread, sp: usize) -> Self {
+        thread.busy.store(sp, Relaxed);
         compiler_fence(SeqCst);
-        Self { thread, caller, is_borrowed }
+        Self(thread)
     }
 
     /// Succeeds when the thread's own state is idle and up to date, which is nearly always.
     #[inline(always)]
-    pub fn try_enter(caller: Registers) -> Option<Self> {
-        let thread = locals::get().thread.get().filter(|thread| thread.busy.load(Relaxed) == 0)?;
-        Some(Self::occupy(thread, caller, false)).filter(|context| context.epoch == epoch::current())
+    pub fn own(sp: usize) -> Option<Self> {
+        let thread = locals::get().thread.get()?;
+        if thread.busy.load(Relaxed) != 0 {
+            return None;
+        }
+        let occupied = Self::new(thread, sp);
+        if occupied.epoch == epoch::current() { Some(occupied) } else { None }
+    }
+}
+
+/// A state that was taken from the idle ones for one hook.
+struct Loan(&'static Thread);
+
+pub struct Context {
+    work: Occupied,
+    /// The frame that called the hook.
+    pub caller: Registers,
+    _loan: Option<Loan>,
+}
+
+impl Context {
+    fn occupy(thread: &'static Thread, caller: Registers, is_borrowed: bool) -> Self {
+        Self { work: Occupied::new(thread, caller.sp), caller, _loan: is_borrowed.then(|| Loan(thread)) }
     }
 
     /// Fails only without memory, or in a signal handler that has interrupted start-up.
     #[inline(always)]
     pub fn enter(caller: Registers) -> Option<Self> {
-        Self::try_enter(caller).or_else(|| Self::enter_slowly(caller))
+        match Occupied::own(caller.sp) {
+            Some(work) => Some(Self { work, caller, _loan: None }),
+            None => Self::enter_slowly(caller),
+        }
     }
 
     #[cold]
@@ -62,7 +81,7 @@ impl Context {
     }
 
     /// The caller's stack.
-    #[inline(always)]
+    #[inline(never)]
     pub fn stack(&mut self) -> StackId {
         let caller = self.caller;
         self.stacks.capture(caller)
@@ -79,31 +98,50 @@ fn was_abandoned(own: &Thread, caller: Registers) -> bool {
     stack.contains(&interrupted) && (interrupted..stack.end).contains(&caller.sp) && is_off_signal_stack()
 }
 
-impl Deref for Context {
+impl Deref for Occupied {
     type Target = Work;
 
     #[inline(always)]
     fn deref(&self) -> &Work {
         // SAFETY: the state is this thread's, and `busy` keeps its signal handlers out.
-        unsafe { &*self.thread.work.get() }
+        unsafe { &*self.0.work.get() }
+    }
+}
+
+impl DerefMut for Occupied {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Work {
+        // SAFETY: as for `deref`.
+        unsafe { &mut *self.0.work.get() }
+    }
+}
+
+impl Drop for Occupied {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.0.busy.store(0, Relaxed);
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl Deref for Context {
+    type Target = Work;
+
+    #[inline(always)]
+    fn deref(&self) -> &Work {
+        &self.work
     }
 }
 
 impl DerefMut for Context {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut Work {
-        // SAFETY: as for `deref`.
-        unsafe { &mut *self.thread.work.get() }
-    }
-}
-
-impl Drop for Context {
-    #[inline(always)]
-    fn drop(&mut self) {
-        compiler_fence(SeqCst);
-        self.thread.busy.store(0, Relaxed);
-        if self.is_borrowed {
-            self.thread.release();
-        }
+        &mut self.work
     }
 }

@@ -6,6 +6,15 @@ use std::ops::Range;
 use super::thread::Thread;
 use crate::arch;
 
+#[derive(Clone, Copy, Default)]
+pub struct HandledFault {
+    /// The address of the signal's context.
+    pub context: usize,
+    pub pc: usize,
+    /// How many events the thread's stream had, or 0 if that could not be told.
+    pub events: u64,
+}
+
 pub struct Locals {
     /// The state that the thread's hooks work with, between its first hook and its last destructor.
     pub thread: Cell<Option<&'static Thread>>,
@@ -17,8 +26,8 @@ pub struct Locals {
     stack: Cell<(usize, usize)>,
     /// The start of the signal stack that we installed, or 0.
     pub signal_stack: Cell<usize>,
-    /// The context's address and the interrupted instruction of the latest faults that went to the program's handlers.
-    pub handled_faults: Cell<[(usize, usize); 3]>,
+    /// The latest faults that went to the program's handlers, newest first.
+    pub handled_faults: Cell<[HandledFault; 3]>,
     pub cuda: Cell<usize>,
 }
 

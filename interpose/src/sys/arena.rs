@@ -15,6 +15,8 @@ use crate::arch::PAGE;
 const SMALLEST: usize = 16;
 const FIRST_REGION: usize = 1 << 20;
 const LARGEST_REGION: usize = 16 << 20;
+/// By the time that regions are this large they hold mostly blocks' words, which every check reads.
+const HUGE_PAGES_FROM: usize = 4 << 20;
 /// A freed piece this large gives its pages back.
 const RETURNED_FROM: usize = 256 << 10;
 /// A free list's head holds an address below this bit, and above it a count that defeats ABA.
@@ -80,6 +82,9 @@ impl Arena {
         // SAFETY: the mapping is new, and nobody else sees it unless the exchange succeeds.
         unsafe {
             let _ = memory::protect(start..start + PAGE, libc::PROT_NONE);
+            if length >= HUGE_PAGES_FROM {
+                let _ = memory::advise(start + PAGE..range.end, libc::MADV_HUGEPAGE);
+            }
             region.write(Region { previous, range: range.clone(), cursor: AtomicUsize::new(region.add(1) as usize) });
             if self.newest.compare_exchange(previous, region, AcqRel, Acquire).is_err() {
                 memory::unmap(range);

@@ -9,6 +9,11 @@ pub fn mix(one: u64, other: u64) -> u64 {
     (product as u64 ^ (product >> 64) as u64) | 1
 }
 
+#[inline(always)]
+fn home(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize
+}
+
 pub struct Table<V> {
     /// A power of two of them, at most half used.
     entries: Vec<(u64, V)>,
@@ -28,20 +33,22 @@ impl<V: Copy + Default> Table<V> {
         *self = Self::new();
     }
 
-    /// The index of the key's entry or of the empty one where it would go; out of range in an empty table.
-    #[inline(always)]
+    /// The index of the key's entry, or of the empty one where it would go.
     fn place(&self, key: u64) -> usize {
-        let mask = self.entries.len().wrapping_sub(1);
-        let mut index = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & mask;
-        while self.entries.get(index).is_some_and(|(found, _)| *found != key && *found != 0) {
-            index = (index + 1) & mask;
-        }
-        index
+        let indices = (home(key)..).map(|index| index & (self.entries.len() - 1));
+        indices.into_iter().find(|index| [key, 0].contains(&self.entries[*index].0)).unwrap_or(0)
     }
 
     #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&V> {
-        self.entries.get(self.place(key)).filter(|(found, _)| *found != 0).map(|(_, value)| value)
+        let (mask, mut index) = (self.entries.len().wrapping_sub(1), home(key));
+        loop {
+            match self.entries.get(index & mask)? {
+                (found, value) if *found == key && key != 0 => return Some(value),
+                (0, _) => return None,
+                _ => index += 1,
+            }
+        }
     }
 
     pub fn insert(&mut self, key: u64, value: V) {

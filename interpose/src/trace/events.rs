@@ -146,12 +146,15 @@ impl Writer {
         if self.level < action.level() {
             return true;
         }
-        let (1.., Some(slot), Some(site)) = (self.countdown, &mut self.slot, self.encoder.find(action.key(place)))
-        else {
-            return false;
-        };
+        let (Some(slot), 1..) = (&mut self.slot, self.countdown) else { return false };
+        let Some(site) = self.encoder.find(action.key(place)) else { return false };
         self.countdown -= 1;
-        self.encoder.event(slot.content(), site, action.operation, values.map(|value| value as u64));
+        self.encoder.event(
+            slot.content(),
+            site,
+            action.operation,
+            [values[0] as u64, values[1] as u64, values[2] as u64],
+        );
         slot.publish(self.encoder.commit());
         true
     }
@@ -160,8 +163,23 @@ impl Writer {
     #[inline(always)]
     pub fn log_with_stack(&mut self, action: Action, stack: StackId, values: [usize; 3]) {
         if !self.try_log(action, stack as usize, values) {
-            self.log(action, stack as usize, values, &mut || stack);
+            self.log_slowly(action.call, action.operation, stack, values[0], values[1], values[2]);
         }
+    }
+
+    /// Takes its arguments one by one, so that the fast path need not lay them out in memory.
+    #[cold]
+    #[inline(never)]
+    fn log_slowly(
+        &mut self,
+        call: &'static Call,
+        operation: Operation,
+        stack: StackId,
+        first: usize,
+        second: usize,
+        size: usize,
+    ) {
+        self.log(Action::new(call, operation), stack as usize, [first, second, size], &mut || stack);
     }
 
     /// Logs an event. `stack` is asked only if the site at `place` is new to the chunk.

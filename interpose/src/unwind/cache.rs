@@ -36,7 +36,7 @@ struct Entry {
 
 /// Where a lookup ended.
 #[derive(Clone, Copy)]
-pub struct Miss {
+struct Miss {
     key: u64,
     checks_passed: usize,
 }
@@ -100,11 +100,14 @@ impl Stacks {
     /// The stack of a frame that is live on this thread.
     #[inline(always)]
     pub fn capture(&mut self, from: Registers) -> StackId {
-        self.look_up(from).unwrap_or_else(|miss| self.walk_and_remember(from.pc, from.sp, from.fp, miss))
+        match self.look_up(from) {
+            Ok(stack) => stack,
+            Err(miss) => self.walk_and_remember(from.pc, from.sp, from.fp, miss),
+        }
     }
 
     #[inline(always)]
-    pub fn look_up(&self, from: Registers) -> Result<StackId, Miss> {
+    fn look_up(&self, from: Registers) -> Result<StackId, Miss> {
         let mut miss = Miss { key: mix(from.pc as u64, from.sp as u64), checks_passed: 0 };
         'entries: loop {
             let entry = self.entries.get(miss.key).ok_or(miss)?;
@@ -127,6 +130,7 @@ impl Stacks {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn walk_and_remember(&mut self, pc: usize, sp: usize, fp: usize, miss: Miss) -> StackId {
         self.walked.clear();

@@ -9,7 +9,7 @@
 
 #define CHECK(c) do { if (!(c)) { fprintf(stderr, "line %d: %s\n", __LINE__, #c); exit(1); } } while (0)
 
-static char *kept;
+static char *volatile kept;
 
 static char *guarded(size_t size) {
     char *block = aligned_alloc(4096, size);

@@ -5,47 +5,55 @@ use std::arch::x86_64::*;
 
 use super::PAGE;
 
-/// Four 16-byte steps that cover 64 bytes from `offset`, repeating the one at `last` instead of passing it.
+/// Visits offsets of 16-byte steps that cover `length` bytes, overlapping instead of passing the end.
 #[inline(always)]
-fn steps(offset: usize, last: usize) -> [usize; 4] {
-    [offset, (offset + 16).min(last), (offset + 32).min(last), (offset + 48).min(last)]
+fn cover(length: usize, mut step: impl FnMut(usize)) {
+    let last = length - 16;
+    if length <= 64 {
+        [0, last.min(16), last.saturating_sub(16), last].into_iter().for_each(step);
+        return;
+    }
+    let mut offset = 0;
+    while offset < length - 64 {
+        [offset, offset + 16, offset + 32, offset + 48].into_iter().for_each(&mut step);
+        offset += 64;
+    }
+    [last - 48, last - 32, last - 16, last].into_iter().for_each(step);
 }
 
 /// # Safety
 /// The `length` bytes at `start` are writable, and there are at least 16.
 #[inline(always)]
 pub unsafe fn fill(start: usize, length: usize, byte: u8) {
-    let mut offset = 0;
-    loop {
-        for step in steps(offset.min(length - 16), length - 16) {
-            // SAFETY: no step passes the last 16 bytes.
-            unsafe { _mm_storeu_si128((start + step) as *mut __m128i, _mm_set1_epi8(byte as i8)) };
-        }
-        offset += 64;
-        if offset >= length {
-            return;
-        }
-    }
+    // SAFETY: no step passes the end. Assembly, or the compiler would turn the loop into a call of memset.
+    cover(length, |offset| unsafe {
+        asm!("movups [{} + {}], {}", in(reg) start, in(reg) offset, in(xmm_reg) _mm_set1_epi8(byte as i8), options(nostack, preserves_flags));
+    });
 }
 
 /// # Safety
 /// The `length` bytes at `start` are readable, and there are at least 16.
 #[inline(always)]
 pub unsafe fn is_filled(start: usize, length: usize, byte: u8) -> bool {
-    // SAFETY: no step passes the last 16 bytes.
+    // SAFETY: no step passes the end.
     unsafe {
         let mut same = _mm_set1_epi8(-1);
-        let mut offset = 0;
-        loop {
-            for step in steps(offset.min(length - 16), length - 16) {
-                let bytes = _mm_loadu_si128((start + step) as *const __m128i);
-                same = _mm_and_si128(same, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8)));
-            }
-            offset += 64;
-            if offset >= length {
-                return _mm_movemask_epi8(same) == 0xffff;
-            }
-        }
+        cover(length, |offset| {
+            same = _mm_and_si128(
+                same,
+                _mm_cmpeq_epi8(_mm_loadu_si128((start + offset) as *const __m128i), _mm_set1_epi8(byte as i8)),
+            )
+        });
+        _mm_movemask_epi8(same) == 0xffff
+    }
+}
+
+/// Asks for the ends and the middle of a range to be brought into the cache.
+#[inline(always)]
+pub fn prefetch(start: usize, length: usize) {
+    for offset in [0, length / 2, length - 1] {
+        // SAFETY: a hint, which never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>((start + offset) as *const i8) };
     }
 }
 

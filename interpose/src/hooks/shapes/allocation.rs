@@ -29,7 +29,7 @@ pub unsafe fn quick_free(call: &'static Call, [address, ..]: [usize; 4], caller:
 
 #[inline(always)]
 pub unsafe fn quick_realloc(call: &'static Call, [address, size, ..]: [usize; 4], caller: Registers) -> Option<usize> {
-    (address == 0).then(|| malloc::try_allocate(call, caller, size, Family::Malloc))?
+    if address == 0 { malloc::try_allocate(call, caller, size, Family::Malloc) } else { None }
 }
 
 /// Whether the call is ours to serve. That is known only after start-up, which this may be the cause of.

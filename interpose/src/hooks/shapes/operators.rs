@@ -20,7 +20,7 @@ pub unsafe fn quick_new<const ARRAY: bool>(
     [size, ..]: [usize; 4],
     caller: Registers,
 ) -> Option<usize> {
-    allocators::is_operator_new_ours().then(|| malloc::try_allocate(call, caller, size, family(ARRAY)))?
+    if allocators::is_operator_new_ours() { malloc::try_allocate(call, caller, size, family(ARRAY)) } else { None }
 }
 
 #[inline(always)]
@@ -29,8 +29,11 @@ pub unsafe fn quick_delete<const ARRAY: bool, const SIZED: bool>(
     [address, size, ..]: [usize; 4],
     caller: Registers,
 ) -> Option<usize> {
-    allocators::is_operator_new_ours()
-        .then(|| malloc::try_free(call, caller, address, family(ARRAY), SIZED.then_some(size)))?
+    if allocators::is_operator_new_ours() {
+        malloc::try_free(call, caller, address, family(ARRAY), SIZED.then_some(size))
+    } else {
+        None
+    }
 }
 
 /// A program that replaces one form relies on the library's other forms to call it.

@@ -3,17 +3,17 @@ use crate::hooks::shapes::allocation::*;
 use crate::hooks::shapes::operators::*;
 
 quick_hooks! {
-    "malloc" => quick_malloc, MALLOC;
-    "calloc" => quick_calloc, CALLOC;
-    "realloc" => quick_realloc, REALLOC;
-    "free" => quick_free, FREE;
-    "malloc_usable_size" => quick_usable_size, USABLE_SIZE;
+    "malloc" => quick_malloc [1], MALLOC;
+    "calloc" => quick_calloc [2], CALLOC;
+    "realloc" => quick_realloc [2], REALLOC;
+    "free" => quick_free [1], FREE;
+    "malloc_usable_size" => quick_usable_size [1], USABLE_SIZE;
 
-    "_Znwm" => quick_new::<false>, NEW;
-    "_Znam" => quick_new::<true>, NEW_ARRAY;
-    "_ZdlPv" => quick_delete::<false, false>, DELETE;
-    "_ZdaPv" => quick_delete::<true, false>, DELETE_ARRAY;
-    "_ZdlPvm" => quick_delete::<false, true>, SIZED_DELETE;
+    "_Znwm" => quick_new::<false> [1], NEW;
+    "_Znam" => quick_new::<true> [1], NEW_ARRAY;
+    "_ZdlPv" => quick_delete::<false, false> [2], DELETE;
+    "_ZdaPv" => quick_delete::<true, false> [2], DELETE_ARRAY;
+    "_ZdlPvm" => quick_delete::<false, true> [2], SIZED_DELETE;
 }
 
 hooks! {

@@ -3,16 +3,16 @@ use crate::hooks::shapes::reads::{FIND_CHARACTER, FIND_IN_MEMORY, FIND_MEMORY};
 use crate::hooks::{Hook, quick};
 
 quick_hooks! {
-    "memcpy" "@GLIBC_2.14" => quick::memcpy, COPY;
+    "memcpy" "@GLIBC_2.14" => quick::memcpy [3], COPY;
     // The old memcpy allows overlap.
-    "memcpy" "@GLIBC_2.2.5" => quick::memmove, MOVE.old();
-    "memmove" "@GLIBC_2.2.5" => quick::memmove, MOVE;
-    "memset" "@GLIBC_2.2.5" => quick::memset, SET;
-    "memcmp" "@GLIBC_2.2.5" | "bcmp" "@GLIBC_2.2.5" => quick::memcmp, COMPARE;
-    "memchr" => quick::memchr, FIND_IN_MEMORY;
-    "__memcpy_chk" => quick::memcpy_chk, COPY.fortified(3);
-    "__memmove_chk" => quick::memmove_chk, MOVE.fortified(3);
-    "__memset_chk" => quick::memset_chk, SET.fortified(3);
+    "memcpy" "@GLIBC_2.2.5" => quick::memmove [3], MOVE.old();
+    "memmove" "@GLIBC_2.2.5" => quick::memmove [3], MOVE;
+    "memset" "@GLIBC_2.2.5" => quick::memset [3], SET;
+    "memcmp" "@GLIBC_2.2.5" | "bcmp" "@GLIBC_2.2.5" => quick::memcmp [3], COMPARE;
+    "memchr" => quick::memchr [3], FIND_IN_MEMORY;
+    "__memcpy_chk" => quick::memcpy_chk [4], COPY.fortified(3);
+    "__memmove_chk" => quick::memmove_chk [4], MOVE.fortified(3);
+    "__memset_chk" => quick::memset_chk [4], SET.fortified(3);
 }
 
 hooks! {

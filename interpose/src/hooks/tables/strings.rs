@@ -4,11 +4,11 @@ use crate::hooks::shapes::strings::*;
 use crate::hooks::{Hook, quick};
 
 quick_hooks! {
-    "strlen" "@GLIBC_2.2.5" => quick::strlen, LENGTH;
-    "strcpy" => quick::strcpy, STRCPY;
-    "strcmp" => quick::strcmp, COMPARE_STRINGS;
-    "strncmp" => quick::strncmp, COMPARE_PREFIXES;
-    "strchr" => quick::strchr, FIND_CHARACTER;
+    "strlen" "@GLIBC_2.2.5" => quick::strlen [1], LENGTH;
+    "strcpy" => quick::strcpy [2], STRCPY;
+    "strcmp" => quick::strcmp [2], COMPARE_STRINGS;
+    "strncmp" => quick::strncmp [3], COMPARE_PREFIXES;
+    "strchr" => quick::strchr [2], FIND_CHARACTER;
 }
 
 hooks! {
