@@ -7,8 +7,6 @@ use std::process::Command;
 
 /// Names a library to embed instead of building one.
 const PREBUILT: &str = "CUTRACE_PREBUILT_LIBRARY";
-/// What the outer build was told does not suit a library that runs inside other programs.
-const NOT_PASSED_ON: [&str; 3] = ["RUSTC_WORKSPACE_WRAPPER", "CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS"];
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
@@ -45,7 +43,16 @@ fn build(target_folder: &Path) -> PathBuf {
     cargo.arg("--target-dir").arg(target_folder).current_dir(workspace);
     cargo.env("CARGO_BUILD_BUILD_DIR", target_folder);
     cargo.env("CARGO_PROFILE_RELEASE_LTO", "fat").env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo");
-    NOT_PASSED_ON.iter().for_each(|name| _ = cargo.env_remove(name));
+    // The user's own flags and wrappers are not meant for a library that runs inside other programs.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", link_with_lld()).env_remove("RUSTC_WORKSPACE_WRAPPER");
     assert!(cargo.status().expect("cargo can be started").success(), "building libcutrace.so failed");
     target_folder.join(target).join("release/libcutrace.so")
+}
+
+/// The library needs LLD, which rustc stops choosing as soon as a linker is configured.
+fn link_with_lld() -> String {
+    let printed = Command::new(variable("RUSTC")).args(["--print", "sysroot"]).output().expect("rustc can be started");
+    let sysroot = String::from_utf8_lossy(&printed.stdout);
+    let bundled = format!("{}/lib/rustlib/{}/bin/gcc-ld", sysroot.trim_end(), variable("HOST"));
+    format!("-Clink-arg=-fuse-ld=lld\x1f-Clink-arg=-B{bundled}")
 }
