@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::Value;
 
-use crate::support::{CUTRACE, FINDINGS_STATUS, OVERFLOW, Scratch, TRACES, finish};
+use crate::support::{CUTRACE, FINDINGS_STATUS, OVERFLOW, Scratch, TRACES, finish, items, works};
 
 tests![
     a_changed_binary_gives_no_lines,
@@ -14,6 +14,7 @@ tests![
     debuginfod_is_asked_only_when_set_up if has_debuginfod_client(),
     a_packed_trace_can_stand_alone,
     inlined_frames_are_demangled,
+    a_tail_call_is_restored_only_when_certain,
 ];
 
 fn has_debuginfod_client() -> bool {
@@ -117,4 +118,28 @@ fn inlined_frames_are_demangled() {
     let stack = &scratch.report()["findings"][0]["stack"];
     assert_eq!((&stack[0]["function"], &stack[0]["inlined"]), (&"text::fill<int>(int*)".into(), &true.into()));
     assert_eq!((&stack[1]["function"], &stack[1]["line"]), (&"main".into(), &2.into()));
+}
+
+fn a_tail_call_is_restored_only_when_certain() {
+    let source = "__attribute__((noinline)) void *set(char *to) { return memset(to, 0, 9); }
+        __attribute__((noinline)) void *pass(char *to) { return set(to + 1); }
+        __attribute__((noinline)) void *either(char *to, int c) { return c ? pass(to) : memset(to, 1, 9); }
+        __attribute__((noinline)) void *make(int size) { return malloc(size); }
+        int main(int c, char **v) { char *volatile block = make(c + 3); pass(block); either(block, c); }";
+    for compiler in ["gcc", "clang"].into_iter().filter(|compiler| works(&[compiler, "--version"])) {
+        for version in ["-gdwarf-4", "-gdwarf-5"] {
+            let scratch = Scratch::new();
+            scratch.compile(compiler, "app.c", source, &["-O2", "-fPIC", version]);
+            scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
+            let lines = |finding: &Value| {
+                let own = items(&finding["stack"])
+                    .iter()
+                    .filter(|frame| frame["file"] == scratch.path("app.c").to_str().unwrap());
+                own.map(|frame| frame["line"].as_u64().unwrap()).collect::<Vec<_>>()
+            };
+            let stacks: Vec<_> = items(&scratch.report()["findings"]).iter().map(lines).collect();
+            assert_eq!(stacks, [vec![1, 2, 5], vec![5]], "{compiler} {version}");
+            assert_eq!(scratch.report()["findings"][0]["object"]["allocated"][0]["function"], "make");
+        }
+    }
 }

@@ -74,6 +74,15 @@ impl Explanation {
                 facts.push(("depth", counted(recursion.depth, "frame")));
                 facts.push(("limit", format!("{} of stack", size(recursion.stack_limit))));
             }
+            Detail::Leaked { indirect: true, blocks, bytes: lost }
+                if detail!(finding.recorded, Detail::Leaked { indirect: false, .. } => ()).is_some() =>
+            {
+                notes.push(format!(
+                    "{} in {} from the same place can be reached only through lost blocks",
+                    bytes(*lost),
+                    counted(*blocks, "more block")
+                ));
+            }
             Detail::Leaked { indirect: true, .. } => notes.push("only other lost blocks point to this memory".into()),
             Detail::Leaked { .. } => notes.push("nothing points to this memory at exit".into()),
             Detail::Launch(launch) => {

@@ -98,6 +98,7 @@ impl Symbolizer {
             finding.object = self.variable_of(trace, finding).or(finding.object.take());
         }
         findings.extend(overruns.into_iter().map(|finding| RecordedFinding { finding, count: 1 }));
+        findings.iter_mut().for_each(|recorded| self.restore_tail_calls(trace, &mut recorded.finding));
         findings.sort_by_key(|recorded| recorded.finding.micros);
         findings
     }

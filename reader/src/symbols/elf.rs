@@ -76,6 +76,13 @@ impl Symbols {
         Self(symbols)
     }
 
+    /// Where a function starts, if only one has this name.
+    pub fn function_named(&self, name: &[u8]) -> Option<u64> {
+        let mut starts =
+            self.0.iter().filter(|symbol| !symbol.is_data && symbol.name == name).map(|symbol| symbol.start);
+        starts.next().filter(|first| starts.all(|other| other == *first))
+    }
+
     /// The symbols that hold `address` or mark it, the closest first.
     pub fn at(&self, address: u64) -> impl Iterator<Item = &Symbol> {
         let before = &self.0[..self.0.partition_point(|symbol| symbol.start <= address)];

@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 
 use super::elf::{Elf, Symbols};
 use super::locals::{self, Layout};
-use super::{Location, Search, demangle, dwarf};
+use super::{Location, Search, demangle, dwarf, tail_calls};
 use crate::text::{hex, lossy, path};
+
+type Cache<K, V> = Mutex<HashMap<K, V>>;
 
 pub(super) struct Image {
     module: Module,
@@ -18,8 +20,9 @@ pub(super) struct Image {
     files: OnceLock<Files>,
     symbols: OnceLock<Symbols>,
     dwarf: OnceLock<Option<Mutex<dwarf::Context>>>,
-    pub locations: Mutex<HashMap<u64, Arc<[Location]>>>,
-    layouts: Mutex<HashMap<u64, Option<Arc<Layout>>>>,
+    pub locations: Cache<u64, Arc<[Location]>>,
+    layouts: Cache<u64, Option<Arc<Layout>>>,
+    jumps: Cache<(u64, String), Option<Vec<u64>>>,
     /// Whether a frame was asked for that is not among the stored symbols.
     consulted: AtomicBool,
 }
@@ -41,6 +44,7 @@ impl Image {
             dwarf: OnceLock::new(),
             locations: Mutex::default(),
             layouts: Mutex::default(),
+            jumps: Mutex::default(),
             consulted: false.into(),
         }
     }
@@ -105,6 +109,12 @@ impl Image {
     pub fn layout(&self, address: u64) -> Option<Arc<Layout>> {
         let read = || locals::layout(&self.dwarf()?.lock(), address.saturating_sub(1)).map(Arc::new);
         self.layouts.lock().entry(address).or_insert_with(read).clone()
+    }
+
+    /// The return addresses that tail calls left out between the hooked function `call` and `address`.
+    pub fn tail_calls(&self, address: u64, call: &str) -> Option<Vec<u64>> {
+        let find = || tail_calls::find(&self.dwarf()?.lock(), self.symbols(), address, call);
+        self.jumps.lock().entry((address, call.into())).or_insert_with(find).clone()
     }
 
     pub fn frame_address_rule(&self, address: u64) -> Option<(gimli::Register, i64)> {

@@ -5,8 +5,8 @@ use gimli::{AttributeValue, DebuggingInformationEntry, Operation, Reader as _, R
 use super::dwarf::{Context, Reader};
 use crate::text::lossy;
 
-type Unit<'a> = gimli::UnitRef<'a, Reader>;
-type Entry = DebuggingInformationEntry<Reader>;
+pub(super) type Unit<'a> = gimli::UnitRef<'a, Reader>;
+pub(super) type Entry = DebuggingInformationEntry<Reader>;
 
 /// Bounds the chains of types and origins, which damaged input could close into a loop.
 const MAX_LINKS: usize = 32;
@@ -71,12 +71,17 @@ fn is_optimised(unit: Unit, root: &Entry, function: &Entry) -> bool {
         || producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|word| word != "-O0")
 }
 
-fn text(unit: Unit, entry: &Entry, name: gimli::DwAt) -> Option<String> {
+pub(super) fn text(unit: Unit, entry: &Entry, name: gimli::DwAt) -> Option<String> {
     Some(lossy(&unit.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
 }
 
 /// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
-fn follow<T>(unit: Unit, entry: &Entry, name: gimli::DwAt, read: impl FnOnce(Unit, &Entry) -> Option<T>) -> Option<T> {
+pub(super) fn follow<T>(
+    unit: Unit,
+    entry: &Entry,
+    name: gimli::DwAt,
+    read: impl FnOnce(Unit, &Entry) -> Option<T>,
+) -> Option<T> {
     let (dwarf, offset) = match entry.attr_value(name)? {
         AttributeValue::UnitRef(offset) => return read(unit, &unit.entry(offset).ok()?),
         AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),

@@ -14,6 +14,7 @@ mod location;
 mod search;
 mod source;
 mod stored;
+mod tail_calls;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
