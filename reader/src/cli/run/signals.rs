@@ -74,12 +74,16 @@ impl Signals {
     }
 }
 
+/// A quiet spell counts as SIGCHLD, which a thread that a profiler started before `main` may have swallowed.
 fn next_signal() -> libc::siginfo_t {
-    let (set, mut info) = (set_of(awaited()), MaybeUninit::uninit());
-    // SAFETY: the set is valid, and a call that succeeds fills in `info`.
+    let (set, spell) = (set_of(awaited()), libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 });
+    // SAFETY: the set is valid, and so is an `info` of zeros.
     unsafe {
-        while libc::sigwaitinfo(&set, info.as_mut_ptr()) < 0 {}
-        info.assume_init()
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        if libc::sigtimedwait(&set, &mut info, &spell) < 0 {
+            info.si_signo = SIGCHLD;
+        }
+        info
     }
 }
 
