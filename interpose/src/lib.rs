@@ -14,12 +14,12 @@
 mod arch;
 mod check;
 mod crash;
+mod cuda;
 mod heap;
 mod hooks;
 mod leaks;
 mod loader;
 mod process;
-#[allow(dead_code, unused_imports, unused_macros)]
 mod services;
 mod sys;
 mod trace;

@@ -70,8 +70,9 @@ pub fn report(finding: Finding) {
 
 /// Checks an access to pageable host memory, and returns the bytes that fit.
 #[inline(never)]
-pub fn check_host(call: &'static Call, access: Access, address: usize, length: usize) -> usize {
-    let touch = Touch { can_clamp: true, ..Touch::new(access, length) };
+pub fn check_host(call: &'static Call, access: Access, address: usize, length: usize, outcome: Outcome) -> usize {
+    let is_refused = outcome == Outcome::Refused;
+    let touch = Touch { can_clamp: !is_refused, is_refused, ..Touch::new(access, length) };
     Checker::run(call, Registers::here(), |checker| checker.fitting(address, &touch)).unwrap_or(length)
 }
 

@@ -64,6 +64,8 @@ pub struct Touch {
     pub copied_from: Option<usize>,
     /// The hook can cut this access to fit.
     pub can_clamp: bool,
+    /// The call is refused for another reason, so it touches nothing.
+    pub is_refused: bool,
 }
 
 impl Touch {
@@ -78,6 +80,7 @@ impl Touch {
             is_limit_enforced: false,
             copied_from: None,
             can_clamp: false,
+            is_refused: false,
         }
     }
 }
@@ -161,6 +164,10 @@ impl Checker {
     /// Like [`fitting`](Self::fitting), for a buffer that has been located.
     pub fn judge(&mut self, buffer: &Buffer, touch: &Touch) -> usize {
         let end = touch.offset.saturating_add(touch.length);
+        if touch.copied_from.is_some() && crate::cuda::is_driver_code(self.context.caller.pc) {
+            // It carries out a CUDA copy, which was judged as a whole.
+            return touch.length;
+        }
         let strays =
             touch.length != 0 && (end > buffer.fortified || end > buffer.room && !is_deliberate(buffer, touch));
         if strays {
@@ -194,10 +201,14 @@ impl Checker {
         let (start, end) = (buffer.address.wrapping_add(touch.offset), touch.offset.saturating_add(touch.length));
         let enforced = touch.limit.filter(|_| touch.is_limit_enforced).unwrap_or(0);
         let outcome = self.outcome(end.max(enforced) > buffer.fortified, touch.can_clamp);
+        let outcome = if touch.is_refused && outcome == Outcome::Ran { Outcome::Refused } else { outcome };
         let (kind, object) = buffer.describe(end);
         let is_guarded = table::span_at(start).is_some_and(|span| span.kind == span::Kind::Guarded);
         if outcome == Outcome::Ran && (touch.access == Access::Write || is_guarded) {
             damage::excuse(start..start.saturating_add(touch.length));
+            if matches!(buffer.home, Home::Cuda) {
+                crate::cuda::excuse_damage(object.start);
+            }
         }
         let text = touch.text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
         let format = touch.format.map(|format| Detail::Format(format.start(FINDING_TEXT_UNITS)));

@@ -41,12 +41,6 @@ pub struct Buffer {
     pub held_stack: Option<StackId>,
 }
 
-/// The CUDA block whose memory the host is touching.
-pub fn cuda_object_at(_address: usize) -> Option<(Object, Bounds)> {
-    // CUDA: cuda::object_at(address)
-    None
-}
-
 fn in_module(context: &mut Context, address: usize) -> (Home, usize) {
     // CUDA may put a block into any gap of a claimed granule.
     let may_remember = !table::is_claimed(address);
@@ -92,7 +86,7 @@ impl Buffer {
             let is_in_use = address >= caller.sp || !context.stacks.own().contains(&caller.sp);
             let owner = is_in_use.then(|| stack::owner_of(&mut context.stacks, caller, address)).flatten();
             owner.map_or((Home::Stack, usize::MAX), |owner| (Home::Frame(owner), owner.limit - address))
-        } else if let Some((_, bounds)) = table::is_claimed(address).then(|| cuda_object_at(address)).flatten() {
+        } else if let Some(bounds) = table::is_claimed(address).then(|| crate::cuda::bounds_at(address)).flatten() {
             (Home::Cuda, bounds.room(address as u64) as usize)
         } else if span.is_some() {
             in_module(context, address)
@@ -125,7 +119,7 @@ impl Buffer {
                 // The block's memory has gone back to the heap, and with it all that was known about it.
                 found.map_or((Kind::UseAfterFree, bounded(Region::Heap, Bound::Unknown, 0)), judged)
             }
-            Home::Cuda => cuda_object_at(self.address)
+            Home::Cuda => crate::cuda::object_at(self.address)
                 .map_or((Kind::UseAfterFree, bounded(Region::Pinned, Bound::Unknown, 0)), judged),
             Home::Frame(owner) => {
                 let bound = Bound::Frame { depth: owner.depth as u32, below_cfa: (owner.cfa - self.address) as u64 };

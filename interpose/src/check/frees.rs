@@ -139,7 +139,7 @@ fn judge_off_heap(context: &mut Context, release: &Release) -> (Verdict, bool) {
     if !allocators::is_ours() {
         return (Verdict::Foreign, false);
     }
-    if let Some((object, _)) = buffer::cuda_object_at(release.address) {
+    if let Some((object, _)) = crate::cuda::object_at(release.address) {
         let detail = Detail::AllocatedWith(format!("CUDA's allocator of {} memory", object.region.name()));
         report(context, release, Kind::MismatchedFree, Some(object), Some(detail), true);
         return (Verdict::Bad, true);

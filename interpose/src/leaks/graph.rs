@@ -19,12 +19,14 @@ pub struct Node {
     pub range: Range<usize>,
     pub region: Region,
     pub stack: StackId,
+    /// The CUDA driver allocated it.
+    pub is_drivers: bool,
     state: State,
 }
 
 impl Node {
     pub fn new(range: Range<usize>, region: Region, stack: StackId) -> Self {
-        Self { range, region, stack, state: State::Unreached }
+        Self { range, region, stack, is_drivers: false, state: State::Unreached }
     }
 }
 
@@ -51,29 +53,36 @@ impl Graph {
         Self { nodes, pending: Vec::new() }
     }
 
-    /// Marks the block that `word` points into, or just past.
-    fn mark(&mut self, word: usize, state: State) {
+    /// Marks the block that `word` points into, or just past. The driver knows all CUDA blocks, so its words keep none.
+    fn mark(&mut self, word: usize, is_drivers: bool, state: State) {
         let Some(index) = self.nodes.partition_point(|node| node.range.start <= word).checked_sub(1) else { return };
         let node = &mut self.nodes[index];
-        if word <= node.range.end && node.state == State::Unreached && state != State::HeldBy(index) {
+        let counts = !is_drivers || node.region == Region::Heap;
+        if counts && word <= node.range.end && node.state == State::Unreached && state != State::HeldBy(index) {
             node.state = state;
             self.pending.push(index);
         }
     }
 
     pub fn reach(&mut self, word: usize) {
-        self.mark(word, State::Reached);
+        self.reach_from(word, false);
     }
 
-    pub fn keep(&mut self, mut is_root: impl FnMut(&Node) -> bool) {
-        let roots: Vec<_> = self.nodes.iter().filter(|node| is_root(node)).map(|node| node.range.start).collect();
+    pub fn reach_from(&mut self, word: usize, is_drivers: bool) {
+        self.mark(word, is_drivers, State::Reached);
+    }
+
+    pub fn keep(&mut self, mut is_root: impl FnMut(&mut Node) -> bool) {
+        let roots: Vec<_> =
+            self.nodes.iter_mut().filter_map(|node| is_root(node).then_some(node.range.start)).collect();
         roots.into_iter().for_each(|start| self.reach(start));
     }
 
     fn spread(&mut self, state: State, scan: &mut Scanner) {
         while let Some(index) = self.pending.pop() {
-            if self.nodes[index].region != Region::Device {
-                scan(self.nodes[index].range.clone(), &mut |word| self.mark(word, state));
+            let Node { range, region, is_drivers, .. } = self.nodes[index].clone();
+            if region != Region::Device {
+                scan(range, &mut |word| self.mark(word, is_drivers, state));
             }
         }
     }

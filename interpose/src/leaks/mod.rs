@@ -15,7 +15,7 @@ use crate::arch;
 use crate::check::findings;
 use crate::heap::central::CENTRAL;
 use crate::heap::span;
-use crate::loader::modules;
+use crate::loader::modules::{self, Module};
 use crate::process::context::Context;
 use crate::sys::stderr;
 use crate::trace::records;
@@ -27,16 +27,19 @@ use roots::Memory;
 const DRIVER_LIBRARIES: [&[u8]; 5] =
     [b"libcuda.so", b"libcudart.so", b"libnvidia-", b"libcupti.so", b"libcudadebugger.so"];
 
-fn is_systems_own(region: Region, stack: StackId) -> bool {
+fn is_driver(module: &Module) -> bool {
+    DRIVER_LIBRARIES.iter().any(|prefix| module.file_name().starts_with(prefix))
+}
+
+/// Whether a block is the system's own, and whether it is the driver's.
+fn ownership(region: Region, stack: StackId) -> (bool, bool) {
     let frames = intern::frames(stack);
     let mut modules =
         frames.iter().filter_map(|frame| modules::by_id(frame.module)).filter(|module| module.is_loaded());
     // strdup and its like allocate for their caller.
     let owner = modules.find(|module| !module.is_libc());
-    let is_driver =
-        |name: &[u8]| region == Region::Heap && DRIVER_LIBRARIES.iter().any(|prefix| name.starts_with(prefix));
-    owner.is_none_or(|module| module.is_loader() || is_driver(module.file_name()))
-        && !frames.iter().all(|frame| frame.module == 0)
+    let is_drivers = region == Region::Heap && owner.is_some_and(is_driver);
+    (is_drivers || owner.is_none_or(Module::is_loader) && !frames.iter().all(|frame| frame.module == 0), is_drivers)
 }
 
 fn live_blocks(cuda: Vec<(Object, StackId)>) -> Vec<Node> {
@@ -61,8 +64,7 @@ pub fn search(context: &mut Context) {
         Err(error) => return give_up(format!("cannot read the process's memory through /proc: {error}")),
     };
     let (own_words, own_stack_from) = roots::own_frames(context);
-    // CUDA: cuda::live_blocks()
-    let cuda = Vec::new();
+    let cuda = crate::cuda::live_blocks();
     let Some(central) = CENTRAL.lock() else {
         return give_up("exit was called from a signal handler that interrupted malloc".into());
     };
@@ -70,7 +72,10 @@ pub fn search(context: &mut Context) {
     let mut graph = Graph::new(live_blocks(cuda));
     let mut verdicts = BTreeMap::new();
     graph.keep(|node| {
-        *verdicts.entry((node.region, node.stack)).or_insert_with(|| is_systems_own(node.region, node.stack))
+        let is_kept;
+        (is_kept, node.is_drivers) =
+            *verdicts.entry((node.region, node.stack)).or_insert_with(|| ownership(node.region, node.stack));
+        is_kept
     });
     registers
         .into_iter()
@@ -78,7 +83,10 @@ pub fn search(context: &mut Context) {
         .chain(roots::thread_arguments())
         .chain(paused.registers.clone())
         .for_each(|word| graph.reach(word));
-    memory.scan_roots(own_stack_from, &mut |word| graph.reach(word));
+    let drivers: Vec<_> = modules::all().filter(|module| module.is_loaded() && is_driver(module)).collect();
+    memory.scan_roots(own_stack_from, &mut |address, word| {
+        graph.reach_from(word, drivers.iter().any(|module| module.range.contains(&address)));
+    });
     let leaks = graph.lost(&mut |range, visit| memory.scan_block(range, visit));
     let unseen = paused.unseen;
     drop((paused, central));

@@ -125,8 +125,8 @@ impl Memory {
         }
     }
 
-    /// `own_stack_from` is where the calling thread's live frames start.
-    pub fn scan_roots(&self, own_stack_from: usize, visit: &mut dyn FnMut(usize)) {
+    /// `own_stack_from` is where the calling thread's live frames start. `visit` gets a place and its word.
+    pub fn scan_roots(&self, own_stack_from: usize, visit: &mut dyn FnMut(usize, usize)) {
         let maps = self.maps.read_all().unwrap_or_default();
         let ended = ENDED_STACKS.try_lock().map(|ended| ended.iter().map(|(top, low)| *low..*top).collect::<Vec<_>>());
         let own = Some(locals::get().stack())
@@ -148,7 +148,7 @@ impl Memory {
             let dead: Vec<_> = dead.iter().filter(|stack| mapping.contains(&(stack.end - 1))).collect();
             self.scan(mapping, &is_skipped, &mut |address, word| {
                 if !dead.iter().any(|stack| stack.contains(&address)) {
-                    visit(word);
+                    visit(address, word);
                 }
             });
         }
@@ -157,7 +157,7 @@ impl Memory {
 
 /// Pinned and managed blocks are searched only if something points to them.
 fn is_cuda_block(page: usize) -> bool {
-    [page, page + PAGE - 1].into_iter().all(|address| crate::check::buffer::cuda_object_at(address).is_some())
+    [page, page + PAGE - 1].into_iter().all(|address| crate::cuda::bounds_at(address).is_some())
 }
 
 #[cfg(test)]

@@ -117,20 +117,26 @@ pub fn rescan() {
     before.into_iter().filter(|module| present.binary_search(&module.range.start).is_err()).for_each(Module::unload);
 }
 
-/// Rescans if anything was loaded or unloaded since the last time that this was called.
-pub fn rescan_if_changed() {
-    static SEEN: AtomicUsize = AtomicUsize::new(0);
+/// How often the loader has loaded or unloaded an object.
+pub fn loader_changes() -> usize {
     unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, changes: *mut c_void) -> i32 {
         // SAFETY: the loader passes its counters, and our own pointer back.
         unsafe { *changes.cast() = ((*info).dlpi_adds + (*info).dlpi_subs) as usize };
         1
     }
-    if process::fork::had_other_threads() && FIND_OBJECT.load(Relaxed) != 0 {
-        return;
-    }
     let mut changes = 0usize;
     // SAFETY: `changes` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut changes).cast()) };
+    changes
+}
+
+/// Rescans if anything was loaded or unloaded since the last time that this was called.
+pub fn rescan_if_changed() {
+    static SEEN: AtomicUsize = AtomicUsize::new(0);
+    if process::fork::had_other_threads() && FIND_OBJECT.load(Relaxed) != 0 {
+        return;
+    }
+    let changes = loader_changes();
     if SEEN.swap(changes, Relaxed) != changes {
         rescan();
     }

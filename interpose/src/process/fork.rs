@@ -115,7 +115,7 @@ fn leave_parent() {
     locals::get().id.set(sys::thread_id());
     findings::forget();
     crash::forget();
-    // CUDA: cuda::after_fork_in_child();
+    crate::cuda::after_fork_in_child();
 }
 
 /// Runs in a child's first hook, also after a fork that ran no handlers.

@@ -53,7 +53,7 @@ extern "C" fn constructor() {
     fork::register_handlers();
     super::exit::register_handler();
     crate::hooks::cold::resolve();
-    // CUDA: cuda::start();
+    crate::cuda::start();
 }
 
 #[cfg(not(test))]

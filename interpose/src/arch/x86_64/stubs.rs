@@ -9,7 +9,7 @@ use super::Registers;
 /// A versioned hook captures only the callers that asked for that version. It is also how the six
 /// functions that the compiler calls are exported without the library's own calls landing in them.
 macro_rules! entry_point {
-    ($symbol:literal, [$($code:literal),+], $($operands:tt)*) => {
+    ($symbol:expr, [$($code:literal),+], $($operands:tt)*) => {
         #[unsafe(naked)]
         #[cfg_attr(not(test), unsafe(export_name = $symbol))]
         extern "C" fn entry_point() {
@@ -35,6 +35,13 @@ macro_rules! entry_point {
 macro_rules! direct_entry_point {
     ($symbol:literal $($version:literal)?, $function:path) => {
         entry_point!($symbol $($version)?, ["mov r8, rsp", "mov r9, rbp", "jmp {function}"], function = sym $function);
+    };
+}
+
+/// Exports an ordinary function. Its address, unlike the export's, is ours whatever else defines the symbol.
+macro_rules! plain_entry_point {
+    ($symbol:expr, $function:path) => {
+        entry_point!($symbol, ["jmp {function}"], function = sym $function);
     };
 }
 

@@ -172,6 +172,9 @@ pub const FIND_SYMBOL: Behaviour = Behaviour::new(|call| {
             frees::expect_mixed_families();
         }
     }
-    // CUDA: if cuda::replaces(name), return Next::Return(cuda::substitute(name, call.real())).
+    // Another interposer asks for the next function, and would be sent back to us.
+    if handle != libc::RTLD_NEXT as usize && crate::cuda::replaces(name) {
+        return Next::Return(crate::cuda::substitute(name, call.real()));
+    }
     Next::Forward
 });

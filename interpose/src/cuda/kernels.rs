@@ -1,0 +1,90 @@
+//! Kernels' names and parameters, asked of the driver once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cutrace_format::record::Record;
+
+use super::driver::Code;
+use super::site::caveat;
+use super::state;
+use super::types::{Handle, INVALID_VALUE};
+use crate::services::note;
+
+/// No kernel has more than 32 KiB of parameters.
+const MOST_PARAMETERS: usize = 32 << 10;
+
+pub struct Kernel {
+    pub id: u32,
+    pub name: Arc<[u8]>,
+    /// Each one's offset and size, if the driver tells.
+    pub parameters: Option<Vec<(usize, usize)>>,
+    code: Code,
+    name_address: usize,
+}
+
+pub struct Kernels {
+    by_handle: BTreeMap<Handle, Arc<Kernel>>,
+    ids: BTreeMap<Arc<[u8]>, u32>,
+}
+
+impl Kernels {
+    pub const fn new() -> Self {
+        Self { by_handle: BTreeMap::new(), ids: BTreeMap::new() }
+    }
+
+    /// Handles are reused once their code is unloaded.
+    pub fn forget_handles(&mut self) {
+        self.by_handle.clear();
+    }
+}
+
+impl Kernel {
+    /// The runtime can unload code past the hooks, and a stale layout would read beyond the launch's arguments.
+    fn is_current(&self) -> bool {
+        let last = self.parameters.iter().flatten().enumerate().last();
+        self.code.name().map_or(0, |name| name.as_ptr() as usize) == self.name_address
+            && last.is_none_or(|(index, parameter)| self.code.parameter(index) == Ok(*parameter))
+    }
+}
+
+pub fn describe(handle: Handle) -> Option<Arc<Kernel>> {
+    let known = state::with(|state| state.kernels.by_handle.get(&handle).cloned());
+    known.filter(|kernel| kernel.is_current()).or_else(|| learn(handle))
+}
+
+#[cold]
+fn learn(handle: Handle) -> Option<Arc<Kernel>> {
+    let named = [Code::Kernel(handle), Code::Function(handle)].into_iter().find_map(|code| Some((code, code.name()?)));
+    let code = named.map_or(Code::Function(handle), |(code, _)| code);
+    let name: Arc<[u8]> = named.map_or(&[][..], |(_, name)| name.to_bytes()).into();
+    let (name_address, parameters) = (named.map_or(0, |(_, name)| name.as_ptr() as usize), parameters_of(code));
+    let (kernel, is_new) = state::with(|state| {
+        let next_id = state.kernels.ids.len() as u32 + 1;
+        let id = *state.kernels.ids.entry(name.clone()).or_insert(next_id);
+        let kernel = Arc::new(Kernel { id, name, parameters, code, name_address });
+        state.kernels.by_handle.insert(handle, kernel.clone());
+        Some((kernel, id == next_id))
+    })?;
+    if is_new {
+        note(Record::Kernel { id: kernel.id, name: kernel.name.to_vec() });
+    }
+    Some(kernel)
+}
+
+fn parameters_of(code: Code) -> Option<Vec<(usize, usize)>> {
+    let mut parameters = Vec::new();
+    loop {
+        match code.parameter(parameters.len()) {
+            Ok(parameter) if parameters.len() < MOST_PARAMETERS => parameters.push(parameter),
+            Err(INVALID_VALUE) => return Some(parameters),
+            Err(super::types::NOT_SUPPORTED) => {
+                caveat(
+                    "Drivers before CUDA 12.4 do not describe a kernel's arguments, so launches are checked by sweeps.",
+                );
+                return None;
+            }
+            _ => return None,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Finds the real functions behind the hooks. Nothing of CUDA's is linked.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::services::find_symbol;
+
+/// Rises when the driver turns up at another address, after a program has unloaded it.
+static DRIVER_LOADS: AtomicUsize = AtomicUsize::new(1);
+
+/// A function of the driver, looked up at its first use.
+pub struct Symbol {
+    pub name: &'static CStr,
+    address: AtomicUsize,
+    load: AtomicUsize,
+}
+
+impl Symbol {
+    /// `name` ends with a NUL.
+    pub const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("a name has one NUL, at its end") };
+        Self { name, address: AtomicUsize::new(0), load: AtomicUsize::new(0) }
+    }
+
+    #[inline]
+    pub fn address(&self) -> Option<usize> {
+        let known = self.address.load(Relaxed);
+        if known != 0 && self.load.load(Relaxed) == DRIVER_LOADS.load(Relaxed) {
+            return Some(known);
+        }
+        find_symbol(self.name).inspect(|address| self.set(*address))
+    }
+
+    pub fn set(&self, address: usize) {
+        self.address.store(address, Relaxed);
+        self.load.store(DRIVER_LOADS.load(Relaxed), Relaxed);
+    }
+}
+
+/// Forgets every address if the driver is no longer where it was. A probe often loads and unloads it.
+pub fn notice_reload() {
+    static LANDMARK: AtomicUsize = AtomicUsize::new(0);
+    let now = find_symbol(c"cuInit").unwrap_or(0);
+    if ![0, now].contains(&LANDMARK.swap(now, Relaxed)) {
+        DRIVER_LOADS.fetch_add(1, Relaxed);
+    }
+}

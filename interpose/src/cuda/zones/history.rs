@@ -1,0 +1,88 @@
+//! A context's recent launches and services.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use cutrace_format::StackId;
+
+use crate::cuda::kernels::Kernel;
+use crate::cuda::memory::block::Key;
+
+/// Several times what the driver lets a stream queue.
+const LENGTH: usize = 8192;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Argument {
+    pub index: u32,
+    pub address: u64,
+    pub block: Key,
+    pub host_visible: bool,
+}
+
+#[derive(Default)]
+pub struct Issued {
+    pub number: u64,
+    pub clock: u64,
+    pub lane: usize,
+    /// The ticket of the service just before it.
+    pub after: u64,
+    /// `None` for a graph.
+    pub kernel: Option<Arc<Kernel>>,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub stack: StackId,
+    /// `None` where they are unknown.
+    pub arguments: Option<Vec<Argument>>,
+}
+
+/// Which blocks a service checks without being given them one by one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub enum Sweep {
+    #[default]
+    None,
+    Device,
+    /// Pinned and managed blocks too.
+    All,
+}
+
+#[derive(Debug, Default)]
+pub struct Served {
+    pub ticket: u64,
+    pub lane: usize,
+    /// Every lane's launches before this time had ended.
+    pub horizon: u64,
+    pub sweep: Sweep,
+    /// The generations of the blocks that it visited.
+    pub visited: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct History {
+    launches: VecDeque<Issued>,
+    services: VecDeque<Served>,
+}
+
+fn append<T>(list: &mut VecDeque<T>, item: T) {
+    if list.len() == LENGTH {
+        list.pop_front();
+    }
+    list.push_back(item);
+}
+
+impl History {
+    pub fn launched(&mut self, launch: Issued) {
+        append(&mut self.launches, launch);
+    }
+
+    pub fn served(&mut self, service: Served) {
+        append(&mut self.services, service);
+    }
+
+    pub fn launches(&self) -> impl Iterator<Item = &Issued> {
+        self.launches.iter()
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Served> {
+        self.services.iter()
+    }
+}

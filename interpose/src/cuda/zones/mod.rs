@@ -1,0 +1,62 @@
+//! Finds what kernels store outside their blocks.
+//!
+//! Each stream has a *lane*. Between its launches a *service* runs on it: [`plan`] decides which blocks to
+//! fill, check and retire, and [`service`] has the [`checker`] kernel do it, or under a profiler [`staging`]'s
+//! copies. A service ends by marking its *ticket* as done. [`damage`] reads what was seen, and [`blame`]
+//! works out from the [`history`] and the marks which launches could have done it.
+
+pub mod blame;
+pub mod checker;
+pub mod context;
+pub mod damage;
+pub mod history;
+pub mod plan;
+pub mod protocol;
+pub mod service;
+pub mod setup;
+pub mod staging;
+pub mod streak;
+
+use super::types::Handle;
+use super::{driver, state};
+
+/// A stream on which zones can be checked.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    pub context: Handle,
+    pub device: u16,
+    pub lane: usize,
+    pub stream: Handle,
+}
+
+impl Place {
+    /// The place of a stream that is not being captured, in a context that is set up if need be.
+    pub fn prepare(stream: Handle) -> Option<Self> {
+        Self::in_known_context(stream).or_else(|| {
+            setup::prepare(driver::context_of(stream).ok()?);
+            Self::in_known_context(stream)
+        })
+    }
+
+    /// The place of any stream, if there can be something to check on it.
+    pub fn of(stream: Handle) -> Option<Self> {
+        (state::is_used() && driver::executes(stream)).then(|| Self::in_known_context(stream))?
+    }
+
+    /// cutrace's own stream in a context.
+    pub fn private(context: Handle) -> Option<Self> {
+        state::with(|state| {
+            let known = state.context(context)?;
+            Some(Self { context, device: known.device, lane: context::PRIVATE, stream: known.checker.stream })
+        })
+    }
+
+    fn in_known_context(stream: Handle) -> Option<Self> {
+        let (context, id) = (driver::context_of(stream).ok()?, driver::stream_id(stream).ok()?);
+        state::with(|state| {
+            let now = state.tick();
+            let known = state.context(context)?;
+            Some(Self { context, device: known.device, lane: known.lane_for(id, now)?, stream })
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Carries out services.
+
+use std::time::{Duration, Instant};
+
+use cutrace_format::event::CudaAction;
+
+use super::context::PRIVATE;
+use super::history::Sweep;
+use super::plan::{Planner, Request, Service};
+use super::protocol::{Header, SWEEP_HOST_VISIBLE};
+use super::{Place, damage, staging};
+use crate::cuda::memory::block::{Backing, Block};
+use crate::cuda::memory::guard;
+use crate::cuda::site::{Name, Site, is_default_stream};
+use crate::cuda::types::{Handle, NOT_READY, Status};
+use crate::cuda::{driver, fault, profiler, state};
+use crate::services::report;
+use crate::sys::lock::Lock;
+
+/// How long the end of a process or context waits for kernels, which may never end.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Runs a service on the program's stream without waiting, and returns its ticket.
+pub fn run(place: Place, request: Request) -> Option<u64> {
+    let work = || {
+        let (service, result) = issue(place, request)?;
+        // If the service did not start, the zones are still being watched and must stay ours.
+        for block in service.evicted.iter().filter(|_| result.is_ok()) {
+            log_release(block);
+            let _ = driver::free_on(block.base, place.stream);
+        }
+        Some(service.ticket)
+    };
+    // Which stream a default handle means depends on the current context, which may be a green one.
+    if is_default_stream(place.stream) { work() } else { driver::within(place.context, work) }
+}
+
+/// Runs a service on cutrace's own stream, waits for it, and reports what it saw.
+pub fn settle(context: Handle, request: Request) {
+    let Some(place) = Place::private(context) else { return };
+    driver::aside(context, || {
+        let Some((service, issued)) = issue(place, request) else { return };
+        let wait = |()| {
+            if request.sweep == Sweep::All { wait_a_while(place.stream) } else { driver::synchronize(place.stream) }
+        };
+        match issued.and_then(wait) {
+            Ok(()) => service.evicted.iter().for_each(|block| release(block, place.stream)),
+            Err(status) => drop(fault::notice(status)),
+        }
+    });
+    report_damage(context);
+}
+
+pub fn wait_a_while(stream: Handle) -> Result<(), Status> {
+    let began = Instant::now();
+    loop {
+        match driver::query(stream) {
+            Err(NOT_READY) if began.elapsed() < PATIENCE => std::thread::yield_now(),
+            result => return result,
+        }
+    }
+}
+
+pub fn report_damage(context: Handle) {
+    let findings =
+        state::with(|state| state.parts(context).map(|(context, table)| damage::collect(context, table, false)));
+    findings.into_iter().flatten().for_each(report);
+}
+
+fn issue(place: Place, request: Request) -> Option<(Service, Result<(), Status>)> {
+    // Copies have no table to tell them that a block is gone, so they are queued in the order planned.
+    static COPYING: Lock<()> = Lock::new(());
+    let turn = if profiler::copies_expected() { Some(COPYING.lock()?) } else { None };
+    let profiled = turn.as_ref().map(|_| profiler::is_active());
+    let (findings, service) = state::with(|state| {
+        let ticket = state.tick();
+        let (context, table) = state.parts(place.context)?;
+        let findings = damage::collect(context, table, false);
+        Some((findings, Planner { context, table, lane: place.lane, ticket, profiled }.plan(request)))
+    })?;
+    findings.into_iter().for_each(report);
+    let service = service?;
+    let result = if service.by_copies { staging::carry_out(&service, place) } else { launch(&service, place) };
+    Some((service, result))
+}
+
+fn launch(service: &Service, place: Place) -> Result<(), Status> {
+    let Service { checker, ticket, slots, .. } = service;
+    let flags = if service.sweep == Sweep::All { SWEEP_HOST_VISIBLE } else { 0 };
+    let header = Header { ticket: *ticket, lane: place.lane as u32, slots: *slots, flags, ..Header::default() };
+    if service.rebuilds {
+        debug_assert_eq!(place.lane, PRIVATE);
+        checker.clear_table()?;
+    }
+    checker.launch(place.stream, header, service.visits.iter().map(|visit| visit.order))?;
+    // No other lane may sweep the table until it is true again.
+    if service.rebuilds { driver::synchronize(place.stream) } else { Ok(()) }
+}
+
+fn log_release(block: &Block) {
+    static NAME: Name = Name::new("cuMemFree");
+    let site = Site { name: &NAME, stack: block.freed.unwrap_or(0), stream: 0 };
+    site.log(block.device, 0, CudaAction::Released { address: block.start() });
+}
+
+/// Gives back a block that nothing on the device uses or watches any more.
+fn release(block: &Block, stream: Handle) {
+    log_release(block);
+    crate::cuda::memory::unclaim(block);
+    let _ = match block.backing {
+        Backing::Pinned => driver::free_host(block.base),
+        Backing::Guarded => guard::unmap(block),
+        // A pool counts a block as unused only once a wait has followed its free.
+        Backing::Pool => driver::free_on(block.base, stream).and_then(|()| driver::synchronize(stream)),
+        Backing::Plain | Backing::Managed | Backing::Spacer => driver::free(block.base),
+    };
+}
