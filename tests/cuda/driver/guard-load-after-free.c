@@ -1,0 +1,14 @@
+// Under --guard a load from a freed block faults.
+// expect: kind=device-fault kernel=load
+// options: --guard
+// flags: -lcuda
+#include "kit.h"
+
+int main(void) {
+  start();
+  char *block = device_block(1000);
+  OK(cuMemFree_v2(block));
+  device_block(1000);
+  launch(load, NULL, block, 0, 1); // here
+  cuCtxSynchronize();
+}
