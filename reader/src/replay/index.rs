@@ -97,6 +97,18 @@ impl Index {
         page.blocks.get_mut(rank).filter(|block| block.start == address)
     }
 
+    /// Brings the blocks at these addresses into the cache, with loads that do not wait for each other.
+    pub fn warm(&self, addresses: &[u64]) {
+        let mut pages = [None; 64];
+        for (page, address) in pages.iter_mut().zip(addresses) {
+            *page = self.pages.get(&(address >> PAGE_SHIFT));
+        }
+        let start = |(page, address): (&Option<&Page>, &u64)| {
+            page.and_then(|page| page.blocks.get(page.rank(*address).0)).map_or(0, |block| block.start)
+        };
+        std::hint::black_box(pages.iter().zip(addresses).map(start).fold(0, u64::wrapping_add));
+    }
+
     /// The same as [`Self::below`], where that is quick.
     #[inline]
     pub fn below_in_page(&self, address: u64) -> Option<&Block> {
@@ -105,7 +117,10 @@ impl Index {
 
     /// The nearest block that starts at or before `address`.
     pub fn below(&self, address: u64) -> Option<&Block> {
-        let in_earlier_page = || self.pages[self.order.range(..address >> PAGE_SHIFT).next_back()?].blocks.last();
+        let page = address >> PAGE_SHIFT;
+        let previous = || self.pages.get(&page.wrapping_sub(1));
+        let in_earlier_page =
+            || previous().or_else(|| self.pages.get(self.order.range(..page).next_back()?))?.blocks.last();
         self.below_in_page(address).or_else(in_earlier_page)
     }
 
@@ -132,8 +147,11 @@ impl Index {
                     self.remove(old.start);
                     evicted(old);
                 });
-                self.order.insert(key);
-                self.pages.entry(key).or_default().put(block)
+                let new_page = || {
+                    self.order.insert(key);
+                    Page::default()
+                };
+                self.pages.entry(key).or_insert_with(new_page).put(block)
             }
         };
         replaced.into_iter().for_each(evicted);
@@ -152,10 +170,12 @@ impl Index {
         Some(block)
     }
 
-    /// The blocks with an address in `start..end`, in order.
+    /// The blocks with an address in `start..end`, the highest first.
     pub fn overlapping(&self, start: u64, end: u64) -> Vec<Block> {
-        let later = std::iter::successors(self.above(start), |block| self.above(block.start));
-        self.holding(start).into_iter().chain(later).take_while(|block| block.start < end).copied().collect()
+        // Going down from the end, the usual answer takes one lookup.
+        let last = end.checked_sub(1).and_then(|last| self.below(last));
+        let downwards = std::iter::successors(last, |block| self.below(block.start.checked_sub(1)?));
+        downwards.take_while(|block| block.limit() > start).copied().collect()
     }
 
     /// In the order of their addresses.

@@ -7,14 +7,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::ControlFlow;
 
-use cutrace_format::event::{Entry, Note, Tick};
+use cutrace_format::event::Note;
 use cutrace_format::finding::Position;
 use cutrace_format::{CallId, StackId};
 use foldhash::HashSet;
 
 use super::block::{Family, Turn};
+use super::lane::{Lane, Next};
 use super::{Event, Gaps, Memory, Moment, Observer};
-use crate::trace::{Cursor, Step, Trace};
+use crate::trace::Trace;
 
 /// Progress is told after this many events.
 const PROGRESS_STEP: u64 = 1 << 18;
@@ -37,18 +38,6 @@ impl<'a> Families<'a> {
         }
         self.known[usize::from(call)]
     }
-}
-
-/// A stream on its way.
-struct Lane<'a> {
-    id: u32,
-    cursor: Cursor<'a>,
-    tick: Tick,
-    turn: u32,
-    /// An entry that was read and has to wait.
-    held: Option<Entry>,
-    /// How many entries had been replayed when it last could not go on.
-    stuck_at: Option<u64>,
 }
 
 /// Why a lane gave way.
@@ -81,11 +70,7 @@ pub(super) struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     pub fn new(trace: &'a Trace, memory: Memory, gaps: Gaps, progress: &'a dyn Fn(u64)) -> Self {
-        let lane = |stream: &'a crate::trace::Stream| {
-            let cursor = trace.cursor(stream);
-            Lane { id: stream.id(), cursor, tick: Tick::default(), turn: 0, held: None, stuck_at: None }
-        };
-        let lanes: Vec<_> = trace.streams().iter().map(lane).collect();
+        let lanes: Vec<_> = trace.streams().iter().map(|stream| Lane::new(stream.id(), trace.cursor(stream))).collect();
         let positions = trace.records().findings.iter().map(|recorded| recorded.finding.position);
         Self {
             memory,
@@ -147,9 +132,9 @@ impl<'a> Merge<'a> {
             return (place, false);
         }
         // Some only wait for what comes after another's fault, so a known fault goes first.
-        let site = |lane: &Lane| if let Some(Entry::Host(event)) = lane.held { Some(event.site.stack) } else { None };
+        let site = |lane: &Lane| if let Next::Host(event) = lane.peek() { Some(event.site.stack) } else { None };
         let is_known_fault = |lane: &Lane| {
-            self.faulty_positions.contains(&(lane.id, lane.cursor.position().wrapping_sub(1)))
+            self.faulty_positions.contains(&(lane.id, lane.position))
                 || site(lane).is_some_and(|stack| self.faulty_sites.contains(&stack))
         };
         let order = |lane: &Lane| (site(lane).is_none(), !is_known_fault(lane), lane.tick.micros, lane.id);
@@ -165,41 +150,40 @@ impl<'a> Merge<'a> {
         let alone = self.active.len() == 1;
         memory.turn.number = lane.turn;
         (moment.thread, moment.position.stream) = (lane.tick.thread, lane.id);
-        let mut held = lane.held.take().map(Step::Entry);
         loop {
-            let entry = match held.take().or_else(|| lane.cursor.next()) {
-                None => return Pause::End,
-                Some(Step::Entry(entry)) => entry,
-                Some(Step::Gap(events)) => {
-                    self.lost_in_gaps = self.lost_in_gaps.saturating_add(events);
-                    self.gaps.damaged |= events == 0 || self.lost_in_gaps > self.gaps.events_lost;
-                    self.gaps.events_lost = self.gaps.events_lost.max(self.lost_in_gaps);
-                    continue;
-                }
-            };
-            if !alone && !std::mem::take(&mut forced) && must_wait(&entry, memory) {
-                lane.held = Some(entry);
+            lane.fill(memory);
+            let next = lane.peek();
+            if !alone && !std::mem::take(&mut forced) && must_wait(&next, memory) {
                 return Pause::Held;
             }
             self.entries += 1;
-            let event = match &entry {
-                Entry::Host(event) => Event::Host(event),
-                Entry::Note(Note::Cuda(event)) => Event::Cuda(event),
-                Entry::Note(Note::Tick(tick)) => {
-                    lane.tick = *tick;
+            let event = match next {
+                Next::Host(event) => Event::Host(event),
+                Next::Note(Note::Cuda(event)) => Event::Cuda(event),
+                Next::Note(&Note::Tick(tick)) => {
+                    lane.tick = tick;
+                    lane.pass(0);
                     return Pause::Tick;
                 }
-                Entry::Note(note) => {
+                Next::Note(note) => {
                     take_note(note, memory, observer);
+                    lane.pass(0);
                     continue;
                 }
+                Next::Gap(events) => {
+                    self.lost_in_gaps = self.lost_in_gaps.saturating_add(events);
+                    self.gaps.damaged |= events == 0 || self.lost_in_gaps > self.gaps.events_lost;
+                    self.gaps.events_lost = self.gaps.events_lost.max(self.lost_in_gaps);
+                    lane.pass(events);
+                    continue;
+                }
+                Next::End => return Pause::End,
             };
             moment.number += 1;
             moment.micros = moment.micros.max(lane.tick.micros);
-            moment.position = Position { stream: lane.id, event: lane.cursor.position().wrapping_sub(1) };
+            moment.position = Position { stream: lane.id, event: lane.position };
             if observer.event(moment, event, memory).is_break() {
                 moment.number -= 1;
-                lane.held = Some(entry);
                 return Pause::Break;
             }
             let report = |change, block: &_| observer.change(moment, change, block);
@@ -207,6 +191,7 @@ impl<'a> Merge<'a> {
                 Event::Host(event) => memory.apply_host(event, self.families.of(event.site.call), report),
                 Event::Cuda(event) => memory.apply_cuda(event, report),
             }
+            lane.pass(1);
             if moment.number.is_multiple_of(PROGRESS_STEP) {
                 (self.progress)(PROGRESS_STEP);
             }
@@ -215,11 +200,12 @@ impl<'a> Merge<'a> {
 }
 
 #[inline]
-fn must_wait(entry: &Entry, memory: &Memory) -> bool {
-    match entry {
-        Entry::Host(event) => !memory.admits(event),
+fn must_wait(next: &Next, memory: &Memory) -> bool {
+    match next {
+        Next::Host(event) => !memory.admits(event),
         // The count is of everything that the epoch's other streams did.
-        Entry::Note(note) => matches!(note, Note::Census(_)),
+        Next::Note(Note::Census(_)) => true,
+        _ => false,
     }
 }
 

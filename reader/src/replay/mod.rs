@@ -27,6 +27,7 @@ mod forks;
 mod gaps;
 mod index;
 mod judge;
+mod lane;
 mod listing;
 mod memory;
 mod merge;

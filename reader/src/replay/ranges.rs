@@ -2,26 +2,32 @@
 
 use std::collections::BTreeMap;
 
-/// Maps each range's start to its end. No two overlap.
 #[derive(Clone, Default)]
-pub(crate) struct Ranges(BTreeMap<u64, u64>);
+pub(crate) struct Ranges {
+    /// Each range's end by its start. No two overlap.
+    ends: BTreeMap<u64, u64>,
+    /// Holds them all, which rules out the stack and the program's own data at a glance.
+    hull: std::ops::Range<u64>,
+}
 
 impl Ranges {
+    #[inline]
     pub fn contains(&self, address: u64) -> bool {
-        self.0.range(..=address).next_back().is_some_and(|(_, end)| address < *end)
+        self.hull.contains(&address) && self.ends.range(..=address).next_back().is_some_and(|(_, end)| address < *end)
     }
 
     pub fn insert(&mut self, start: u64, end: u64) {
         self.remove(start, end);
         if start < end {
-            self.0.insert(start, end);
+            self.ends.insert(start, end);
+            self.hull = self.ends.keys().next().map_or(start, |lowest| *lowest)..self.hull.end.max(end);
         }
     }
 
     pub fn remove(&mut self, start: u64, end: u64) {
-        while let Some((&first, &last)) = self.0.range(..end).next_back().filter(|(_, last)| **last > start) {
-            self.0.remove(&first);
-            self.0.extend([(first, start), (end, last)].into_iter().filter(|(from, to)| from < to));
+        while let Some((&first, &last)) = self.ends.range(..end).next_back().filter(|(_, last)| **last > start) {
+            self.ends.remove(&first);
+            self.ends.extend([(first, start), (end, last)].into_iter().filter(|(from, to)| from < to));
             if first <= start {
                 break;
             }
