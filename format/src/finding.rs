@@ -254,7 +254,8 @@ pub enum Detail {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Position {
     pub stream: u32,
-    /// How many events the stream had when the finding was made. A faulty call's own events come next.
+    /// How many events the stream had when the finding was made. A faulty call's own events come next;
+    /// a CUDA call's event follows the libc calls that the driver makes inside it.
     pub event: u64,
 }
 

@@ -23,6 +23,7 @@
 //! ```
 
 mod block;
+mod expected;
 mod forks;
 mod gaps;
 mod index;

@@ -16,13 +16,14 @@ use foldhash::HashMap;
 
 pub use select::Filter;
 
+use super::expected::Expected;
 use super::judge::Fault;
 use super::merge::Families;
 use super::{Event, Gaps, Memory, Moment, Observer, Replay};
 use crate::names::{brief, command};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
 use crate::text::{counted, grouped, printable, shell_line};
-use crate::trace::Trace;
+use crate::trace::{RecordedFinding, Trace};
 use row::{Address, Deed};
 use select::size_of;
 use sink::{Line, Sink};
@@ -80,8 +81,7 @@ struct Lister<'a, 'out> {
     events: u64,
     families: Families<'a>,
     faults: Vec<Fault>,
-    /// The kinds of the findings that first happened at each stream and event.
-    recorded: HashMap<(u32, u64), Vec<Kind>>,
+    expected: Expected<'a>,
     /// The kinds of each function's findings, by which a fault is known for a repeat.
     repeatable: HashMap<&'a str, Vec<Kind>>,
     places: HashMap<(Option<CallId>, StackId), Place>,
@@ -106,22 +106,22 @@ impl<'a, 'out> Lister<'a, 'out> {
             let (command, events) = (shell_line(&command), counted(events, "event"));
             write!(out, "process {pid}{origin}: {} ({events}{lost})", printable(&command))
         });
-        let (mut recorded, mut repeatable) = (HashMap::<_, Vec<_>>::default(), HashMap::<_, Vec<_>>::default());
-        for finding in trace.records().findings.iter().map(|each| &each.finding) {
+        let (mut expected, mut repeatable) = (Expected::default(), HashMap::<_, Vec<_>>::default());
+        for recorded @ RecordedFinding { finding, .. } in &trace.records().findings {
             if let (Detection::Call, Some(call)) = (finding.detection, &finding.call) {
-                recorded.entry((finding.position.stream, finding.position.event)).or_default().push(finding.kind);
+                expected.add(recorded);
                 repeatable.entry(call.as_str()).or_default().push(finding.kind);
             }
         }
         let (families, faults, places) = (Families::new(trace), Vec::new(), HashMap::default());
-        Self { listing, trace, sink, live_at, events: 0, families, faults, recorded, repeatable, places }
+        Self { listing, trace, sink, live_at, events: 0, families, faults, expected, repeatable, places }
     }
 
-    fn findings(&mut self, moment: &Moment, call: &str, event: Event, memory: &Memory) -> Vec<&'static str> {
+    fn findings(&mut self, first: &[&RecordedFinding], call: &str, event: Event, memory: &Memory) -> Vec<&'static str> {
         let Some(repeatable) = self.repeatable.get(call) else { return Vec::new() };
         self.faults.clear();
         memory.judge(event, self.families.of(event.call()), &mut self.faults);
-        let first = self.recorded.get(&(moment.position.stream, moment.position.event)).into_iter().flatten();
+        let first = first.iter().map(|recorded| &recorded.finding.kind);
         let repeats = self.faults.iter().map(|fault| &fault.kind).filter(|kind| repeatable.contains(kind));
         let mut names: Vec<_> = first.chain(repeats).map(|kind| kind.name()).collect();
         names.sort_unstable();
@@ -174,12 +174,13 @@ impl Observer for Lister<'_, '_> {
         self.events = moment.number;
         let (trace, sink, filter) = (self.trace, self.sink, self.listing.filter);
         let call = trace.call_name(event.call());
+        let first = self.expected.arriving(moment.position, event);
         let wants_written = matches!(event, Event::Cuda(_)) && !filter.calls.is_empty();
         let written = if wants_written { &self.place(Some(event.call()), event.stack()).call } else { call };
         if !filter.admits(moment, [call, written], event, memory) || self.live_at.is_some() {
             return ControlFlow::Continue(());
         }
-        let findings = &self.findings(moment, call, event, memory);
+        let findings = &self.findings(&first, call, event, memory);
         if filter.findings && findings.is_empty() {
             return ControlFlow::Continue(());
         }

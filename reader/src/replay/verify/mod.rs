@@ -18,6 +18,7 @@ use cutrace_format::options::Level;
 use cutrace_format::record::Caveat;
 use serde::Serialize;
 
+use super::expected::Expected;
 use super::judge::Fault;
 use super::merge::Families;
 use super::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
@@ -100,8 +101,8 @@ struct Tally {
 struct Verifier<'a> {
     trace: &'a Trace,
     families: Families<'a>,
-    /// The findings whose first occurrence is still to come, by stream and event.
-    expected: BTreeMap<(u32, u64), Vec<&'a RecordedFinding>>,
+    /// The findings whose first occurrence is still to come.
+    expected: Expected<'a>,
     /// By stream: the findings of the call that it is in, and the best that its events made of each so far.
     open: BTreeMap<u32, Vec<(&'a RecordedFinding, Standing)>>,
     tallies: BTreeMap<(&'a str, Class), Tally>,
@@ -118,7 +119,7 @@ impl<'a> Verifier<'a> {
         let mut verifier = Self {
             trace,
             families: Families::new(trace),
-            expected: BTreeMap::new(),
+            expected: Expected::default(),
             open: BTreeMap::new(),
             tallies: BTreeMap::new(),
             faults: Vec::new(),
@@ -133,7 +134,7 @@ impl<'a> Verifier<'a> {
                 continue;
             };
             tally.recorded = tally.recorded.saturating_add(*count);
-            verifier.expected.entry((finding.position.stream, finding.position.event)).or_default().push(recorded);
+            verifier.expected.add(recorded);
         }
         verifier
     }
@@ -148,7 +149,7 @@ impl<'a> Verifier<'a> {
         if !event.continues() {
             self.close_call(stream);
         }
-        let arrived = self.expected.remove(&(stream, moment.position.event)).into_iter().flatten();
+        let arrived = self.expected.arriving(moment.position, event).into_iter();
         arrived.for_each(|recorded| self.open.entry(stream).or_default().push((recorded, Standing::NoSuchEvent)));
         let name = self.trace.call_name(event.call());
         let Some(open) = self.open.get_mut(&stream) else { return false };
@@ -264,7 +265,7 @@ impl Observer for Verifier<'_> {
         while let Some(&stream) = self.open.keys().next() {
             self.close_call(stream);
         }
-        for RecordedFinding { finding, .. } in std::mem::take(&mut self.expected).into_values().flatten() {
+        for RecordedFinding { finding, .. } in std::mem::take(&mut self.expected).into_rest() {
             if self.has_events_for(finding) && first::is_about_blocks(finding) {
                 self.about_memory.push(format!("{}, but its stream has no event there", describe(finding)));
             } else {

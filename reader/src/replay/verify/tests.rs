@@ -194,7 +194,8 @@ fn both_sides_of_a_cuda_copy_are_judged() {
         let mut script = with_device_block();
         let recorded = finding(&script, Kind::Overflow, "cuMemcpyHtoD", DEVICE, (Region::Device, DEVICE, 100));
         script.builder.finding(write(bytes, recorded), 1);
-        script.cuda("cuMemcpyHtoD", 1, upload(DEVICE, bytes));
+        // The driver's own calls come between the finding and its event.
+        script.memset(1, 40).cuda("cuMemcpyHtoD", 1, upload(DEVICE, bytes));
         script
     };
     assert_confirmed(overrun(200), 1);
