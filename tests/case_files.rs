@@ -74,6 +74,7 @@ impl Case {
         for text in self.header("prints") {
             assert!(traced.stdout.contains(text), "it did not print {text:?}: {traced:?}");
         }
+        scratch.cutrace(&["replay", "--verify", crate::support::TRACES]).exits(0);
         let report = scratch.report();
         assert!(!items(&report["processes"]).is_empty(), "no process was traced");
         let mut rest: Vec<_> = items(&report["findings"]).iter().collect();

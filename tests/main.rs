@@ -13,10 +13,12 @@ macro_rules! tests {
     };
 }
 
+mod analysis;
 mod case_files;
 mod command_line;
 mod durability;
 mod every_call;
+mod html_page;
 mod launching;
 mod library_file;
 mod limits;
@@ -29,8 +31,10 @@ mod symbol_files;
 
 fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
+    trials.extend(analysis::trials());
     trials.extend(command_line::trials());
     trials.extend(durability::trials());
+    trials.extend(html_page::trials());
     trials.extend(launching::trials());
     trials.extend(locals::trials());
     trials.extend(every_call::trials());
