@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo run -- run -o fuzz/corpus/decode -- sh -c 'ls | wc'
-//! CUTRACE_PREBUILT_LIBRARY=/dev/null cargo fuzz run --sanitizer none decode -- -max_total_time=600 -timeout=10
+//! CUTRACE_PREBUILT_LIBRARY=/dev/null cargo fuzz run --sanitizer none decode -- -max_total_time=600 -max_len=16384
 //! ```
 
 #![no_main]
