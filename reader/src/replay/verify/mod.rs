@@ -11,7 +11,6 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use cutrace_format::CallId;
 use cutrace_format::event::Census;
 use cutrace_format::finding::{Access, Detection, Finding, Kind};
 use cutrace_format::options::Level;
@@ -22,7 +21,7 @@ use super::expected::Expected;
 use super::judge::Fault;
 use super::merge::Families;
 use super::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
-use crate::text::{counted, grouped};
+use crate::text::{counted, file_name, grouped, lossy};
 use crate::trace::{RecordedFinding, Trace};
 use first::Standing;
 
@@ -182,13 +181,17 @@ impl<'a> Verifier<'a> {
         self.trace.process().options.record >= needed
     }
 
-    fn count_faults(&mut self, number: u64, call: CallId, has_finding: bool) {
+    fn count_faults(&mut self, number: u64, event: Event, has_finding: bool) {
         let own_new = self.trace.records().caveats.iter().any(|caveat| matches!(caveat, Caveat::OwnOperatorNew(_)));
+        // The driver's memcpy carries out a CUDA copy that has been judged already.
+        let caller = self.trace.frames(event.stack()).next().and_then(|frame| self.trace.module(frame.module));
+        let is_drivers = matches!(event, Event::Host(_))
+            && caller.is_some_and(|module| file_name(&lossy(&module.path)).starts_with("libcuda.so"));
         for fault in &self.faults {
             let Some(class) = Class::of(fault.kind, fault.access) else { continue };
-            let tally = self.tallies.entry((self.trace.call_name(call), class)).or_default();
+            let tally = self.tallies.entry((self.trace.call_name(event.call()), class)).or_default();
             tally.possible += 1;
-            if fault.certain && !(own_new && fault.kind == Kind::MismatchedFree) {
+            if fault.certain && !is_drivers && !(own_new && fault.kind == Kind::MismatchedFree) {
                 tally.certain += 1;
                 tally.example = tally.example.or((!has_finding).then_some((number, *fault)));
             }
@@ -246,7 +249,7 @@ impl Observer for Verifier<'_> {
         let has_finding =
             !(self.expected.is_empty() && self.open.is_empty()) && self.follow_call(moment, event, memory);
         if !self.faults.is_empty() {
-            self.count_faults(moment.number, event.call(), has_finding);
+            self.count_faults(moment.number, event, has_finding);
         }
         ControlFlow::Continue(())
     }
