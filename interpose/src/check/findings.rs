@@ -10,9 +10,9 @@ use cutrace_format::record::{Frame, Record};
 use super::{guard_sites, message};
 use crate::process::context::Context;
 use crate::process::locals;
-use crate::sys::lock::Lock;
-use crate::sys::stderr;
+use crate::sys::lock::{Guard, Lock};
 use crate::sys::table::mix;
+use crate::sys::{spare_stack, stderr};
 use crate::trace::{self, clock, records};
 
 /// Findings are told apart by their whole stacks until there are this many, and then by their sites.
@@ -69,14 +69,29 @@ fn site_depth(finding: &Finding) -> usize {
 pub fn report(context: &mut Context, finding: Finding, count: u64) {
     context.events.fence();
     let (by_stack, by_site) = (key(&finding, usize::MAX), key(&finding, site_depth(&finding)));
-    let mut seen = SEEN.lock();
-    let control = trace::current().map(|file| file.ring().control);
+    let seen = SEEN.lock();
+
     if let Some(known) = seen.as_ref().and_then(|seen| seen.counts.get(&by_stack).or(seen.counts.get(&!by_site))) {
         known.inspect(|total| _ = total.fetch_add(count, Relaxed));
         return;
     }
 
-    let mut finding = Box::new(finding);
+    let mut new = Some((Box::new(finding), seen));
+    spare_stack::run(&mut || {
+        if let Some((finding, seen)) = new.take() {
+            record(context, finding, count, seen, [by_stack, by_site]);
+        }
+    });
+}
+
+#[inline(never)]
+fn record(
+    context: &Context,
+    mut finding: Box<Finding>,
+    count: u64,
+    mut seen: Option<Guard<Seen>>,
+    [by_stack, by_site]: [u64; 2],
+) {
     (finding.thread, finding.micros) = (locals::get().id.get(), clock::micros());
     if finding.position.event == 0 {
         finding.position = context.events.position();
@@ -90,7 +105,7 @@ pub fn report(context: &mut Context, finding: Finding, count: u64) {
     let (sentence, record) = (message::describe(&finding), Record::Finding(finding));
     let total = (known < MOST_FINDINGS).then(|| records::append_counted(&record)).flatten();
     total.inspect(|total| total.store(count, Relaxed));
-    if let Some(control) = control {
+    if let Some(control) = trace::current().map(|file| file.ring().control) {
         control.findings_unrecorded.fetch_add(total.is_none().into(), Relaxed);
         control.findings.fetch_add(1, Release);
     }

@@ -17,7 +17,8 @@ const HOOK_DEPTH: usize = 2;
 /// Reports the access. Returns true if the page has been opened, so that the program can go on.
 pub fn resolve(fault: &Fault, address: usize) -> bool {
     let guarded = table::span_at(address).filter(|span| span.kind == span::Kind::Guarded).and_then(|span| span.slot(0));
-    let Some((slot, mut context)) = guarded.zip(Context::enter(Registers::here())) else { return false };
+    let Some(slot) = guarded else { return false };
+    let Some(mut context) = Context::enter(Registers::here()) else { return false };
     // Within a live block's own pages, the protection is the program's.
     if slot.word().is_live() && slot.span.open.get().contains(&address) {
         return false;

@@ -10,6 +10,7 @@ use crate::process::context::Occupied;
 use crate::process::fork;
 use crate::process::locals::{self, HandledFault};
 use crate::sys::memory::{is_writable, page_start};
+use crate::sys::sandbox;
 use crate::trace::file::TraceFile;
 use crate::{leaks, sys, trace};
 
@@ -30,7 +31,8 @@ fn is_resolved(fault: &Fault) -> bool {
 
 /// Lets the signal do what it would have done without us, so that the exit status and the core dump are the same.
 fn die(fault: &Fault, context: *mut ucontext_t) {
-    if sys::is_sandboxed() && fault.recurs() {
+    let can_restore = sandbox::allows(libc::SYS_rt_sigaction, &[fault.signal() as usize]);
+    if !can_restore && fault.recurs() {
         // SAFETY: the kernel's own frame. A fault that is blocked when it recurs is fatal.
         unsafe { libc::sigaddset(&raw mut (*context).uc_sigmask, fault.signal()) };
         return;

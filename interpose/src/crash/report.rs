@@ -16,6 +16,7 @@ use crate::loader::symbols;
 use crate::process::context::Context;
 use crate::process::{fork, locals};
 use crate::sys::memory::read_available;
+use crate::sys::spare_stack;
 use crate::trace::records;
 use crate::unwind::cache::MOST_FRAMES;
 
@@ -189,14 +190,21 @@ fn report_first(context: &mut Context, latest: Option<&Fault>) -> bool {
 #[inline(never)]
 pub fn fatal(fault: &Fault) {
     if let Some(mut context) = (!fork::is_borrowing_memory()).then(|| Context::enter(Registers::here())).flatten() {
-        report_first(&mut context, Some(fault));
-        records::append(&Record::Killed(fault.signal()));
+        spare_stack::run(&mut || {
+            report_first(&mut context, Some(fault));
+            records::append(&Record::Killed(fault.signal()));
+        });
     }
 }
 
 /// The program is ending itself. Returns whether it does so from inside a fault's handler.
 #[inline(never)]
 pub fn report_masked_fault() -> bool {
-    locals::get().handled_faults.get()[0].context != 0
-        && Context::enter(Registers::here()).is_some_and(|mut context| report_first(&mut context, None))
+    let mut is_inside = false;
+    if locals::get().handled_faults.get()[0].context != 0
+        && let Some(mut context) = Context::enter(Registers::here())
+    {
+        spare_stack::run(&mut || is_inside = report_first(&mut context, None));
+    }
+    is_inside
 }

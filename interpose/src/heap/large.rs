@@ -141,8 +141,7 @@ impl Central {
         self.large.addresses += length;
         let resident = RESIDENT_FACTOR * config::options().quarantine as usize;
         // The program's own mmap must not fail for the sake of a huge block that it has freed.
-        let kept =
-            usize::from(length <= HELD_ADDRESSES || !sys::is_sandboxed() && sys::limit(libc::RLIMIT_AS).is_none());
+        let kept = usize::from(length <= HELD_ADDRESSES || sys::limit(libc::RLIMIT_AS).is_none());
         while self.large.held.len() > kept
             && (self.large.resident > resident || self.large.addresses > resident + HELD_ADDRESSES)
         {
@@ -171,6 +170,8 @@ fn install(span: &'static Span, memory: &Memory, lead: usize, request: &Request)
 /// `capacity` is the size that the block should be able to grow to in place.
 pub fn allocate(request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
     let (lead, length) = layout(request.alignment, capacity)?;
+    // Large blocks shape the picture of memory over time, so theirs should be exact.
+    events.expect_delay();
     let (span, memory) = if let Some(mut central) = CENTRAL.lock() {
         let span = central.descriptor(Kind::Large)?;
         let spare =

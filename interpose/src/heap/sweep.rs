@@ -35,10 +35,10 @@ fn is_damaged(slot: Slot) -> bool {
     (0..LOOKS).all(|_| !slot.is_intact() && slot.snapshot() == before)
 }
 
-/// Returns `None` if a signal interrupted this thread inside the heap.
+/// Returns `None` if the heap's lock cannot be had.
 pub fn sweep() -> Option<Sweep> {
     // Nothing is unmapped or changes class while this is held.
-    let _central = CENTRAL.lock()?;
+    let _central = CENTRAL.lock_unless_stuck()?;
     let mut sweep = Sweep { census: Census { exact: true, ..Census::default() }, ..Sweep::default() };
     let mut inherited = 0;
     for span in span::all() {

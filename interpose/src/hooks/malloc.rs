@@ -48,6 +48,27 @@ pub fn try_free(
     Some(0)
 }
 
+/// The fast path of a realloc from one small size to another.
+#[inline(always)]
+pub fn try_reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
+    let work = &mut *Occupied::own(caller.sp)?;
+    let old = work.heap.quick_to_free(address, Family::Malloc).filter(|_| size != 0)?;
+    let stack = work.stacks.capture(caller);
+    let block = if work.heap.can_resize(old, size) {
+        work.heap
+            .resize(old, &Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false });
+        address
+    } else {
+        let block = work.heap.restock_and_allocate(size, Family::Malloc, stack, &mut work.events)?;
+        // SAFETY: two different live blocks, each at least this large.
+        unsafe { (block as *mut u8).copy_from_nonoverlapping(address as *const u8, old.size().min(size)) };
+        work.heap.free_quickly(old, address, stack);
+        block
+    };
+    work.events.log_with_stack(Action::new(call, Operation::Reallocate), stack, [block, address, size]);
+    Some(block)
+}
+
 fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<Slot> {
     let work = &mut **context;
     let edge = guard_sites::is_active().then(|| work.guarded.edge(request.stack)).flatten();
@@ -86,6 +107,9 @@ pub fn free(call: &'static Call, caller: Registers, address: usize, family: Fami
         return !matches!(verdict, Verdict::Foreign);
     }
     let work = &mut *context;
+    if matches!(verdict, Verdict::Ours(slot) if slot.span.kind == Kind::Large) {
+        work.events.expect_delay();
+    }
     work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
     if let Verdict::Ours(slot) = verdict {
         work.heap.free(slot, stack, &mut work.events);
@@ -118,22 +142,17 @@ pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: 
     let log = |context: &mut Context, block| {
         context.events.log_with_stack(Action::new(call, Operation::Reallocate), request.stack, [block, address, size])
     };
-    let (old, had_finding) = match context.heap.quick_to_free(address, Family::Malloc) {
-        Some(slot) => (slot, false),
-        None => match frees::judge(
-            &mut context,
-            &Release { call, address, family: Family::Malloc, size: None, stack: request.stack },
-        ) {
-            (Verdict::Ours(slot), had_finding) => (slot, stores::check_block(&mut context, slot) | had_finding),
-            (Verdict::Foreign, _) => return None,
-            // The program gets a block of the size that it wanted, without the content that it cannot have.
-            (Verdict::Bad, had_finding) => {
-                let block = obtain(&mut context, &Request { zeroed: true, ..request }, size).map_or(0, Slot::start);
-                log(&mut context, block);
-                conclude(context, had_finding);
-                return Some(block);
-            }
-        },
+    let release = Release { call, address, family: Family::Malloc, size: None, stack: request.stack };
+    let (old, had_finding) = match frees::judge(&mut context, &release) {
+        (Verdict::Ours(slot), had_finding) => (slot, stores::check_block(&mut context, slot) | had_finding),
+        (Verdict::Foreign, _) => return None,
+        // The program gets a block of the size that it wanted, without the content that it cannot have.
+        (Verdict::Bad, had_finding) => {
+            let block = obtain(&mut context, &Request { zeroed: true, ..request }, size).map_or(0, Slot::start);
+            log(&mut context, block);
+            conclude(context, had_finding);
+            return Some(block);
+        }
     };
     let block = if context.heap.can_resize(old, size) {
         // Any thread may resize a large block, so the event gets an epoch of its own.

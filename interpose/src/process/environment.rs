@@ -84,6 +84,10 @@ impl Inheritance {
         self.follows = follows;
     }
 
+    fn follows(&self) -> bool {
+        self.follows && sys::sandbox::allows_start_up()
+    }
+
     fn is_ours(&self, library: &[u8]) -> bool {
         file::base_name(library) == file::base_name(&self.library)
     }
@@ -92,9 +96,9 @@ impl Inheritance {
     fn accepts(&self, list: &[u8]) -> bool {
         let found = libraries(list).find(|library| self.is_ours(library));
         match found {
-            Some(library) => self.follows && (library.starts_with(b"/") || !library.contains(&b'/')),
+            Some(library) => self.follows() && (library.starts_with(b"/") || !library.contains(&b'/')),
             // After a chroot or a change of user, the loader would complain about a library that it cannot read.
-            None => !self.follows || !file::is_readable(&self.library),
+            None => !self.follows() || !file::is_readable(&self.library),
         }
     }
 
@@ -105,7 +109,7 @@ impl Inheritance {
     ) -> impl Iterator<Item = &'a Variable> {
         self.variables.iter().filter(move |variable| {
             let found = entries.clone().find_map(|entry| Some((entry, value_of(entry, variable.name)?)));
-            self.follows && found.is_none_or(|(entry, value)| value == variable.given && entry != &*variable.entry)
+            self.follows() && found.is_none_or(|(entry, value)| value == variable.given && entry != &*variable.entry)
         })
     }
 
@@ -161,7 +165,7 @@ impl Inheritance {
 
     /// Writes the `LD_PRELOAD` entry into `text`, unless it would be empty.
     fn write_preloads(&self, given: &[u8], text: &mut [usize]) -> Option<*const c_char> {
-        let ours = self.follows.then_some(&self.library[..]);
+        let ours = self.follows().then_some(&self.library[..]);
         let is_missing = !libraries(given).any(|library| self.is_ours(library));
         let kept = libraries(given).filter_map(|library| if self.is_ours(library) { ours } else { Some(library) });
         let mut list = kept.chain(ours.filter(|_| is_missing));

@@ -48,7 +48,8 @@ pub fn parent_id() -> u32 {
 
 /// Whether this is a `vfork` child, which shares all our state with its parent.
 pub fn is_borrowing_memory() -> bool {
-    !epoch::is_in_new_process() && sys::process_id().is_some_and(|pid| pid != process_id())
+    let knows_itself = !epoch::is_in_new_process() || FORK_EPOCH.load(Relaxed) != 0;
+    knows_itself && sys::process_id().is_some_and(|pid| pid != process_id())
 }
 
 /// Whether this process was forked from one whose other threads may have been in the middle of something.

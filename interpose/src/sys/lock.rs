@@ -9,6 +9,7 @@ use crate::arch;
 
 const WAITERS: u32 = 1 << 31;
 const SPINS: u32 = 100;
+const PATIENT_NAPS: u32 = 1000;
 
 pub struct Lock<T> {
     /// 0, or the holder's token and perhaps [`WAITERS`].
@@ -37,6 +38,18 @@ impl<T> Lock<T> {
     #[inline]
     pub fn lock(&self) -> Option<Guard<'_, T>> {
         self.try_lock().or_else(|| self.lock_contended())
+    }
+
+    /// For a process's last moments, when the holder may be a thread that is stopped for good or was left behind by a fork.
+    pub fn lock_unless_stuck(&self) -> Option<Guard<'_, T>> {
+        let nap = libc::timespec { tv_sec: 0, tv_nsec: 200_000 };
+        let is_others = || Some(self.word.load(Relaxed)).filter(|word| word & !WAITERS != token());
+        self.try_lock().or_else(|| {
+            (0..PATIENT_NAPS).map_while(|_| is_others()).find_map(|_| {
+                super::wait(&AtomicU32::new(0), 0, Some(&nap));
+                self.try_lock()
+            })
+        })
     }
 
     #[cold]

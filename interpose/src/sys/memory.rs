@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Errno, Result, essential_call};
+use super::{Errno, Result, call};
 use crate::arch::PAGE;
 
 pub const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
@@ -19,7 +19,7 @@ pub fn page_start(address: usize) -> usize {
 pub unsafe fn map_at(address: usize, length: usize, protection: i32, flags: i32, descriptor: i32) -> Result<usize> {
     let args = [address, length, protection as usize, flags as usize, descriptor as usize, 0];
     // SAFETY: the caller's promise.
-    unsafe { essential_call(libc::SYS_mmap, args) }
+    unsafe { call(libc::SYS_mmap, args) }
 }
 
 /// Maps zeros where the kernel chooses.
@@ -47,7 +47,7 @@ pub fn map_aligned(length: usize, alignment: usize, protection: i32, flags: i32)
 pub unsafe fn unmap(range: Range<usize>) {
     if !range.is_empty() {
         // SAFETY: the caller's promise.
-        let _ = unsafe { essential_call(libc::SYS_munmap, [range.start, range.len()]) };
+        let _ = unsafe { call(libc::SYS_munmap, [range.start, range.len()]) };
     }
 }
 
@@ -56,39 +56,40 @@ pub unsafe fn unmap(range: Range<usize>) {
 pub unsafe fn remap(from: Range<usize>, length: usize, flags: i32, to: usize) -> Result<usize> {
     let flags = (libc::MREMAP_MAYMOVE | flags) as usize;
     // SAFETY: the caller's promise.
-    unsafe { essential_call(libc::SYS_mremap, [from.start, from.len(), length, flags, to]) }
+    unsafe { call(libc::SYS_mremap, [from.start, from.len(), length, flags, to]) }
 }
 
 /// # Safety
 /// The range can bear the advice; some advice discards its content.
 pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<usize> {
     // SAFETY: the caller's promise.
-    unsafe { essential_call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }
+    unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }
 }
 
 /// # Safety
 /// Nothing needs an access that is taken away.
 pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<usize> {
     // SAFETY: the caller's promise.
-    unsafe { essential_call(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) }
+    unsafe { call(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) }
 }
 
-/// Asks through futex, which reports a bad address instead of faulting and which every sandbox allows.
+/// Asks through futex, which reports a bad address instead of faulting and which sandboxes allow.
 pub fn is_readable(address: usize) -> bool {
     let operation = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
     let word = address & !3;
     // SAFETY: compares the word, and wakes and moves no waiter.
-    let result = unsafe { essential_call(libc::SYS_futex, [word, operation, 0, 0, word, 0]) };
+    let result = unsafe { call(libc::SYS_futex, [word, operation, 0, 0, word, 0]) };
     matches!(result, Ok(_) | Err(Errno(libc::EAGAIN)))
 }
 
 /// Like [`is_readable`]. It faults the page in, so it also tells whether a file's page has room on disk.
+/// Says yes where a sandbox does not let it ask.
 pub fn is_writable(address: usize) -> bool {
     let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
     let (unwatched, or_with_zero) = (0u32, (libc::FUTEX_OP_OR as usize) << 28 | 0x7a5);
     let args = [&raw const unwatched as usize, operation, 0, 0, address & !3, or_with_zero];
     // SAFETY: atomically leaves the word as it is. At worst it wakes a waiter, which futex users must allow for.
-    unsafe { essential_call(libc::SYS_futex, args) }.is_ok()
+    matches!(unsafe { call(libc::SYS_futex, args) }, Ok(_) | Err(Errno(libc::EPERM)))
 }
 
 /// Gives a shared file mapping's pages room on disk, so that writing to them cannot raise SIGBUS.
@@ -97,7 +98,7 @@ pub fn secure(range: Range<usize>) -> bool {
     if !CANNOT_POPULATE.load(Relaxed) {
         // SAFETY: changes no content.
         match unsafe { advise(range.clone(), libc::MADV_POPULATE_WRITE) } {
-            Err(Errno(libc::EINVAL)) => CANNOT_POPULATE.store(true, Relaxed),
+            Err(Errno(libc::EINVAL | libc::EPERM)) => CANNOT_POPULATE.store(true, Relaxed),
             result => return result.is_ok(),
         }
     }

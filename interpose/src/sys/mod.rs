@@ -5,10 +5,12 @@ pub mod arena;
 pub mod file;
 pub mod lock;
 pub mod memory;
+pub mod sandbox;
+pub mod spare_stack;
 pub mod stderr;
 pub mod table;
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
 
 use crate::arch;
 
@@ -28,36 +30,19 @@ impl std::fmt::Display for Errno {
 
 pub type Result<T> = std::result::Result<T, Errno>;
 
-static SANDBOXED: AtomicBool = AtomicBool::new(false);
-
-/// The program has installed a seccomp filter, which may kill it for any call that it does not make itself.
-pub fn enter_sandbox() {
-    SANDBOXED.store(true, Relaxed);
-}
-
-pub fn is_sandboxed() -> bool {
-    SANDBOXED.load(Relaxed)
-}
-
-/// Makes a call that any allocator needs, and that a sandbox therefore allows.
+/// Makes a system call, or fails with `EPERM` if the program's sandbox would not allow it.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
-unsafe fn essential_call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+    if !sandbox::allows(number, &args) {
+        return Err(Errno(libc::EPERM));
+    }
     // SAFETY: the caller's promise.
     match unsafe { arch::syscall(number, std::array::from_fn(|index| if index < N { args[index] } else { 0 })) } {
         error @ -4095..0 => Err(Errno(-error as i32)),
         result => Ok(result as usize),
     }
-}
-
-/// Makes any other call, or fails with `EPERM` in a sandbox.
-///
-/// # Safety
-/// The call must be sound with these arguments.
-pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
-    // SAFETY: the caller's promise.
-    if is_sandboxed() { Err(Errno(libc::EPERM)) } else { unsafe { essential_call(number, args) } }
 }
 
 /// Makes a call that writes a `T`, for which all zeros must be a value, at the address that `args` is given.
@@ -104,13 +89,13 @@ pub fn wait(word: &AtomicU32, expected: u32, timeout: Option<&libc::timespec>) {
     let operation = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     let timeout = timeout.map_or(0, |timeout| std::ptr::from_ref(timeout) as usize);
     // SAFETY: reads only the word and the timeout.
-    let _ = unsafe { essential_call(libc::SYS_futex, [word.as_ptr() as usize, operation, expected as usize, timeout]) };
+    let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, expected as usize, timeout]) };
 }
 
 pub fn wake(word: &AtomicU32, waiters: i32) {
     let operation = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
     // SAFETY: touches no memory.
-    let _ = unsafe { essential_call(libc::SYS_futex, [word.as_ptr() as usize, operation, waiters as usize]) };
+    let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, waiters as usize]) };
 }
 
 /// Replaces the thread's signal stack if `new` is given, and returns the one it had.
@@ -121,11 +106,11 @@ pub unsafe fn signal_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t>
     query(libc::SYS_sigaltstack, |old| [new.map_or(0, |new| std::ptr::from_ref(new) as usize), old])
 }
 
-/// Sends a signal with these details to one of our own threads. It is made even in a sandbox.
+/// Sends a signal with these details to one of our own threads.
 pub fn queue_signal(process: u32, thread: u32, info: &libc::siginfo_t) -> Result<usize> {
     let args = [process as usize, thread as usize, info.si_signo as usize, std::ptr::from_ref(info) as usize];
     // SAFETY: reads only `info`.
-    unsafe { essential_call(libc::SYS_rt_tgsigqueueinfo, args) }
+    unsafe { call(libc::SYS_rt_tgsigqueueinfo, args) }
 }
 
 pub fn set_errno(error: i32) {

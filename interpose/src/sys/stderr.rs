@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{call, essential_call, file, is_sandboxed, limit};
+use super::{call, file, limit, sandbox};
 
 static IDENTITY: AtomicU64 = AtomicU64::new(0);
 
@@ -16,7 +16,7 @@ pub fn remember() {
 }
 
 fn is_harmless(length: usize) -> bool {
-    let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return is_sandboxed() };
+    let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return !sandbox::allows(libc::SYS_fstat, &[2]) };
     let mut poll = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
     let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: writes only `poll`.
@@ -30,7 +30,7 @@ fn is_harmless(length: usize) -> bool {
 pub fn print(message: &str) {
     if is_harmless(message.len()) {
         // SAFETY: reads only the message.
-        let _ = unsafe { essential_call(libc::SYS_write, [2, message.as_ptr() as usize, message.len()]) };
+        let _ = unsafe { call(libc::SYS_write, [2, message.as_ptr() as usize, message.len()]) };
     }
 }
 

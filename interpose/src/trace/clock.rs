@@ -3,21 +3,20 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::loader::symbols::{self, call_address};
-use crate::sys::file::File;
+use crate::sys::sandbox;
 
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
 pub fn start() {
     CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
+    stop_if_forbidden();
     STARTED.store(nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
 }
 
 /// With some clock sources, reading the time is a system call, which a sandbox may not allow.
-pub fn stop_unless_in_user_space() {
-    let source = File::open(b"/sys/devices/system/clocksource/clocksource0/current_clocksource", libc::O_RDONLY)
-        .and_then(|file| file.read_all());
-    if !source.is_ok_and(|source| source.trim_ascii() == b"tsc") {
+pub fn stop_if_forbidden() {
+    if !sandbox::allows(libc::SYS_clock_gettime, &[libc::CLOCK_MONOTONIC as usize]) {
         CLOCK_GETTIME.store(0, Relaxed);
     }
 }

@@ -102,6 +102,7 @@ impl Writer {
         if self.generation != super::generation() {
             self.generation = super::generation();
             self.header = ChunkHeader::open(ChunkKind::Events, self.header.stream, 0, 0);
+            self.last_look = 0;
             if self.slot.take().is_some() {
                 self.encoder.reset();
             }

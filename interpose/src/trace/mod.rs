@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use cutrace_format::record::{Fork, Record};
 
 use crate::process::{config, identity};
-use crate::sys::{self, stderr};
+use crate::sys::stderr;
 use file::TraceFile;
 
 static CURRENT: AtomicPtr<TraceFile> = AtomicPtr::new(std::ptr::null_mut());
@@ -39,9 +39,6 @@ pub fn open(fork: Option<Fork>) {
         Ok(file) => CURRENT.store(Box::into_raw(Box::new(file)), Release),
         // The child of a process without a trace would only repeat its warning.
         Err(_) if fork.is_some_and(|fork| fork.parent_trace == 0) => return,
-        Err(_) if sys::is_sandboxed() => {
-            return stderr::warn(format_args!("a sandboxed process cannot start a trace; the checks carry on"));
-        }
         Err(error) => {
             let folder = stderr::printable(folder);
             return stderr::warn(format_args!(

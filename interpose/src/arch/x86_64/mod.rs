@@ -14,6 +14,9 @@ pub const WORD: usize = 8;
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
 
+/// How seccomp names this architecture.
+pub const AUDIT_ARCHITECTURE: u32 = 0xc000_003e;
+
 /// DWARF's register numbers.
 pub const DWARF_FP: u64 = 6;
 pub const DWARF_SP: u64 = 7;
@@ -35,6 +38,21 @@ pub unsafe fn syscall(number: i64, args: [usize; 6]) -> isize {
         );
     }
     result
+}
+
+/// # Safety
+/// `top` is the aligned end of memory that nothing else uses, and that is enough for `work`.
+pub unsafe fn call_on_stack(top: usize, mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    // SAFETY: r12 is preserved by the call, and brings the stack pointer back.
+    unsafe {
+        asm!(
+            "mov r12, rsp", "mov rsp, {top}", "call {run}", "mov rsp, r12",
+            top = in(reg) top, run = sym run, in("rdi") &mut work, out("r12") _, clobber_abi("C"),
+        );
+    }
 }
 
 pub const THREAD_STORAGE_BYTES: usize = 128;

@@ -29,7 +29,11 @@ pub unsafe fn quick_free(call: &'static Call, [address, ..]: [usize; 4], caller:
 
 #[inline(always)]
 pub unsafe fn quick_realloc(call: &'static Call, [address, size, ..]: [usize; 4], caller: Registers) -> Option<usize> {
-    if address == 0 { malloc::try_allocate(call, caller, size, Family::Malloc) } else { None }
+    if address == 0 {
+        malloc::try_allocate(call, caller, size, Family::Malloc)
+    } else {
+        malloc::try_reallocate(call, caller, address, size)
+    }
 }
 
 /// Whether the call is ours to serve. That is known only after start-up, which this may be the cause of.

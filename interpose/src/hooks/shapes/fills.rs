@@ -107,7 +107,10 @@ pub const RECEIVE: Behaviour = Behaviour::new(|call| {
     // Fortified, it aborts before it reads. We read first to learn the size, but must not wait for input.
     let mut ready = libc::pollfd { fd: call.args[0] as i32, events: libc::POLLIN, revents: 0 };
     let mut would_wait = || call.call(real!(c"poll"), [&raw mut ready as usize, 1, 0]) as i32 == 0;
-    let skips = call.args[2] > call.fortified() && !access::clamps() && !sys::is_sandboxed() && would_wait();
+    let skips = call.args[2] > call.fortified()
+        && !access::clamps()
+        && sys::sandbox::allows(libc::SYS_poll, &[])
+        && would_wait();
     fill(1, call.args[2], Told::Count(1)).run_with(call, |call| if skips { 0 } else { call.real() })
 });
 

@@ -14,7 +14,7 @@ use crate::process::context::Context;
 use crate::process::environment::with_words;
 use crate::process::identity::{self, StringArray};
 use crate::process::{config, exit, fork, start};
-use crate::sys;
+use crate::sys::sandbox;
 use crate::trace::clock;
 
 pub const UNCHECKED: Behaviour = Behaviour::new(|_| Next::Forward);
@@ -116,27 +116,34 @@ pub const REGISTER_FORK_HANDLERS: Behaviour = Behaviour::new(|_| {
     Next::Forward
 });
 
-/// From here on, only memory calls and futex.
-fn before_sandbox(call: &Invocation) -> Next {
+/// `filter` is `None` for strict mode.
+fn before_sandbox(call: &Invocation, filter: Option<usize>) -> Next {
+    // A forked child can still start its trace.
     drop(Context::enter(call.caller));
-    clock::stop_unless_in_user_space();
-    sys::enter_sandbox();
+    filter.map_or_else(sandbox::expect_strict_mode, sandbox::expect_filter);
+    clock::stop_if_forbidden();
     Next::Forward
 }
 
-/// Without a filter to install, the call only asks whether the kernel has seccomp.
-pub const PRCTL: Behaviour = Behaviour::new(|call| {
-    let installs = call.args[0] as i32 == libc::PR_SET_SECCOMP
-        && (call.args[1] == libc::SECCOMP_MODE_STRICT as usize || call.args[2] != 0);
-    if installs { before_sandbox(call) } else { Next::Forward }
-});
-
-pub const SYSCALL: Behaviour = Behaviour::new(|call| match call.args[0] as i64 {
-    libc::SYS_seccomp if call.args[1] as u32 == libc::SECCOMP_SET_MODE_FILTER && call.args[3] != 0 => {
-        before_sandbox(call)
+fn prctl(call: &Invocation, [option, mode, filter]: [usize; 3]) -> Next {
+    match (option as i32, mode as u32) {
+        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => before_sandbox(call, None),
+        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => before_sandbox(call, Some(filter)),
+        _ => Next::Forward,
     }
-    libc::SYS_prctl if call.args[1] as i32 == libc::PR_SET_SECCOMP && call.args[3] != 0 => before_sandbox(call),
-    _ => Next::Forward,
+}
+
+pub const PRCTL: Behaviour = Behaviour::new(|call| prctl(call, [call.args[0], call.args[1], call.args[2]]));
+
+pub const SYSCALL: Behaviour = Behaviour::new(|call| {
+    let [number, first, second, third, ..] = call.args;
+    match (number as i64, first as u32) {
+        // libseccomp asks for strict mode with a bad flag, to learn whether the call exists.
+        (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT) if second as u32 == 0 => before_sandbox(call, None),
+        (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => before_sandbox(call, Some(third)),
+        (libc::SYS_prctl, _) => prctl(call, [first, second, third]),
+        _ => Next::Forward,
+    }
 });
 
 pub const PROTECT: Behaviour = Behaviour::new(|call| {

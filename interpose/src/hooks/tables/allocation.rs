@@ -25,7 +25,7 @@ hooks! {
     "cfree" "@GLIBC_2.2.5" | "free_sized" "@GLIBC_2.43" | "free_aligned_sized" "@GLIBC_2.43" => FREE;
     "malloc_trim" => TRIM;
     "mallinfo" => MALLINFO;
-    "mallinfo2" => MALLINFO2;
+    "mallinfo2" "@GLIBC_2.33" => MALLINFO2;
     "__libc_malloc" => MALLOC.named("malloc");
     "__libc_calloc" => CALLOC.named("calloc");
     "__libc_realloc" => REALLOC.named("realloc");

@@ -54,9 +54,11 @@ hooks! {
     "__inet_pton_chk" "@GLIBC_2.42" => ADDRESS.fortified(3);
 
     "open" | "open64" | "__open_2" | "__open64_2" | "creat" | "creat64" | "fopen" | "fopen64" | "freopen" | "freopen64" => PATH;
-    "stat" | "stat64" | "lstat" | "lstat64" | "access" | "opendir" | "chdir" | "mkdir" | "rmdir" | "unlink" | "remove" => PATH;
+    "stat" "@GLIBC_2.33" | "stat64" "@GLIBC_2.33" | "lstat" "@GLIBC_2.33" | "lstat64" "@GLIBC_2.33" => PATH;
+    "access" | "opendir" | "chdir" | "mkdir" | "rmdir" | "unlink" | "remove" => PATH;
     "chmod" | "chown" | "truncate" | "truncate64" | "mkstemp" | "mkstemp64" | "mkdtemp" | "mkfifo" => PATH;
-    "openat" | "openat64" | "__openat_2" | "__openat64_2" | "fstatat" | "fstatat64" | "statx" "@GLIBC_2.28" => SECOND_PATH;
+    "openat" | "openat64" | "__openat_2" | "__openat64_2" => SECOND_PATH;
+    "fstatat" "@GLIBC_2.33" | "fstatat64" "@GLIBC_2.33" | "statx" "@GLIBC_2.28" => SECOND_PATH;
     "faccessat" | "mkdirat" | "unlinkat" | "fchmodat" | "fchownat" => SECOND_PATH;
     "__xstat" | "__xstat64" => SECOND_PATH.named("stat");
     "__lxstat" | "__lxstat64" => SECOND_PATH.named("lstat");

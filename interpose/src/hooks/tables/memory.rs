@@ -24,7 +24,7 @@ hooks! {
     "__explicit_bzero_chk" => ZERO.fortified(2);
     "memset_explicit" "@GLIBC_2.43" => SET;
     "__memset_explicit_chk" "@GLIBC_2.43" => SET.fortified(3);
-    "__memcmpeq" => COMPARE.named("memcmp");
+    "__memcmpeq" "@GLIBC_2.35" => COMPARE.named("memcmp");
     "memrchr" => SEARCH_BACKWARDS;
     "rawmemchr" | "__rawmemchr" => FIND_CHARACTER;
     "memmem" => FIND_MEMORY;

@@ -3,7 +3,7 @@ use crate::hooks::shapes::process::*;
 
 hooks! {
     "execve" | "execvpe" | "fexecve" => spawn::<2>();
-    "execveat" => spawn::<3>();
+    "execveat" "@GLIBC_2.34" => spawn::<3>();
     "execv" => EXECV;
     "execvp" => EXECVP;
     "execl" => EXECL;
