@@ -11,6 +11,7 @@ use crate::support::{CUTRACE, FINDINGS_STATUS, OVERFLOW, Scratch, Started, TRACE
 tests![
     it_ends_as_the_program_did,
     signals_reach_the_program,
+    ignored_signals_stay_as_the_caller_set_them,
     a_finding_is_printed_while_the_program_runs,
     other_preloads_and_variables_still_count,
     a_shared_folder_gives_each_run_its_own_report,
@@ -40,6 +41,16 @@ fn signals_reach_the_program() {
         started.wait_for("ready");
         started.signal(signal);
         started.wait().exits(signal.as_raw());
+    }
+}
+
+fn ignored_signals_stay_as_the_caller_set_them() {
+    let scratch = Scratch::new();
+    let show = "grep -E 'Sig(Ign|Blk)' /proc/self/status";
+    for setup in [":", "trap '' PIPE HUP"] {
+        let bare = scratch.exec(&["sh", "-c", &format!("{setup}; {show}")]).exits(0);
+        let traced = scratch.exec(&["sh", "-c", &format!("{setup}; \"$0\" run -o {TRACES} {show}"), CUTRACE]).exits(0);
+        assert_eq!(traced.stdout, bare.stdout);
     }
 }
 

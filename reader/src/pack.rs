@@ -7,7 +7,7 @@ use std::path::Path;
 
 use cutrace_format::chunk::{CONTENT_BYTES, ChunkKind};
 use cutrace_format::record::Record;
-use rustix::fs::{FlockOperation, flock};
+use rustix::fs::{CWD, FlockOperation, RenameFlags, flock, renameat_with};
 use rustix::io::Errno;
 
 use crate::symbols::Symbolizer;
@@ -112,7 +112,10 @@ pub(crate) fn replace(
     drop(output);
     if is_intact {
         settle(temporary.as_file())?;
-        temporary.persist(path)?;
+        // ext4 starts writing a file out when it is renamed over another. After a swap, the old one goes with `temporary`.
+        if renameat_with(CWD, temporary.path(), CWD, path, RenameFlags::EXCHANGE).is_err() {
+            temporary.persist(path)?;
+        }
     }
     Ok(is_intact)
 }

@@ -13,6 +13,11 @@ use memmap2::{MmapOptions, MmapRaw};
 use crate::pack::{is_locked, is_running};
 use crate::trace::Packer;
 
+/// An archive stops growing when the disk has less than this free, which leaves room for other processes' findings.
+const DISK_HEADROOM: u64 = 16 << 20;
+/// The disk is asked each time that an archive has grown by this much.
+const GROWTH_STEP: u64 = 256 << 10;
+
 pub(super) struct Live {
     file: File,
     header: Header,
@@ -58,6 +63,18 @@ impl Live {
         std::mem::replace(&mut self.findings_seen, findings) != findings
     }
 
+    /// Whether the archive may hold `more` bytes after `end`.
+    fn has_room(&self, end: u64, more: u64) -> bool {
+        let is_step = (end + more) / GROWTH_STEP > end / GROWTH_STEP;
+        let is_growing =
+            || self.file.metadata().is_ok_and(|file| file.len() < self.header.archive_offset() + end + more);
+        let is_short = |disk: rustix::fs::StatVfs| {
+            disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < DISK_HEADROOM
+        };
+        end + more <= self.header.archive_limit
+            && !(is_step && is_growing() && rustix::fs::fstatvfs(&self.file).is_ok_and(is_short))
+    }
+
     /// Stores and frees the sealed slots, and returns how many. After an error the ring is left to overwrite itself.
     pub fn drain(&mut self, packer: &mut Packer, copy: &mut [u8; CHUNK_BYTES]) -> io::Result<usize> {
         let Some(mut end) = self.archive_end.take() else { return Ok(0) };
@@ -73,7 +90,7 @@ impl Live {
             let (body, heads) = header.columns(content);
             let chunk = packer.pack(header, body, heads);
             // Starting over drops the oldest chunks as new ones cover them.
-            if end + chunk.len() as u64 > self.header.archive_limit {
+            if !self.has_room(end, chunk.len() as u64) {
                 self.file.set_len(self.header.archive_offset() + std::mem::take(&mut end))?;
             }
             self.file.write_all_at(chunk, self.header.archive_offset() + end)?;

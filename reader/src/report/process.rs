@@ -118,7 +118,7 @@ fn sentence(caveat: &Caveat) -> String {
             "only {} could be guarded at once, and the rest had canaries; --guard-from TRACE needs fewer",
             counted(*blocks, "block")
         ),
-        Caveat::OutOfSpace => "the disk or a file-size limit left less room than --max-size; the checks went on".into(),
+        Caveat::OutOfSpace => "the disk or a file-size limit left less room than --max-size; a process that found no room at all is missing here, and printed its own findings".into(),
         Caveat::TooManyStacks => "the table of stacks filled up, so later stacks show their call site only".into(),
         Caveat::TooManyExtents => {
             "too many call sites used stack buffers, so later ones were checked against their frame only".into()

@@ -26,7 +26,7 @@ const EXAMPLES: &str = "\
 Examples:
   cutrace run -- ./app input.dat                    Explain its memory errors as they happen
   cutrace run --on-error clamp -- ./viewer          Let a program survive \"buffer overflow detected\"
-  cutrace run --guard-from cutrace.app.41 -- ./app  Find the line behind damage that an earlier run saw
+  cutrace run --guard-from cutrace.app.41 -- ./app  Find the line behind earlier damage
   cutrace run --unpool -- python train.py           Give each PyTorch tensor its own bounds
   mpirun -n 4 cutrace run -o traces -- ./solver     Record every rank into one folder
 
@@ -117,7 +117,9 @@ fn confirm_loaded(report: &Report, program: &Path, pid: u32, status: ExitStatus)
         (Some(obstacle), true) => anyhow::bail!("{name} was not checked: {obstacle}"),
         (Some(obstacle), false) => output::warn(format!("only what {name} started was checked: {obstacle}")),
         // Under a file-size limit the library has said that it has no trace, and has printed its findings itself.
-        (None, true) if is_limited => {}
+        (None, true) if is_limited => {
+            output::say("note", "nothing was recorded, so findings do not change the exit status")
+        }
         (None, true) if status.success() => anyhow::bail!(
             "{name} left no trace, so the library did not load; is it run by a static interpreter, or built for another libc?"
         ),

@@ -4,6 +4,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, bounded};
@@ -14,6 +15,20 @@ use rustix::process::{self, Resource, Rlimit};
 const FORWARDED: [c_int; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT];
 /// A signal this soon after the program's end was meant for the program, and must not cost the report.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// What the caller had chosen for SIGPIPE, which Rust's runtime changes before `main`.
+static ON_PIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+// SAFETY: the loader calls each entry of this section once, as a C function.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn remember_sigpipe() {
+        // SAFETY: ignoring a signal runs no code, and the runtime is about to do the same.
+        ON_PIPE.store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) }, Ordering::Relaxed);
+    }
+    remember_sigpipe
+};
 
 fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     let mut set = MaybeUninit::uninit();
@@ -50,10 +65,11 @@ impl Signals {
 
     /// Starts the program with the signals as they were. The channel gives its status when it has ended.
     pub fn spawn(self, command: &mut Command) -> io::Result<(u32, Receiver<io::Result<ExitStatus>>)> {
-        // SAFETY: both calls are async-signal-safe, and a disposition inherited through exec is no handler.
+        // SAFETY: the calls are async-signal-safe, and a disposition inherited through exec is no handler.
         let command = unsafe {
             command.pre_exec(move || {
                 libc::signal(SIGCHLD, self.on_child);
+                libc::signal(libc::SIGPIPE, ON_PIPE.load(Ordering::Relaxed));
                 libc::sigprocmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
                 Ok(())
             })
