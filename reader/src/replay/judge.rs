@@ -172,9 +172,10 @@ impl Memory {
         let refused = event.status != 0;
         match self.cuda.at(address) {
             Some(block) if block.freed => Some((Kind::DoubleFree, refused)),
+            _ if !refused => None,
             Some(_) => Some((Kind::MismatchedFree, false)),
             None if self.heap.at(address).is_some_and(|block| !block.freed) => Some((Kind::MismatchedFree, false)),
-            None => Some((Kind::InvalidFree, refused && self.cuda.holding(address).is_some())),
+            None => Some((Kind::InvalidFree, self.cuda.holding(address).is_some())),
         }
     }
 }

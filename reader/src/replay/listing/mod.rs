@@ -121,9 +121,10 @@ impl<'a, 'out> Lister<'a, 'out> {
         let Some(repeatable) = self.repeatable.get(call) else { return Vec::new() };
         self.faults.clear();
         memory.judge(event, self.families.of(event.call()), &mut self.faults);
-        let first = first.iter().map(|recorded| &recorded.finding.kind);
-        let repeats = self.faults.iter().map(|fault| &fault.kind).filter(|kind| repeatable.contains(kind));
-        let mut names: Vec<_> = first.chain(repeats).map(|kind| kind.name()).collect();
+        let repeats =
+            self.faults.iter().map(|fault| &fault.kind).filter(|kind| first.is_empty() && repeatable.contains(kind));
+        let mut names: Vec<_> =
+            first.iter().map(|recorded| &recorded.finding.kind).chain(repeats).map(|kind| kind.name()).collect();
         names.sort_unstable();
         names.dedup();
         names

@@ -72,8 +72,11 @@ fn compare_block(finding: &Finding, object: &Object, fault: Option<&Fault>, memo
         // A module's device variables and registered memory are allocated by no event.
         let is_unseen =
             object.region != Region::Heap && (object.allocated.is_empty() || memory.is_registered(object.start));
+        // The library remembers some CUDA blocks after their release, and a replay does not.
+        let is_released =
+            object.region != Region::Heap && matches!(finding.kind, Kind::DoubleFree | Kind::UseAfterFree);
         let why = format!("the events leave no block at {:#x}", object.start);
-        return if is_unseen { Standing::Beyond } else { Standing::Contradicted(why) };
+        return if is_unseen || is_released { Standing::Beyond } else { Standing::Contradicted(why) };
     };
     if (bounds.start, bounds.size) != (object.start, object.size) {
         let [recorded, replayed] = [object.size, bounds.size].map(|size| counted(size, "byte"));

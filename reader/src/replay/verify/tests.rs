@@ -211,6 +211,19 @@ fn a_second_cuda_free_needs_its_finding() {
 }
 
 #[test]
+fn a_released_cuda_block_is_beyond_the_events() {
+    let mut script = with_device_block();
+    let free = CudaAction::Free { address: DEVICE };
+    script.cuda("cuMemFree", 0, free).cuda("cuMemFree", 0, CudaAction::Released { address: DEVICE });
+    let mut recorded = finding(&script, Kind::DoubleFree, "cuMemFree", DEVICE, (Region::Device, DEVICE, 100));
+    recorded.object.as_mut().unwrap().allocated.push(Default::default());
+    script.builder.finding(recorded, 1);
+    script.cuda("cuMemFree", 1, free);
+    let verdict = verdict(script);
+    assert_eq!((verdict.disagreements, verdict.findings_beyond_events), (vec![], 1));
+}
+
+#[test]
 fn adjacent_mappings_are_one_buffer() {
     let mut script = Script::new();
     script.malloc(HEAP, 200);
