@@ -9,22 +9,16 @@ use crate::loader::symbols::call_address;
 use crate::process::context::Occupied;
 use crate::process::fork;
 use crate::process::locals::{self, HandledFault};
-use crate::sys::memory::{is_writable, page_start};
+use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
-use crate::trace::file::TraceFile;
+
 use crate::{leaks, sys, trace};
 
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
 fn is_resolved(fault: &Fault) -> bool {
     match (fault.signal(), fault.address()) {
         (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address),
-        (libc::SIGBUS, Some(address)) => {
-            // Somebody has cut the trace file short, or its file system has failed to keep a promise of space.
-            let file = trace::current().filter(|file| file.mappings().any(|mapping| mapping.contains(&address)));
-            file.is_some_and(|file| {
-                TraceFile::blank_out(page_start(address)..page_start(address) + PAGE) && !file.run_out_of_space()
-            })
-        }
+        (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
         _ => leaks::pause::park_if_asked(fault.info),
     }
 }

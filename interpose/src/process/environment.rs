@@ -84,8 +84,9 @@ impl Inheritance {
         self.follows = follows;
     }
 
+    /// After a chroot or a change of user, the loader would complain about a library that it cannot read.
     fn follows(&self) -> bool {
-        self.follows && sys::sandbox::allows_start_up()
+        self.follows && sys::sandbox::allows_start_up() && file::is_readable(&self.library)
     }
 
     fn is_ours(&self, library: &[u8]) -> bool {
@@ -93,13 +94,9 @@ impl Inheritance {
     }
 
     /// Whether a list of preloaded libraries is right as it is. A relative path breaks with the directory.
-    fn accepts(&self, list: &[u8]) -> bool {
+    fn accepts(&self, list: &[u8], follows: bool) -> bool {
         let found = libraries(list).find(|library| self.is_ours(library));
-        match found {
-            Some(library) => self.follows() && (library.starts_with(b"/") || !library.contains(&b'/')),
-            // After a chroot or a change of user, the loader would complain about a library that it cannot read.
-            None => !self.follows() || !file::is_readable(&self.library),
-        }
+        found.map_or(!follows, |library| follows && (library.starts_with(b"/") || !library.contains(&b'/')))
     }
 
     /// Our variables that `entries` lacks or has in a form that would mislead.
@@ -109,7 +106,7 @@ impl Inheritance {
     ) -> impl Iterator<Item = &'a Variable> {
         self.variables.iter().filter(move |variable| {
             let found = entries.clone().find_map(|entry| Some((entry, value_of(entry, variable.name)?)));
-            self.follows() && found.is_none_or(|(entry, value)| value == variable.given && entry != &*variable.entry)
+            found.is_none_or(|(entry, value)| value == variable.given && entry != &*variable.entry)
         })
     }
 
@@ -134,12 +131,13 @@ impl Inheritance {
         let preloads = entries.clone().filter_map(|entry| value_of(entry, PRELOAD)).last().unwrap_or_default();
         let is_redirected = self.is_redirected(entries.clone());
         let collector = self.variables.iter().find(|variable| is_redirected && variable.name == COLLECTOR_VARIABLE);
-        let keeps_preloads = self.accepts(preloads);
-        let is_traced = !keeps_preloads || libraries(preloads).any(|library| self.is_ours(library));
+        let follows = self.follows();
+        let keeps_preloads = self.accepts(preloads, follows);
         let corrections = || {
-            self.corrections(entries.clone()).filter(|variable| !is_redirected || variable.name != COLLECTOR_VARIABLE)
+            self.corrections(entries.clone())
+                .filter(|variable| follows && (!is_redirected || variable.name != COLLECTOR_VARIABLE))
         };
-        if !is_traced || keeps_preloads && collector.is_none() && corrections().next().is_none() {
+        if keeps_preloads && collector.is_none() && corrections().next().is_none() {
             return start(original);
         }
 
@@ -147,7 +145,7 @@ impl Inheritance {
         let text_words = (PRELOAD.len() + preloads.len() + self.library.len() + 4).div_ceil(WORD);
         let mut build = |words: &mut [usize]| {
             let (array, text) = words.split_at_mut(pointers);
-            let preload_entry = if keeps_preloads { None } else { self.write_preloads(preloads, text) };
+            let preload_entry = if keeps_preloads { None } else { self.write_preloads(preloads, follows, text) };
             let is_replaced = |entry: &&CStr| {
                 let is_ours =
                     |variable: &Variable| value_of(entry, variable.name).is_some_and(|value| value == variable.given);
@@ -164,8 +162,8 @@ impl Inheritance {
     }
 
     /// Writes the `LD_PRELOAD` entry into `text`, unless it would be empty.
-    fn write_preloads(&self, given: &[u8], text: &mut [usize]) -> Option<*const c_char> {
-        let ours = self.follows().then_some(&self.library[..]);
+    fn write_preloads(&self, given: &[u8], follows: bool, text: &mut [usize]) -> Option<*const c_char> {
+        let ours = follows.then_some(&self.library[..]);
         let is_missing = !libraries(given).any(|library| self.is_ours(library));
         let kept = libraries(given).filter_map(|library| if self.is_ours(library) { ours } else { Some(library) });
         let mut list = kept.chain(ours.filter(|_| is_missing));

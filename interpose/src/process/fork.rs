@@ -110,7 +110,7 @@ fn leave_parent() {
     PARENT_TRACE.store(parents.map_or(0, |file| file.header.trace_id), Relaxed);
     // A signal handler forked in the middle of a hook, which may yet finish writing its event.
     if own.is_some_and(|own| own.busy.load(Relaxed) != 0) {
-        parents.into_iter().flat_map(TraceFile::mappings).for_each(|mapping| _ = TraceFile::blank_out(mapping));
+        parents.map(TraceFile::blank_out);
     }
     remember_process();
     locals::get().id.set(sys::thread_id());

@@ -142,11 +142,12 @@ impl TraceFile {
         windows.map(|(window, address)| if window == 0 { self.start } else { address }..address + ((FIRST_WINDOW_SLOTS as usize * CHUNK_BYTES) << window))
     }
 
-    /// Puts anonymous memory where this part of the file was mapped, so that writes to it go nowhere.
-    pub fn blank_out(range: Range<usize>) -> bool {
+    /// Puts anonymous memory where the file was mapped, so that writes to it go nowhere.
+    pub fn blank_out(&self) -> bool {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        // SAFETY: callers pass parts of `mappings`, where zeros are as valid as any other content.
-        unsafe { memory::map_at(range.start, range.len(), memory::READ_WRITE, flags, -1) }.is_ok()
+        // SAFETY: the mappings are ours, and zeros are as valid in them as any other content.
+        self.mappings()
+            .all(|range| unsafe { memory::map_at(range.start, range.len(), memory::READ_WRITE, flags, -1) }.is_ok())
     }
 
     /// Cuts off the unused slots, so that the file's length is honest when someone copies it.

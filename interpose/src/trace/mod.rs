@@ -8,7 +8,7 @@ pub mod events;
 pub mod file;
 pub mod records;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use cutrace_format::record::{Fork, Record};
@@ -48,6 +48,24 @@ pub fn open(fork: Option<Fork>) {
     }
     records::append(&Record::Process(Box::new(identity::describe(fork))));
     records::repeat_caveats();
+}
+
+/// Deals with a SIGBUS. Somebody may have cut the file short, or its file system broken a promise of space.
+/// Returns whether the address is the trace's, which is then given up.
+pub fn abandon_if_at(address: usize) -> bool {
+    // Other threads may fault before the first has finished.
+    static ABANDONED: AtomicPtr<TraceFile> = AtomicPtr::new(std::ptr::null_mut());
+    // SAFETY: a trace is never freed.
+    let file = current().or(unsafe { ABANDONED.load(Acquire).as_ref() });
+    let Some(file) = file.filter(|file| file.mappings().any(|mapping| mapping.contains(&address))) else {
+        return false;
+    };
+    ABANDONED.store(std::ptr::from_ref(file).cast_mut(), Release);
+    if !CURRENT.swap(std::ptr::null_mut(), AcqRel).is_null() {
+        let path = stderr::printable(&file.path);
+        stderr::warn(format_args!("{path} can no longer be written; the checks carry on, and findings go to stderr"));
+    }
+    file.blank_out()
 }
 
 /// In a forked child, lets go of the parent's trace and returns it.
