@@ -12,6 +12,9 @@ use crate::sys::table::{Table, mix};
 
 const PLACES: usize = 512;
 const RANGES: usize = 256;
+/// A thread that keeps replacing its entries, as PyTorch's do, gets this many times more, once.
+const GROWTH: usize = 32;
+const REPLACEMENTS_BEFORE_GROWTH: usize = 1 << 16;
 
 /// An access from one call site to one address.
 #[derive(Clone, Copy, Default)]
@@ -40,8 +43,10 @@ unsafe impl Zeroable for Place {}
 unsafe impl Zeroable for GlobalRange {}
 
 pub struct Known {
-    places: &'static mut [Place; PLACES],
-    ranges: &'static mut [GlobalRange; RANGES],
+    /// Each has a power of two of entries.
+    places: &'static mut [Place],
+    ranges: &'static mut [GlobalRange],
+    replacements: usize,
     /// The longest extent that has been offered to the reader, by call site and place.
     pub extents: Table<usize>,
 }
@@ -52,13 +57,22 @@ fn place_key(caller: Registers, address: usize, access: Access) -> u64 {
 }
 
 #[inline(always)]
-fn range_index(address: usize) -> usize {
-    ((address >> 5).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % RANGES
+fn range_index(address: usize, count: usize) -> usize {
+    ((address >> 5).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) & (count - 1)
 }
 
 impl Known {
     pub fn new() -> Option<Self> {
-        Some(Self { places: forever(1)?.first_mut()?, ranges: forever(1)?.first_mut()?, extents: Table::new() })
+        Some(Self { places: forever(PLACES)?, ranges: forever(RANGES)?, replacements: 0, extents: Table::new() })
+    }
+
+    fn count_replacement(&mut self) {
+        self.replacements += 1;
+        if self.replacements == REPLACEMENTS_BEFORE_GROWTH
+            && let (Some(places), Some(ranges)) = (forever(GROWTH * PLACES), forever(GROWTH * RANGES))
+        {
+            (self.places, self.ranges) = (places, ranges);
+        }
     }
 
     pub fn forget(&mut self) {
@@ -80,7 +94,7 @@ impl Known {
 
     #[inline(always)]
     fn fits_range(&self, access: Access, address: usize, length: usize) -> bool {
-        let range = &self.ranges[range_index(address)];
+        let Some(range) = self.ranges.get(range_index(address, self.ranges.len())) else { return false };
         let room = (range.length as usize).saturating_sub(address.wrapping_sub(range.start));
         room != 0 && (range.is_open || length <= room) && (access == Access::Read || !range.reads_only)
     }
@@ -88,7 +102,7 @@ impl Known {
     #[inline(always)]
     fn fits_place(&self, caller: Registers, access: Access, address: usize, length: usize) -> bool {
         let key = place_key(caller, address, access);
-        let place = &self.places[(key >> 40) as usize % PLACES];
+        let Some(place) = self.places.get((key >> 40) as usize & (self.places.len() - 1)) else { return false };
         // SAFETY: the entry was made at this stack pointer, for a word between it and the stack's top.
         let found =
             || unsafe { ((caller.sp - WORD + WORD * usize::from(place.words_up)) as *const u16).read_volatile() };
@@ -108,17 +122,22 @@ impl Known {
         let Ok(words_up) = u16::try_from(owner.sp.wrapping_sub(caller.sp) / WORD) else { return };
         let key = place_key(caller, address, access);
         let length = length.try_into().unwrap_or(u32::MAX);
-        self.places[(key >> 40) as usize % PLACES] = Place { key, length, words_up, return_address: owner.pc as u16 };
+        self.count_replacement();
+        self.places[(key >> 40) as usize & (self.places.len() - 1)] =
+            Place { key, length, words_up, return_address: owner.pc as u16 };
     }
 
     pub fn remember_variable(&mut self, address: usize, variable: Range<usize>) {
         let length = variable.len().try_into().unwrap_or(0);
-        self.ranges[range_index(address)] =
+        self.count_replacement();
+        self.ranges[range_index(address, self.ranges.len())] =
             GlobalRange { start: variable.start, length, is_open: false, reads_only: false };
     }
 
     pub fn remember_gap(&mut self, address: usize, gap: Range<usize>, reads_only: bool) {
         let length = gap.len().try_into().unwrap_or(0);
-        self.ranges[range_index(address)] = GlobalRange { start: gap.start, length, is_open: true, reads_only };
+        self.count_replacement();
+        self.ranges[range_index(address, self.ranges.len())] =
+            GlobalRange { start: gap.start, length, is_open: true, reads_only };
     }
 }

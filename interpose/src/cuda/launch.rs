@@ -11,6 +11,7 @@ use cutrace_format::event::CudaAction;
 
 use super::driver;
 use super::kernels::{self, Kernel};
+use super::memory::block::Block;
 use super::memory::table::Table;
 use super::site::Site;
 use super::state;
@@ -59,7 +60,7 @@ impl Launch {
     /// Every word of the arguments that points into a block, so pointers inside structures count too.
     fn arguments(&self, kernel: &Kernel, table: &Table) -> Option<Vec<Argument>> {
         let packed = self.packed.packed_buffer();
-        let mut found = Vec::new();
+        let (mut found, mut last) = (Vec::with_capacity(8), None::<&Block>);
         for (index, (offset, size)) in kernel.parameters.as_ref()?.iter().copied().enumerate() {
             let bytes = match packed {
                 Some(buffer) => buffer.get(offset..offset + size)?,
@@ -68,7 +69,10 @@ impl Launch {
             };
             let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
             found.extend(words.filter_map(|address| {
-                let block = table.aimed_at(address, 1)?;
+                // Neighbouring pointers often share a block.
+                let block =
+                    last.filter(|block| block.bounds().room(address) > 0).or_else(|| table.aimed_at(address, 1))?;
+                last = Some(block);
                 Some(Argument { index: index as u32, address, block: block.key(), host_visible: block.host_visible() })
             }));
         }

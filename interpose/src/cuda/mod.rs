@@ -27,8 +27,7 @@ use cutrace_format::finding::Object;
 use cutrace_format::fit::Bounds;
 pub use hooks::{replaces, substitute};
 use memory::block::{Backing, Block};
-
-use crate::loader::modules;
+pub use symbol::is_driver_code;
 
 pub fn start() {
     if crate::services::options().unpool {
@@ -50,10 +49,6 @@ pub fn bounds_at(address: usize) -> Option<Bounds> {
 /// A host call that overruns the block at `start` was reported, so its zones need not be.
 pub fn excuse_damage(start: u64) {
     state::with(|state| state.table.holding_mut(start).map(|block| block.reported.excused = true));
-}
-
-pub fn is_driver_code(address: usize) -> bool {
-    state::is_used() && modules::at(address).is_some_and(|module| module.file_name().starts_with(b"libcuda.so"))
 }
 
 /// The blocks that count as lost if the host has no pointer to them.

@@ -3,7 +3,11 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::loader::modules;
 use crate::services::find_symbol;
+
+static DRIVER_START: AtomicUsize = AtomicUsize::new(0);
+static DRIVER_END: AtomicUsize = AtomicUsize::new(0);
 
 /// Rises when the driver turns up at another address, after a program has unloaded it.
 static DRIVER_LOADS: AtomicUsize = AtomicUsize::new(1);
@@ -44,4 +48,19 @@ pub fn notice_reload() {
     if ![0, now].contains(&LANDMARK.swap(now, Relaxed)) {
         DRIVER_LOADS.fetch_add(1, Relaxed);
     }
+}
+
+/// Notes where the driver's own library lies. A profiler's may export the same names.
+pub fn locate_driver() {
+    if let Some(driver) =
+        modules::all().find(|module| module.is_loaded() && module.file_name().starts_with(b"libcuda.so"))
+    {
+        DRIVER_START.store(driver.range.start, Relaxed);
+        DRIVER_END.store(driver.range.end, Relaxed);
+    }
+}
+
+#[inline]
+pub fn is_driver_code(address: usize) -> bool {
+    address < DRIVER_END.load(Relaxed) && address >= DRIVER_START.load(Relaxed)
 }

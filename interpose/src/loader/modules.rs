@@ -31,6 +31,8 @@ pub struct Module {
 }
 
 static NEWEST: AtomicPtr<Module> = AtomicPtr::new(std::ptr::null_mut());
+/// By a hash of their start. PyTorch has hundreds of modules, too many to search at every call.
+static RECENT: [AtomicPtr<Module>; 256] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 /// `_dl_find_object`, which glibc has from 2.35.
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
@@ -78,8 +80,14 @@ pub fn at(address: usize) -> Option<&'static Module> {
         ((*found).start, &*(*found).link_map, (*found).unwind_index)
     };
     let (start, map, unwind_index) = found;
-    match known() {
-        Some(module) if module.image.bias == map.bias && module.unwind_index.unwrap_or(0) == unwind_index => {
+    let is_current =
+        |module: &Module| module.image.bias == map.bias && module.unwind_index.unwrap_or(0) == unwind_index;
+    let recent = &RECENT[mix(start as u64, 0) as usize / 2 % RECENT.len()];
+    // SAFETY: modules are never freed.
+    let remembered = unsafe { recent.load(Acquire).as_ref() };
+    match remembered.filter(|module| module.range.contains(&address) && module.loaded.load(Acquire)).or_else(known) {
+        Some(module) if is_current(module) => {
+            recent.store(std::ptr::from_ref(module).cast_mut(), Release);
             Some(module)
         }
         stale => {

@@ -5,6 +5,7 @@
 //! word that differs, the word found leads to the next entry to try, which goes on from there.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::StackId;
 use cutrace_format::record::Frame;
@@ -19,6 +20,16 @@ pub const MOST_FRAMES: usize = 128;
 /// The cache starts afresh at this many groups of checks: 2 MiB.
 const MOST_GROUPS: usize = 1 << 16;
 const GROUP: usize = 4;
+/// What a process that uses CUDA has instead. A training step allocates from tens of thousands of stacks
+/// that are a hundred frames deep, mostly in the interpreter. CUDA calls keep their whole stacks.
+const MOST_HOST_FRAMES_WITH_CUDA: usize = 32;
+const MOST_GROUPS_WITH_CUDA: usize = 1 << 20;
+
+static USES_CUDA: AtomicBool = AtomicBool::new(false);
+
+pub fn expect_cuda() {
+    USES_CUDA.store(true, Relaxed);
+}
 
 /// The low half of a return address, and its distance from the stack pointer.
 #[derive(Clone, Copy, Default)]
@@ -29,8 +40,8 @@ struct Check {
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    first_group: u16,
-    groups: u16,
+    first_group: u32,
+    groups: u32,
     stack: StackId,
 }
 
@@ -46,6 +57,7 @@ pub struct Stacks {
     /// The thread's own stack, the only one that is cached: others may shrink or vanish.
     own: Range<usize>,
     entries: Table<Entry>,
+    sites: Table<StackId>,
     groups: Vec<[Check; GROUP]>,
     /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
     previous: Vec<(Frame, StackId)>,
@@ -59,6 +71,7 @@ impl Stacks {
             rules: Rules::new(),
             own: 0..0,
             entries: Table::new(),
+            sites: Table::new(),
             groups: Vec::new(),
             previous: Vec::new(),
             walked: Vec::new(),
@@ -85,6 +98,7 @@ impl Stacks {
 
     pub fn forget_code(&mut self) {
         self.rules = Rules::new();
+        self.sites.clear();
         self.forget_stacks();
     }
 
@@ -94,7 +108,13 @@ impl Stacks {
 
     /// The stack that has only the frame of this return address.
     pub fn site(&mut self, pc: usize) -> StackId {
-        intern::child(0, self.rules.at(pc).frame).unwrap_or(0)
+        self.sites.get(pc as u64).copied().unwrap_or_else(|| {
+            let site = intern::child(0, self.rules.at(pc).frame).unwrap_or(0);
+            if self.sites.len() < MOST_GROUPS && pc != 0 {
+                self.sites.insert(pc as u64, site);
+            }
+            site
+        })
     }
 
     /// The stack of a frame that is live on this thread.
@@ -113,7 +133,7 @@ impl Stacks {
             let entry = self.entries.get(miss.key).ok_or(miss)?;
             let groups = self
                 .groups
-                .get(entry.first_group.into()..usize::from(entry.first_group) + usize::from(entry.groups))
+                .get(entry.first_group as usize..entry.first_group as usize + entry.groups as usize)
                 .ok_or(miss)?;
             for (index, group) in groups.iter().enumerate() {
                 for (within, check) in group.iter().enumerate() {
@@ -136,7 +156,10 @@ impl Stacks {
         self.walked.clear();
         self.checks.clear();
         let mut cacheable = self.own.contains(&sp);
-        for step in Walk::new(&mut self.rules, Registers { pc, sp, fp }, &self.own).take(MOST_FRAMES) {
+        // Only the CUDA hooks take their stacks from inside the library.
+        let is_cuda_call = self.rules.at(pc).is_ours;
+        let depth = if !is_cuda_call && USES_CUDA.load(Relaxed) { MOST_HOST_FRAMES_WITH_CUDA } else { MOST_FRAMES };
+        for step in Walk::new(&mut self.rules, Registers { pc, sp, fp }, &self.own).take(depth) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }
@@ -147,27 +170,28 @@ impl Stacks {
                 self.checks.push(Check { offset: caller.sp.wrapping_sub(sp + WORD) as u32, value: caller.pc as u32 });
             }
         }
-        let stack = self.intern_walked().or_else(|| intern::child(0, *self.walked.first()?)).unwrap_or(0);
+        let stack = self.intern_walked(is_cuda_call).or_else(|| intern::child(0, *self.walked.first()?)).unwrap_or(0);
         if cacheable {
             self.remember(miss, stack);
         }
         stack
     }
 
-    fn intern_walked(&mut self) -> Option<StackId> {
+    fn intern_walked(&mut self, is_cuda_call: bool) -> Option<StackId> {
         let shared =
             self.walked.iter().rev().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
         self.previous.truncate(shared);
         let mut stack = self.previous.last().map_or(0, |(_, id)| *id);
         for frame in self.walked.iter().rev().skip(shared) {
-            stack = intern::child(stack, *frame)?;
+            stack = intern::child_for(is_cuda_call, stack, *frame)?;
             self.previous.push((*frame, stack));
         }
         Some(stack)
     }
 
     fn remember(&mut self, miss: Miss, stack: StackId) {
-        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= MOST_GROUPS {
+        let most = if USES_CUDA.load(Relaxed) { MOST_GROUPS_WITH_CUDA } else { MOST_GROUPS };
+        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= most {
             return self.forget_stacks();
         }
         let first_group = self.groups.len();
@@ -176,7 +200,7 @@ impl Stacks {
         self.groups.extend(
             remaining.chunks(GROUP).map(|checks| std::array::from_fn(|index| checks[index.min(checks.len() - 1)])),
         );
-        let groups = (self.groups.len() - first_group) as u16;
-        self.entries.insert(miss.key, Entry { first_group: first_group as u16, groups, stack });
+        let groups = (self.groups.len() - first_group) as u32;
+        self.entries.insert(miss.key, Entry { first_group: first_group as u32, groups, stack });
     }
 }

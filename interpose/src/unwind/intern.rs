@@ -18,6 +18,8 @@ pub const STACK_BITS: u32 = 22;
 const CAPACITY: u32 = 1 << STACK_BITS;
 /// The last ids are kept for single frames, which stand in for whole stacks once the rest are used.
 const KEPT_FOR_SITES: u32 = 1 << 17;
+/// And these before them for CUDA calls, which come late, when imports and compilers may have used the rest.
+const KEPT_FOR_CUDA: u32 = 1 << 19;
 const PAGE_NODES: usize = 4096;
 const ADDRESS_BITS: u32 = 48;
 
@@ -55,12 +57,16 @@ impl Node {
 
 /// The stack of `frame` called from `parent`, or `None` if the tree is full.
 pub fn child(parent: StackId, frame: Frame) -> Option<StackId> {
+    child_for(false, parent, frame)
+}
+
+pub fn child_for(is_cuda_call: bool, parent: StackId, frame: Frame) -> Option<StackId> {
     let packed = pack(frame);
     let (mut link, mut path, mut unlinked) = (&node(parent)?.first_child, mix(packed, 0), None);
     loop {
         let mut id = link.load(Acquire);
         if id == 0 {
-            let new = unlinked.or_else(|| new_node(parent, packed))?;
+            let new = unlinked.or_else(|| new_node(is_cuda_call, parent, packed))?;
             match link.compare_exchange(0, new, AcqRel, Acquire) {
                 Ok(_) => return Some(new),
                 Err(winner) => (id, unlinked) = (winner, Some(new)),
@@ -75,8 +81,9 @@ pub fn child(parent: StackId, frame: Frame) -> Option<StackId> {
     }
 }
 
-fn new_node(parent: StackId, packed: u64) -> Option<StackId> {
-    let limit = if parent == 0 { CAPACITY } else { CAPACITY - KEPT_FOR_SITES };
+fn new_node(is_cuda_call: bool, parent: StackId, packed: u64) -> Option<StackId> {
+    let limit =
+        if parent == 0 { CAPACITY } else { CAPACITY - KEPT_FOR_SITES - if is_cuda_call { 0 } else { KEPT_FOR_CUDA } };
     let Ok(last) = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < limit).then_some(last + 1)) else {
         trace::records::caveat(Caveat::TooManyStacks);
         return None;

@@ -8,7 +8,7 @@ use super::protocol::FRONT_BYTES;
 use crate::cuda::memory::block::{Backing, Block, Layout};
 use crate::cuda::site::caveat;
 use crate::cuda::types::{Handle, STREAM_LEGACY};
-use crate::cuda::{driver, lifetime, profiler, state};
+use crate::cuda::{driver, lifetime, profiler, state, symbol};
 use crate::sys::lock::Lock;
 
 fn is_known(context: Handle) -> bool {
@@ -37,6 +37,7 @@ pub fn prepare(handle: Handle) {
         let checker = Checker::create(!profiler::is_injected())?;
         Ok::<_, u32>((driver::current_device().unwrap_or(0) as u16, checker, driver::allocate(FRONT_BYTES).ok()))
     });
+    symbol::locate_driver();
     let Ok((device, checker, small_spacer)) = created else {
         state::change(|state| state.unchecked.push(handle));
         return caveat(
