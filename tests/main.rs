@@ -16,6 +16,7 @@ macro_rules! tests {
 mod analysis;
 mod case_files;
 mod command_line;
+mod cuda;
 mod durability;
 mod every_call;
 mod html_page;
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
     trials.extend(analysis::trials());
     trials.extend(command_line::trials());
+    trials.extend(cuda::trials());
     trials.extend(durability::trials());
     trials.extend(html_page::trials());
     trials.extend(launching::trials());
