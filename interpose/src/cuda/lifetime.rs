@@ -11,7 +11,6 @@ use super::zones::history::Sweep;
 use super::zones::plan::Request;
 use super::zones::{damage, service};
 use super::{driver, fault, memory, state, sync};
-use crate::services::report;
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
@@ -88,7 +87,7 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         for block in state.table.iter_mut().filter(|block| block.context == handle) {
             (block.slot, block.context) = (None, 0);
             // What is left when the runtime shuts down stays, for the leak search.
-            let survives = block.freed.is_none() && (block.backing == Backing::Pool || EXITING.load(Relaxed));
+            let survives = block.freed.is_none() && (block.outlives_context || EXITING.load(Relaxed));
             if !survives {
                 keys.push((block.key(), block.freed.is_none()));
                 block.freed.get_or_insert(site.stack);
@@ -97,7 +96,7 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         let ended = keys.into_iter().filter_map(|(key, was_live)| Some((state.table.release(key)?, was_live)));
         Some((findings.unwrap_or_default(), ended.collect::<Vec<(Block, bool)>>()))
     })?;
-    findings.into_iter().for_each(report);
+    damage::announce(findings);
     for (block, was_live) in ended.iter().filter(|(block, _)| block.backing != Backing::Spacer) {
         if *was_live {
             site.log(block.device, SUCCESS, CudaAction::Free { address: block.start() });

@@ -73,12 +73,9 @@ impl Site {
     /// A finding about this call, which has that outcome unless `--on-error abort` comes first.
     pub fn finding(&self, kind: Kind, outcome: Outcome) -> Finding {
         let (call, stack) = (Some(self.name.text.into()), services::frames(self.stack));
-        Finding { kind, call, stack, outcome: or_aborted(outcome), ..Finding::default() }
+        let outcome = if services::options().on_error == OnError::Abort { Outcome::Aborted } else { outcome };
+        Finding { kind, call, stack, outcome, ..Finding::default() }
     }
-}
-
-pub fn or_aborted(outcome: Outcome) -> Outcome {
-    if services::options().on_error == OnError::Abort { Outcome::Aborted } else { outcome }
 }
 
 pub fn is_default_stream(stream: Handle) -> bool {

@@ -163,6 +163,7 @@ fn finish(
         block.context = 0;
     }
     block.segment = region == Region::Device && asked == Backing::Plain && frameworks::notice_segment(size);
+    block.outlives_context = asked == Backing::Pool;
     block.prefilled = block.host_visible() && block.layout.has_zones();
     if block.prefilled {
         [Zone::Front, Zone::Tail].into_iter().for_each(|zone| fill_on_host(block.order(Phase::Armed).span(zone)));

@@ -128,6 +128,8 @@ pub struct Block {
     pub phase: Phase,
     pub ordered: Point,
     pub prefilled: bool,
+    /// It was asked of a pool, even if it was then guarded.
+    pub outlives_context: bool,
     /// Another process may have it open.
     pub exported: bool,
     /// A framework hands out pieces of it.

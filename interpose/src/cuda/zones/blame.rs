@@ -43,7 +43,7 @@ pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim
 
 /// Names the launch if the suspects all come from one place, and otherwise their range.
 pub fn accuse<'a>(finding: &mut Finding, suspects: &[&'a Issued]) -> Option<&'a Issued> {
-    let (first, last) = (*suspects.first()?, *suspects.last()?);
+    let first = *suspects.first()?;
     let origin = |launch: &Issued| (launch.stack, launch.kernel.as_ref().map(|kernel| kernel.id));
     let culprit = suspects.iter().all(|launch| origin(launch) == origin(first)).then_some(first);
     let kernel = culprit.and_then(|launch| launch.kernel.as_ref());
@@ -55,16 +55,20 @@ pub fn accuse<'a>(finding: &mut Finding, suspects: &[&'a Issued]) -> Option<&'a 
         finding.details.push(Detail::Launch(Launch { kernel: kernel.name.to_vec(), grid, block, number }));
     }
     if kernel.is_none() || suspects.len() > 1 {
-        let mut kernels = Vec::new();
-        for kernel in suspects.iter().rev().filter_map(|launch| launch.kernel.as_ref()) {
-            if kernels.len() < MOST_KERNELS_NAMED && !kernels.iter().any(|known: &Vec<u8>| known[..] == kernel.name[..])
-            {
-                kernels.insert(0, kernel.name.to_vec());
-            }
-        }
-        finding.details.push(Detail::LaunchRange { first: first.number, last: last.number, kernels });
+        finding.details.extend(range(suspects));
     }
     culprit
+}
+
+/// The suspects' numbers, and the kernels of the latest.
+pub fn range(suspects: &[&Issued]) -> Option<Detail> {
+    let mut kernels = Vec::new();
+    for kernel in suspects.iter().rev().filter_map(|launch| launch.kernel.as_ref()) {
+        if kernels.len() < MOST_KERNELS_NAMED && !kernels.iter().any(|known: &Vec<u8>| known[..] == kernel.name[..]) {
+            kernels.insert(0, kernel.name.to_vec());
+        }
+    }
+    Some(Detail::LaunchRange { first: suspects.first()?.number, last: suspects.last()?.number, kernels })
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! Turns changed zones into findings, one for each bug.
 
 use cutrace_format::finding::{Access, Detail, Detection, Finding, Kind, Outcome};
+use cutrace_format::options::OnError;
 
 use super::blame;
 use super::context::Context;
 use super::protocol::{Damage, Phase, Zone};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::table::Table;
-use crate::cuda::site::or_aborted;
-use crate::services::{fingerprint, frames};
+use crate::services::{fingerprint, frames, options, report};
 
 /// Damage this close to a zone's edge counts as reaching it: a kernel may store one field of each element.
 const EDGE: u64 = 64;
@@ -28,6 +28,15 @@ pub fn collect(context: &mut Context, table: &mut Table, is_final: bool) -> Vec<
     complete.extend(checker.take_reports());
     complete.sort_by_key(|damage| (damage.ticket, damage.low));
     complete.iter().filter_map(|damage| judge(context, table, damage, &complete)).collect()
+}
+
+/// Reports what was collected. `--on-error abort` comes too late to prevent it, and stops the rest.
+pub fn announce(findings: Vec<Finding>) {
+    let aborts = !findings.is_empty() && options().on_error == OnError::Abort;
+    findings.into_iter().for_each(report);
+    if aborts {
+        crate::crash::abort_as_explained();
+    }
 }
 
 fn judge(context: &Context, table: &mut Table, damage: &Damage, batch: &[Damage]) -> Option<Finding> {
@@ -64,7 +73,13 @@ fn judge(context: &Context, table: &mut Table, damage: &Damage, batch: &[Damage]
         _ => (Kind::Overflow, Zone::Tail),
     };
     let mut finding = describe(kind, damage, &victim);
-    let culprit = blame::accuse(&mut finding, &suspects);
+    // Copies cannot look at pinned memory just before a launch, so the CPU may have done it.
+    let culprit = if victim.backing == Backing::Pinned && !damage.done_is_exact {
+        finding.details.extend(blame::range(&suspects));
+        None
+    } else {
+        blame::accuse(&mut finding, &suspects)
+    };
     if suspects.is_empty() && victim.host_visible() && kind != Kind::UseAfterFree {
         finding.detection = if victim.freed.is_some() { Detection::AtFree } else { Detection::AtExit };
         finding.stack = victim.freed.map(frames).unwrap_or_default();
@@ -91,7 +106,7 @@ fn describe(kind: Kind, damage: &Damage, victim: &Block) -> Finding {
         size: Some(damage.high - damage.low + 1),
         object: Some(object),
         detection: Detection::Device,
-        outcome: or_aborted(Outcome::Ran),
+        outcome: Outcome::Ran,
         details: vec![Detail::Fingerprint(fingerprint(victim.allocated))],
         ..Finding::default()
     }

@@ -14,7 +14,7 @@ use crate::cuda::memory::guard;
 use crate::cuda::site::{Name, Site, is_default_stream};
 use crate::cuda::types::{Handle, NOT_READY, Status};
 use crate::cuda::{driver, fault, profiler, state};
-use crate::services::report;
+
 use crate::sys::lock::Lock;
 
 /// How long the end of a process or context waits for kernels, which may never end.
@@ -64,7 +64,7 @@ pub fn wait_a_while(stream: Handle) -> Result<(), Status> {
 pub fn report_damage(context: Handle) {
     let findings =
         state::with(|state| state.parts(context).map(|(context, table)| damage::collect(context, table, false)));
-    findings.into_iter().flatten().for_each(report);
+    damage::announce(findings.unwrap_or_default());
 }
 
 fn issue(place: Place, request: Request) -> Option<(Service, Result<(), Status>)> {
@@ -78,7 +78,7 @@ fn issue(place: Place, request: Request) -> Option<(Service, Result<(), Status>)
         let findings = damage::collect(context, table, false);
         Some((findings, Planner { context, table, lane: place.lane, ticket, profiled }.plan(request)))
     })?;
-    findings.into_iter().for_each(report);
+    damage::announce(findings);
     let service = service?;
     let result = if service.by_copies { staging::carry_out(&service, place) } else { launch(&service, place) };
     Some((service, result))
