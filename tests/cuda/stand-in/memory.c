@@ -81,7 +81,7 @@ static int release(void *address, unsigned kinds, int waits) {
 void drop_memory(void) {
   int kept = 0;
   for (int i = 0; i < count; i++)
-    if (all[i].kind == POOL) all[kept++] = all[i];
+    if (all[i].kind == POOL || all[i].kind == MAPPING) all[kept++] = all[i];
     else madvise(all[i].start - (size_t)all[i].start % 4096, all[i].size, MADV_DONTNEED);
   count = kept;
 }
