@@ -6,8 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
-use super::classes::CLASSES;
-use super::span::{Kind, Slot, Span};
+use super::lanes::{LANES, Lane};
+use super::span::{Slot, Span};
 use crate::sys::arena::forever;
 use crate::sys::lock::Lock;
 
@@ -19,7 +19,8 @@ pub struct Membership {
     /// The slots that the arena's thread has taken to hand out. They are its own.
     pub reserved: &'static [AtomicU64],
     available_count: AtomicUsize,
-    /// The span's index in its list, while it has available slots.
+    lane: AtomicUsize,
+    /// The span's index in its list, while it is worth reusing.
     position: AtomicUsize,
 }
 
@@ -30,6 +31,7 @@ impl Membership {
         available: &[],
         reserved: &[],
         available_count: AtomicUsize::new(0),
+        lane: AtomicUsize::new(0),
         position: AtomicUsize::new(0),
     };
 
@@ -46,8 +48,9 @@ impl Membership {
 }
 
 /// Gives a new span to an arena's thread, with every slot reserved.
-pub fn join(span: &Span, arena: &'static Lock<Arena>) {
+pub fn join(span: &Span, arena: &'static Lock<Arena>, lane: Lane) {
     let membership = &span.membership;
+    membership.lane.store(lane, Relaxed);
     membership.arena.store(std::ptr::from_ref(arena).cast_mut(), Relaxed);
     membership.available_count.store(0, Relaxed);
     for (group, (available, reserved)) in membership.available.iter().zip(membership.reserved).enumerate() {
@@ -56,19 +59,26 @@ pub fn join(span: &Span, arena: &'static Lock<Arena>) {
     }
 }
 
+/// A span is not reused until this many of its slots are available, so that blocks which are allocated
+/// together also lie together.
+#[inline]
+fn worth_reusing(span: &Span) -> usize {
+    span.words.len() / 8 + 1
+}
+
 pub struct Arena {
-    /// For each class, the spans with available slots.
-    lists: [Vec<&'static Span>; CLASSES],
+    /// For each lane, the spans that are worth reusing.
+    lists: Vec<Vec<&'static Span>>,
 }
 
 impl Arena {
-    pub const fn new() -> Self {
-        Self { lists: [const { Vec::new() }; _] }
+    pub fn new() -> Self {
+        Self { lists: vec![Vec::new(); LANES] }
     }
 
     /// Reserves all the available slots of one span.
-    pub fn reserve(&mut self, class: usize) -> Option<&'static Span> {
-        let span = self.lists[class].pop()?;
+    pub fn reserve(&mut self, lane: Lane) -> Option<&'static Span> {
+        let span = self.lists[lane].pop()?;
         span.membership.available_count.store(0, Relaxed);
         for (available, reserved) in span.membership.available.iter().zip(span.membership.reserved) {
             reserved.store(available.load(Relaxed), Relaxed);
@@ -80,7 +90,7 @@ impl Arena {
     /// Makes a slot available. Returns true if that emptied its span, which has then left the arena.
     #[inline]
     pub fn put(&mut self, slot: Slot) -> bool {
-        let (Kind::Small { class }, membership) = (slot.span.kind, &slot.span.membership) else { return false };
+        let membership = &slot.span.membership;
         let (group, bit) = (&membership.available[slot.index / 64], 1 << (slot.index % 64));
         // Two threads that free one block at the same moment can both get it past the check.
         if group.load(Relaxed) & bit != 0 {
@@ -89,13 +99,13 @@ impl Arena {
         group.store(group.load(Relaxed) | bit, Relaxed);
         let count = membership.available_count.load(Relaxed) + 1;
         membership.available_count.store(count, Relaxed);
-        (count == 1 || count == slot.span.words.len()) && self.relist(slot.span, class.into(), count)
+        (count == worth_reusing(slot.span) || count == slot.span.words.len()) && self.relist(slot.span, count)
     }
 
     #[inline(never)]
-    fn relist(&mut self, span: &'static Span, class: usize, available: usize) -> bool {
-        let list = &mut self.lists[class];
-        if available == 1 {
+    fn relist(&mut self, span: &'static Span, available: usize) -> bool {
+        let list = &mut self.lists[span.membership.lane.load(Relaxed)];
+        if available < span.words.len() {
             span.membership.position.store(list.len(), Relaxed);
             list.push(span);
             return false;

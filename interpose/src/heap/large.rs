@@ -22,7 +22,7 @@ use crate::trace::epoch;
 use crate::trace::events::Writer;
 
 /// The quarantine holds this many times `--quarantine` in resident memory.
-const RESIDENT_FACTOR: usize = 4;
+const RESIDENT_FACTOR: usize = 2;
 /// It holds this much address space beyond that, and the newest block in any case.
 const HELD_ADDRESSES: usize = 64 << 20;
 const HELD_GUARDED_BLOCKS: usize = 1 << 16;

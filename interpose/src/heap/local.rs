@@ -12,6 +12,7 @@ use super::arena::{self, Arena};
 use super::central::CENTRAL;
 use super::classes::{self, HEAD, STRIDES};
 use super::damage::{self, Damage};
+use super::lanes::{self, LANES, Lane, Lifetimes};
 use super::quarantine::Quarantine;
 use super::span::{Kind, Slot, Span};
 use super::word::{Family, Word};
@@ -26,7 +27,7 @@ use crate::trace::events::Writer;
 const QUICK_SIZES: usize = 4096;
 const _: () = assert!(QUICK_SIZES + 128 <= WHOLLY_PAINTED);
 
-/// The slots of one class that the thread is handing out, in address order: up to 64 of one span.
+/// The slots of one lane that the thread is handing out, in address order: up to 64 of one span.
 struct Bin {
     slots: u64,
     /// The block and the word of the slot that bit 0 stands for.
@@ -43,7 +44,8 @@ unsafe impl Zeroable for Bin {}
 pub struct Local {
     /// [`QUICK_SIZES`], or 0 when every allocation needs a closer look.
     quick_sizes: usize,
-    bins: &'static mut [Bin; 64],
+    bins: &'static mut [Bin; LANES],
+    lifetimes: Lifetimes,
     quarantine: Quarantine,
     pub arena: &'static Lock<Arena>,
     /// What the slow paths have come across, for the hook to report.
@@ -53,7 +55,14 @@ pub struct Local {
 impl Local {
     pub fn new() -> Option<Self> {
         let (bins, arena) = (forever(1)?.first_mut()?, Box::leak(Box::new(Lock::new(Arena::new()))));
-        Some(Self { quick_sizes: 0, bins, quarantine: Quarantine::new(), arena, damages: Vec::new() })
+        Some(Self {
+            quick_sizes: 0,
+            bins,
+            lifetimes: Lifetimes::new()?,
+            quarantine: Quarantine::new(),
+            arena,
+            damages: Vec::new(),
+        })
     }
 
     pub fn configure(&mut self, is_plain: bool, quarantine: usize) {
@@ -66,7 +75,7 @@ impl Local {
         if size >= self.quick_sizes {
             return None;
         }
-        let bin = &mut self.bins[classes::class_of(size % QUICK_SIZES)? % 64];
+        let bin = &mut self.bins[self.lifetimes.lane(classes::class_of(size % QUICK_SIZES)?, stack)];
         let index = std::num::NonZero::new(bin.slots)?.trailing_zeros() as usize;
         let start = bin.first_block + index * bin.stride;
         // SAFETY: a set bit is a slot of the bin's span that this thread has reserved.
@@ -80,6 +89,7 @@ impl Local {
         // The next block has probably left the cache during its quarantine.
         vector::prefetch(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride - HEAD, bin.stride);
         word.store(Word::live(size as u16, family, stack).0, Release);
+        self.lifetimes.count(stack, 1);
         Some(start)
     }
 
@@ -96,14 +106,15 @@ impl Local {
     #[inline(always)]
     pub fn free_quickly(&mut self, slot: Slot, address: usize, stack: StackId) {
         self.quarantine.push(slot);
+        self.lifetimes.count(slot.word().allocated_at(), -1);
         // SAFETY: the slot is from `quick_to_free`.
         unsafe { SmallSlot::new(address, slot.span.stride) }.paint_block();
         slot.set_word(slot.word().freed(stack));
     }
 
     /// Gives a bin more slots.
-    fn refill(&mut self, class: usize, events: &mut Writer) -> Option<()> {
-        let bin = &mut self.bins[class];
+    fn refill(&mut self, lane: Lane, events: &mut Writer) -> Option<()> {
+        let (bin, class) = (&mut self.bins[lane], lanes::class_of(lane));
         while bin.slots == 0 {
             if let Some(span) = bin.span
                 && let Some(group) = span.membership.reserved.get(bin.next_group)
@@ -117,10 +128,10 @@ impl Local {
                 bin.next_group = if is_last { usize::MAX } else { bin.next_group + 1 };
                 continue;
             }
-            let reused = self.arena.lock()?.reserve(class);
+            let reused = self.arena.lock()?.reserve(lane);
             let span = reused.or_else(|| {
                 let new = CENTRAL.lock()?.new_small_span(class, bin.span.is_some(), events)?;
-                arena::join(new, self.arena);
+                arena::join(new, self.arena, lane);
                 Some(new)
             })?;
             (bin.span, bin.next_group, bin.stride) = (Some(span), 0, STRIDES[class]);
@@ -137,14 +148,17 @@ impl Local {
         stack: StackId,
         events: &mut Writer,
     ) -> Option<usize> {
-        self.refill(classes::class_of(size).filter(|_| size < self.quick_sizes)?, events)?;
+        let class = classes::class_of(size).filter(|_| size < self.quick_sizes)?;
+        self.refill(self.lifetimes.lane(class, stack), events)?;
         events.catch_up();
         self.try_allocate(size, family, stack)
     }
 
     fn allocate_small(&mut self, class: usize, request: &Request, events: &mut Writer) -> Option<Slot> {
-        self.refill(class, events)?;
-        let bin = &mut self.bins[class];
+        let lane = self.lifetimes.lane(class, request.stack);
+        self.refill(lane, events)?;
+        self.lifetimes.count(request.stack, 1);
+        let bin = &mut self.bins[lane];
         let slot = bin.span?.slot_at(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride)?;
         bin.slots &= bin.slots - 1;
         if !slot.word().is_unused() && !slot.is_intact() {
@@ -181,6 +195,7 @@ impl Local {
         if !matches!(slot.span.kind, Kind::Small { .. }) {
             return large::free(slot, stack, events, &mut self.damages);
         }
+        self.lifetimes.count(slot.word().allocated_at(), -1);
         slot.paint_freed();
         slot.set_word(slot.word().freed(stack));
         self.quarantine.push(slot);
@@ -208,6 +223,8 @@ impl Local {
             slot.span.set_large_size(request.size);
             slot.set_word(request.large_word());
         } else {
+            self.lifetimes.count(slot.word().allocated_at(), -1);
+            self.lifetimes.count(request.stack, 1);
             slot.set_word(Word::live(request.size as u16, request.family, request.stack));
         }
     }

@@ -8,7 +8,7 @@
 //! | `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
 //! | `pages`, `central` | Memory from the kernel, under the one global lock |
 //! | `large`, `guard` | Blocks with a span of their own |
-//! | `arena`, `quarantine`, `local` | A thread's small blocks |
+//! | `lanes`, `arena`, `quarantine`, `local` | A thread's small blocks |
 //! | `sweep` | Visits every block |
 
 pub mod arena;
@@ -16,6 +16,7 @@ pub mod central;
 mod classes;
 pub mod damage;
 pub mod guard;
+mod lanes;
 pub mod large;
 pub mod local;
 mod pages;

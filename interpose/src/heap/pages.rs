@@ -13,9 +13,13 @@ use crate::trace::events::Writer;
 
 const SEGMENT: usize = 64 * GRANULE;
 pub const LONGEST_RUN: usize = SEGMENT / 2;
+const SEGMENTS_TRIED: usize = 8;
 const HUGE_PAGE: usize = 2 << 20;
 /// Freed granules stay resident for reuse up to this, or a quarter of those in use.
 const KEPT_DIRTY: usize = (32 << 20) / GRANULE;
+
+/// No more than this many stay dirty while fresh ones are taken.
+const UNUSED_DIRTY: usize = (2 << 20) / GRANULE;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Backing {
@@ -115,10 +119,18 @@ impl Pages {
         self.by_room.last().is_some_and(|(room, _)| *room >= granules)
     }
 
-    /// Takes a run from the fullest segment that has one. Also says whether it is all zero.
+    /// The fullest segment with room, unless one of the next few has a run that is resident already.
+    fn choose(&self, granules: usize) -> Option<usize> {
+        let roomy = || self.by_room.range((granules, 0)..).map(|(_, start)| *start);
+        let is_resident =
+            |start: &usize| self.segments.get(start).is_some_and(|segment| run_starts(segment.dirty, granules) != 0);
+        roomy().take(SEGMENTS_TRIED).find(is_resident).or_else(|| roomy().next())
+    }
+
+    /// Takes a run. Also says whether it is all zero.
     pub fn take(&mut self, granules: usize, events: &mut Writer) -> Option<(Range<usize>, bool)> {
-        let (start, segment) = match self.by_room.range((granules, 0)..).next() {
-            Some(&(_, start)) => (start, self.remove(start)?),
+        let (start, segment) = match self.choose(granules) {
+            Some(start) => (start, self.remove(start)?),
             None => {
                 let alignment = if self.backing == Backing::HugePages { HUGE_PAGE } else { GRANULE };
                 (map(SEGMENT, alignment, self.backing, events)?.start, Segment { free: u64::MAX, dirty: 0 })
@@ -129,6 +141,9 @@ impl Pages {
         let taken = bits(first, granules);
         self.insert(start, Segment { free: segment.free & !taken, dirty: segment.dirty & !taken });
         self.used += granules;
+        // Dirty granules that are of no use for what the program now wants should not add to its peak.
+        let fresh = (taken & !segment.dirty).count_ones() as usize;
+        self.purge(GRANULE * fresh.min(self.dirty.saturating_sub(UNUSED_DIRTY)), events);
         Some((start + first * GRANULE..start + (first + granules) * GRANULE, segment.dirty & taken == 0))
     }
 

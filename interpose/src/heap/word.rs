@@ -83,6 +83,7 @@ impl Word {
         }
     }
 
+    #[inline(always)]
     pub fn allocated_at(self) -> StackId {
         (self.0 >> ALLOCATED_SHIFT) as u32 & ((1 << STACK_BITS) - 1)
     }

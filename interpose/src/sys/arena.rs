@@ -16,7 +16,7 @@ const SMALLEST: usize = 16;
 const FIRST_REGION: usize = 1 << 20;
 const LARGEST_REGION: usize = 16 << 20;
 /// By the time that regions are this large they hold mostly blocks' words, which every check reads.
-const HUGE_PAGES_FROM: usize = 4 << 20;
+const HUGE_PAGES_FROM: usize = 8 << 20;
 /// A freed piece this large gives its pages back.
 const RETURNED_FROM: usize = 256 << 10;
 /// A free list's head holds an address below this bit, and above it a count that defeats ABA.

@@ -17,13 +17,16 @@ use crate::sys::table::{Table, mix};
 
 /// Deeper stacks keep their innermost frames.
 pub const MOST_FRAMES: usize = 128;
-/// The cache starts afresh at this many groups of checks: 2 MiB.
-const MOST_GROUPS: usize = 1 << 16;
+/// The cache starts afresh when it has this many groups of checks, 1 MiB. While it is filled mostly with
+/// stacks that it has had before, it grows instead, up to 32 MiB.
+const FIRST_GROUPS: usize = 1 << 15;
+const MOST_GROUPS: usize = 1 << 20;
+const MOST_SITES: usize = 1 << 16;
 const GROUP: usize = 4;
-/// What a process that uses CUDA has instead. A training step allocates from tens of thousands of stacks
+const COUNT_BITS: u32 = 8;
+/// The depth for host calls in a process that uses CUDA. A training step allocates from tens of thousands of stacks
 /// that are a hundred frames deep, mostly in the interpreter. CUDA calls keep their whole stacks.
 const MOST_HOST_FRAMES_WITH_CUDA: usize = 32;
-const MOST_GROUPS_WITH_CUDA: usize = 1 << 20;
 
 static USES_CUDA: AtomicBool = AtomicBool::new(false);
 
@@ -40,7 +43,7 @@ struct Check {
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    first_group: u32,
+    /// The index of its first group, above [`COUNT_BITS`] that count its groups.
     groups: u32,
     stack: StackId,
 }
@@ -59,6 +62,10 @@ pub struct Stacks {
     entries: Table<Entry>,
     sites: Table<StackId>,
     groups: Vec<[Check; GROUP]>,
+    group_limit: usize,
+    /// The highest stack id from before the cache last started afresh, and how many entries are for those.
+    last_forgotten: StackId,
+    relearned: usize,
     /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
     previous: Vec<(Frame, StackId)>,
     walked: Vec<Frame>,
@@ -73,6 +80,9 @@ impl Stacks {
             entries: Table::new(),
             sites: Table::new(),
             groups: Vec::new(),
+            group_limit: FIRST_GROUPS,
+            last_forgotten: 0,
+            relearned: 0,
             previous: Vec::new(),
             walked: Vec::new(),
             checks: Vec::new(),
@@ -94,6 +104,7 @@ impl Stacks {
     fn forget_stacks(&mut self) {
         self.entries.clear();
         self.groups.clear();
+        (self.last_forgotten, self.relearned) = (intern::last_id(), 0);
     }
 
     pub fn forget_code(&mut self) {
@@ -110,7 +121,7 @@ impl Stacks {
     pub fn site(&mut self, pc: usize) -> StackId {
         self.sites.get(pc as u64).copied().unwrap_or_else(|| {
             let site = intern::child(0, self.rules.at(pc).frame).unwrap_or(0);
-            if self.sites.len() < MOST_GROUPS && pc != 0 {
+            if self.sites.len() < MOST_SITES && pc != 0 {
                 self.sites.insert(pc as u64, site);
             }
             site
@@ -131,10 +142,8 @@ impl Stacks {
         let mut miss = Miss { key: mix(from.pc as u64, from.sp as u64), checks_passed: 0 };
         'entries: loop {
             let entry = self.entries.get(miss.key).ok_or(miss)?;
-            let groups = self
-                .groups
-                .get(entry.first_group as usize..entry.first_group as usize + entry.groups as usize)
-                .ok_or(miss)?;
+            let first = (entry.groups >> COUNT_BITS) as usize;
+            let groups = self.groups.get(first..first + usize::from(entry.groups as u8)).ok_or(miss)?;
             for (index, group) in groups.iter().enumerate() {
                 for (within, check) in group.iter().enumerate() {
                     // SAFETY: the entry was made at this stack pointer, for words between it and the stack's top.
@@ -190,9 +199,12 @@ impl Stacks {
     }
 
     fn remember(&mut self, miss: Miss, stack: StackId) {
-        let most = if USES_CUDA.load(Relaxed) { MOST_GROUPS_WITH_CUDA } else { MOST_GROUPS };
-        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= most {
-            return self.forget_stacks();
+        self.relearned += usize::from(stack <= self.last_forgotten);
+        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= self.group_limit {
+            if self.group_limit == MOST_GROUPS || 2 * self.relearned < self.entries.len() {
+                return self.forget_stacks();
+            }
+            self.group_limit *= 2;
         }
         let first_group = self.groups.len();
         let remaining = self.checks.get(miss.checks_passed..).unwrap_or_default();
@@ -200,7 +212,7 @@ impl Stacks {
         self.groups.extend(
             remaining.chunks(GROUP).map(|checks| std::array::from_fn(|index| checks[index.min(checks.len() - 1)])),
         );
-        let groups = (self.groups.len() - first_group) as u32;
-        self.entries.insert(miss.key, Entry { first_group: first_group as u32, groups, stack });
+        let groups = (first_group << COUNT_BITS | (self.groups.len() - first_group)) as u32;
+        self.entries.insert(miss.key, Entry { groups, stack });
     }
 }

@@ -94,6 +94,11 @@ fn new_node(is_cuda_call: bool, parent: StackId, packed: u64) -> Option<StackId>
     Some(last + 1)
 }
 
+/// Stacks that are new from now on have higher ids.
+pub fn last_id() -> StackId {
+    LAST_ID.load(Relaxed)
+}
+
 /// A stack's nodes, innermost first.
 fn nodes(id: StackId) -> impl Iterator<Item = (StackId, &'static Node)> {
     let found = |id| (id != 0).then(|| node(id)).flatten().map(|node| (id, node));
