@@ -93,21 +93,34 @@ impl Local {
         Some(start)
     }
 
-    /// Finds an undamaged small block of this family that [`free_quickly`](Self::free_quickly) can take.
+    /// Finds the small block at `address`, and starts to fetch what freeing it will read.
     #[inline(always)]
-    pub fn quick_to_free(&self, address: usize, family: Family) -> Option<Slot> {
+    pub fn approach(address: usize) -> Option<Slot> {
         let (slot, 0) = table::span_at(address)?.locate(address)? else { return None };
-        let (word, stride) = (slot.word(), slot.span.stride);
-        let is_quick = word.is_plain(family) && stride.wrapping_sub(1) < QUICK_SIZES && self.quarantine.has_room();
+        if slot.span.stride.wrapping_sub(1) >= QUICK_SIZES {
+            return None;
+        }
+        vector::prefetch(address - HEAD, slot.span.stride);
+        slot.prefetch_word();
+        Some(slot)
+    }
+
+    /// Whether a slot from [`approach`](Self::approach) has an undamaged block of this family, which
+    /// [`free_quickly`](Self::free_quickly) can take.
+    #[inline(always)]
+    pub fn is_quick_to_free(&self, slot: Slot, address: usize, family: Family) -> bool {
+        let word = slot.word();
         // SAFETY: the program is freeing this live block.
-        (is_quick && unsafe { SmallSlot::new(address, stride) }.zones_are_intact(word.size())).then_some(slot)
+        word.is_plain(family)
+            && self.quarantine.has_room()
+            && unsafe { SmallSlot::new(address, slot.span.stride) }.zones_are_intact(word.size())
     }
 
     #[inline(always)]
     pub fn free_quickly(&mut self, slot: Slot, address: usize, stack: StackId) {
         self.quarantine.push(slot);
         self.lifetimes.count(slot.word().allocated_at(), -1);
-        // SAFETY: the slot is from `quick_to_free`.
+        // SAFETY: the slot has passed `is_quick_to_free`.
         unsafe { SmallSlot::new(address, slot.span.stride) }.paint_block();
         slot.set_word(slot.word().freed(stack));
     }

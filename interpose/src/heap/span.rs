@@ -202,6 +202,11 @@ impl Slot {
         Word(self.word.load(Acquire))
     }
 
+    #[inline(always)]
+    pub fn prefetch_word(self) {
+        crate::arch::vector::prefetch_line(self.word.as_ptr() as usize);
+    }
+
     /// Zones are painted before this is called, so that a sweep on another thread never sees half a change.
     #[inline(always)]
     pub fn set_word(self, word: Word) {

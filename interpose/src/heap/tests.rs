@@ -48,8 +48,12 @@ impl Heap {
         quick.unwrap_or_else(|| self.local.allocate(&request, request.size, &mut self.events).unwrap().start())
     }
 
+    fn quick_to_free(&self, address: usize) -> Option<Slot> {
+        Local::approach(address).filter(|slot| self.local.is_quick_to_free(*slot, address, Family::Malloc))
+    }
+
     fn free(&mut self, address: usize) {
-        match self.local.quick_to_free(address, Family::Malloc) {
+        match self.quick_to_free(address) {
             Some(slot) => self.local.free_quickly(slot, address, 0),
             None => self.local.free(slot_at(address), 0, &mut self.events),
         }
@@ -121,7 +125,7 @@ proptest! {
         let [_, block, _] = [(); 3].map(|()| heap.allocate(request(size)));
         let (address, kind) = if is_before { (block - 1 - distance, Kind::Underflow) } else { (block + size + distance, Kind::Overflow) };
         bytes(address, 1).fill(0);
-        prop_assert!(heap.local.quick_to_free(block, Family::Malloc).is_none());
+        prop_assert!(heap.quick_to_free(block).is_none());
         let found = damage::diagnose(slot_at(block)).unwrap();
         prop_assert_eq!((found.kind, found.block.start, found.bytes), (kind, block, address..address + 1));
         prop_assert_eq!(damage::diagnose(slot_at(block)), None);

@@ -200,11 +200,10 @@ impl SmallSlot {
         let (tail, length) = (self.start + size, self.tail_bytes(size));
         // SAFETY: within the slot; a tail has at least eight bytes.
         unsafe {
-            is_pattern(self.start - HEAD)
-                & is_pattern(tail)
-                & is_pattern(tail + length - 8)
-                & is_pattern(tail + (length - 8).min(8))
-                && (length <= 24 || vector::is_filled(tail, length, PATTERN))
+            let word = |offset: usize| ((tail + offset.min(length - 8)) as *const u64).read_unaligned() ^ PATTERN_WORD;
+            // Blocks under 256 bytes have no longer tail, so for them nothing branches on the size.
+            is_pattern(self.start - HEAD) & (word(0) | word(8) | word(16) | word(24) | word(32) == 0)
+                && (length <= 40 || vector::is_filled(tail, length, PATTERN))
         }
     }
 

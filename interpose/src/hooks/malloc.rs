@@ -5,6 +5,7 @@ use cutrace_format::event::Operation;
 use crate::arch::Registers;
 use crate::check::frees::{self, Release, Verdict};
 use crate::check::{guard_sites, stores};
+use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, guard, large};
@@ -38,11 +39,12 @@ pub fn try_free(
         return Some(0);
     }
     let work = &mut *Occupied::own(caller.sp)?;
-    let slot = work.heap.quick_to_free(address, family)?;
-    if size.is_some_and(|size| size != slot.word().size()) {
+    let slot = Local::approach(address)?;
+    // The stack is taken while the block is on its way to the cache.
+    let stack = work.stacks.capture(caller);
+    if !work.heap.is_quick_to_free(slot, address, family) || size.is_some_and(|size| size != slot.word().size()) {
         return None;
     }
-    let stack = work.stacks.capture(caller);
     work.heap.free_quickly(slot, address, stack);
     work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
     Some(0)
@@ -52,8 +54,11 @@ pub fn try_free(
 #[inline(always)]
 pub fn try_reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
     let work = &mut *Occupied::own(caller.sp)?;
-    let old = work.heap.quick_to_free(address, Family::Malloc).filter(|_| size != 0)?;
+    let old = Local::approach(address)?;
     let stack = work.stacks.capture(caller);
+    if size == 0 || !work.heap.is_quick_to_free(old, address, Family::Malloc) {
+        return None;
+    }
     let block = if work.heap.can_resize(old, size) {
         work.heap
             .resize(old, &Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false });

@@ -118,7 +118,7 @@ pub fn rescan() {
         let start = image.range().start;
         let known =
             before.iter().find(|module| module.range.start == start && module.unwind_index == image.unwind_index());
-        present.push(known.map_or_else(|| register(image), |module| module).range.start);
+        present.push(known.copied().unwrap_or_else(|| register(image)).range.start);
         ControlFlow::Continue(())
     });
     present.sort_unstable();

@@ -37,9 +37,9 @@ pub fn with_words<R>(count: usize, action: &mut dyn FnMut(&mut [usize]) -> R) ->
     }
     match count {
         ..=64 => Some(of_size::<64, R>(action)),
-        ..=256 => Some(of_size::<256, R>(action)),
-        ..=1024 => Some(of_size::<1024, R>(action)),
-        ..=8192 => Some(of_size::<8192, R>(action)),
+        65..=256 => Some(of_size::<256, R>(action)),
+        257..=1024 => Some(of_size::<1024, R>(action)),
+        1025..=8192 => Some(of_size::<8192, R>(action)),
         _ => None,
     }
 }

@@ -51,10 +51,13 @@ pub unsafe fn is_filled(start: usize, length: usize, byte: u8) -> bool {
 /// Asks for the ends and the middle of a range to be brought into the cache.
 #[inline(always)]
 pub fn prefetch(start: usize, length: usize) {
-    for offset in [0, length / 2, length - 1] {
-        // SAFETY: a hint, which never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>((start + offset) as *const i8) };
-    }
+    [start, start + length / 2, start + length - 1].into_iter().for_each(prefetch_line);
+}
+
+#[inline(always)]
+pub fn prefetch_line(address: usize) {
+    // SAFETY: a hint, which never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) };
 }
 
 /// Copies up to 32 bytes as `memmove` would. Returns false, having done nothing, for more.
