@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
-use crate::support::{Scratch, TRACES, finish, items, works};
+use crate::support::{CUTRACE, FINDINGS_STATUS, Scratch, TRACES, finish, items, works};
 
 tests![
     a_file_size_limit_keeps_the_finding,
@@ -14,6 +14,7 @@ tests![
     a_bad_variable_is_named_and_ignored,
     a_setuid_program_ignores_the_variables if rustix::process::geteuid().is_root(),
     a_crash_keeps_its_signal,
+    an_old_kernel_guards_fewer_blocks_and_says_so,
 ];
 
 /// Logs about ten megabytes, and overflows once at the end.
@@ -130,4 +131,38 @@ fn a_crash_keeps_its_signal() {
         assert_eq!(ending(scratch.preload(&[], &program).status), ending(scratch.exec(&program).status), "{how}");
     }
     assert_eq!(items(&scratch.report()["findings"]).len(), 5);
+}
+
+/// Starts a program on what looks like a kernel without `MADV_WIPEONFORK` or any later advice.
+const OLD_KERNEL: &str = "#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+int main(int argc, char **argv) {
+  struct sock_filter rules[] = {
+    BPF_STMT(BPF_LD | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_madvise, 0, 3),
+    BPF_STMT(BPF_LD | BPF_ABS, 32), BPF_JUMP(BPF_JMP | BPF_JGE, MADV_WIPEONFORK, 0, 1),
+    BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+  };
+  prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
+  return prctl(PR_SET_SECCOMP, 2L, &(struct sock_fprog){6, rules}) || execv(argv[1], argv + 1);
+}";
+
+fn an_old_kernel_guards_fewer_blocks_and_says_so() {
+    let source = "int main(int argc, char **argv) {
+      volatile char *first = malloc(48);
+      for (long i = 0; i < atol(argv[1]); i++) if (!strdup(\"one of many\")) return 1;
+      if (fork() == 0) return first[48] & 0;
+      wait(NULL);
+    }";
+    let scratch = Scratch::with_app(source, &[]);
+    scratch.compile("gcc", "old.c", OLD_KERNEL, &[]);
+    let mappings: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
+    // Where the limit has been raised to millions, reaching it would take too long.
+    let blocks = (mappings / 2).min(40_000);
+    let done = scratch.exec(&["./old", CUTRACE, "run", "-o", TRACES, "--guard", "--", "./app", &blocks.to_string()]);
+    let done = done.exits(FINDINGS_STATUS);
+    assert_eq!(done.stderr.contains("be guarded at once"), blocks > mappings * 3 / 8, "{}", done.stderr);
+    assert_eq!(scratch.report()["findings"][0]["access"], "read");
 }

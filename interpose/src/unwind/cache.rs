@@ -26,7 +26,11 @@ const GROUP: usize = 4;
 const COUNT_BITS: u32 = 8;
 /// The depth for host calls in a process that uses CUDA. A training step allocates from tens of thousands of stacks
 /// that are a hundred frames deep, mostly in the interpreter. CUDA calls keep their whole stacks.
-const MOST_HOST_FRAMES_WITH_CUDA: usize = 32;
+const MOST_HOST_FRAMES_WITH_CUDA: usize = 48;
+/// A deep stack is cut within this many frames of the limit, at a return address that its hash picks. Stacks
+/// that differ only in their innermost frames then start alike, and share their nodes.
+const CUT_WINDOW: usize = 24;
+const ONE_CUT_IN: u64 = 8;
 
 static USES_CUDA: AtomicBool = AtomicBool::new(false);
 
@@ -171,6 +175,11 @@ impl Stacks {
         for step in Walk::new(&mut self.rules, Registers { pc, sp, fp }, &self.own).take(depth) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
+            }
+            if self.walked.len() + CUT_WINDOW > depth
+                && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN)
+            {
+                break;
             }
             if let Some(caller) = step.caller {
                 cacheable &= !step.code.is_signal_return()
