@@ -23,6 +23,7 @@ mod find;
 mod index;
 mod records;
 mod source;
+mod stacks;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -189,9 +190,9 @@ impl Trace {
     /// A stack's frames, innermost first. It ends early where a definition is lost.
     pub fn frames(&self, mut id: StackId) -> impl Iterator<Item = Frame> + '_ {
         let next = move || {
-            let (caller, frame) = self.look_up(|records| records.stacks.get(&id).filter(|_| id != 0))?;
-            id = *caller;
-            Some(*frame)
+            let (caller, frame) = self.look_up(|records| records.stacks.get(id).filter(|_| id != 0))?;
+            id = caller;
+            Some(frame)
         };
         std::iter::from_fn(next).take(MAX_DEPTH)
     }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use cutrace_format::CallId;
 use cutrace_format::chunk::ChunkKind;
 use cutrace_format::finding::Finding;
 use cutrace_format::record::{self, Caveat, Extent, Frame, Module, Parsed, Process, Record};
-use cutrace_format::{CallId, StackId};
 
 use super::chunks::Columns;
 use super::error::{Damage, Problem};
 use super::index::Index;
 use super::source::Bytes;
+use super::stacks::Stacks;
 use super::store::MAX_RECORD_RATIO;
 
 /// How a process image ended.
@@ -49,8 +50,7 @@ pub struct Records {
     pub caveats: Vec<Caveat>,
     pub(super) calls: HashMap<CallId, String>,
     pub(super) kernels: HashMap<u32, Vec<u8>>,
-    /// Each stack's caller and innermost frame.
-    pub(super) stacks: foldhash::HashMap<StackId, (StackId, Frame)>,
+    pub(super) stacks: Stacks,
     pub(crate) symbols: BTreeMap<u32, Vec<u8>>,
 }
 
@@ -110,7 +110,7 @@ impl Records {
             Record::Stacks { mut parent, chain } => {
                 for (step, frame) in chain {
                     let id = parent.wrapping_add_signed(step);
-                    self.stacks.insert(id, (parent, frame));
+                    self.stacks.define(id, parent, frame);
                     parent = id;
                 }
             }
@@ -122,6 +122,6 @@ impl Records {
 
     /// The innermost frame of every stack that this trace defines, with repeats.
     pub fn stack_frames(&self) -> impl Iterator<Item = Frame> + '_ {
-        self.stacks.values().map(|(_, frame)| *frame)
+        self.stacks.innermost_frames()
     }
 }

@@ -75,7 +75,7 @@ impl Session {
     fn keep(&mut self, mut trace: Trace) {
         let has_findings = !trace.records().findings.is_empty() || !self.local.findings(&trace).is_empty();
         self.has_findings |= has_findings;
-        self.stacks_kept += trace.records().stack_frames().size_hint().0;
+        self.stacks_kept += trace.records().stack_frames().count();
         if has_findings {
             self.unread.push(trace.path().into());
         } else if self.stacks_kept > MOST_STACKS_KEPT {
