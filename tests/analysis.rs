@@ -39,14 +39,8 @@ const HANDOVER: &str = "
 
 const CHURN: &str = "int main(void) { for (int round = 0; round < 400000; round++) free(malloc(rand() % 4000)); }";
 
-fn lines(scratch: &Scratch, arguments: &[&str], kind: &str) -> Vec<Value> {
-    let done = scratch.cutrace(&[&["replay", "--format", "jsonl"], arguments].concat()).exits(0);
-    let all = done.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    all.filter(|line| line["type"] == kind).collect()
-}
-
 fn verdicts(scratch: &Scratch) -> Vec<Value> {
-    lines(scratch, &["--verify", TRACES], "verdict")
+    scratch.replay(&["--verify", TRACES], "verdict")
 }
 
 fn blocks_that_change_threads_verify() {
@@ -54,7 +48,7 @@ fn blocks_that_change_threads_verify() {
     scratch.run(&["--quarantine", "4K"], &["./app"]).exits(FINDINGS_STATUS);
     let verdict = &verdicts(&scratch)[0];
     assert_eq!((&verdict["findings_confirmed"], &verdict["unchecked"]), (&json!(1), &json!([])));
-    assert_eq!(lines(&scratch, &["--findings", TRACES], "event").len(), 80);
+    assert_eq!(scratch.replay(&["--findings", TRACES], "event").len(), 80);
 }
 
 fn a_child_needs_its_parent_to_verify() {
@@ -68,11 +62,8 @@ fn a_child_needs_its_parent_to_verify() {
     scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
     assert_eq!(verdicts(&scratch)[1]["findings_confirmed"], 1);
     let child = &scratch.report()["processes"][1];
-    let live = lines(
-        &scratch,
-        &["--live-at", "end", "--size", "100..300", "--process", &child["pid"].to_string(), TRACES],
-        "block",
-    );
+    let live = scratch
+        .replay(&["--live-at", "end", "--size", "100..300", "--process", &child["pid"].to_string(), TRACES], "block");
     assert_eq!(live.iter().map(|block| &block["size"]).collect::<Vec<_>>(), [111]);
     assert_eq!(live[0]["stack"][0]["line"], 2);
     scratch.cutrace(&["replay", "--verify", child["trace"].as_str().unwrap()]).exits(0).says("forked from is absent");
@@ -112,7 +103,7 @@ fn a_finding_has_a_history() {
     }";
     let scratch = Scratch::with_app(source, &[]);
     scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
-    let history = lines(&scratch, &["--finding", "1", TRACES], "event");
+    let history = scratch.replay(&["--finding", "1", TRACES], "event");
     let brief = |event: &Value| json!([event["call"], event["size"], event["stack"][0]["line"], event["findings"]]);
     assert_eq!(
         history.iter().map(brief).collect::<Value>(),
@@ -123,7 +114,7 @@ fn a_finding_has_a_history() {
             ["memset", 3, 5, ["use-after-free"]]
         ])
     );
-    assert_eq!(lines(&scratch, &["--address", history[0]["address"].as_str().unwrap(), TRACES], "event"), history);
+    assert_eq!(scratch.replay(&["--address", history[0]["address"].as_str().unwrap(), TRACES], "event"), history);
 }
 
 const HOLDERS: &str = "
@@ -198,7 +189,7 @@ fn bad_filters_are_explained() {
         scratch.cutrace(&["replay", flag, value, TRACES]).exits(2).says(text);
     }
     assert_eq!(
-        lines(&scratch, &["--time", "..100s", "--size", "12", "--call", "strcpy,free", TRACES], "event").len(),
+        scratch.replay(&["--time", "..100s", "--size", "12", "--call", "strcpy,free", TRACES], "event").len(),
         1
     );
 }

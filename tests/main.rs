@@ -16,6 +16,7 @@ macro_rules! tests {
 mod analysis;
 mod case_files;
 mod command_line;
+mod compatibility;
 mod cuda;
 mod durability;
 mod every_call;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
     trials.extend(analysis::trials());
     trials.extend(command_line::trials());
+    trials.extend(compatibility::trials());
     trials.extend(cuda::trials());
     trials.extend(durability::trials());
     trials.extend(html_page::trials());

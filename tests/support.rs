@@ -212,6 +212,13 @@ impl Scratch {
         self.cutrace(&[&["report", "--format", "json", TRACES], options].concat()).json()
     }
 
+    /// The lines of this `type` that `cutrace replay` writes as JSON.
+    pub fn replay(&self, arguments: &[&str], kind: &str) -> Vec<Value> {
+        let done = self.cutrace(&[&["replay", "--format", "jsonl"], arguments].concat()).exits(0);
+        let all = done.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        all.filter(|line| line["type"] == kind).collect()
+    }
+
     /// The files that have been recorded.
     pub fn traces(&self) -> Vec<PathBuf> {
         cutrace_reader::trace::find(&[self.path(TRACES)]).unwrap_or_default()

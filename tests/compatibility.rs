@@ -1,0 +1,85 @@
+//! A trace that a release wrote opens, whole, in every later one. `recorded/README.md` describes the files.
+
+use serde_json::{Value, json};
+
+use crate::support::{FINDINGS_STATUS, Scratch, items, repository};
+
+tests![
+    live_traces_of_version_1_open_whole,
+    packed_traces_of_version_1_keep_their_symbols,
+    a_gpu_trace_of_version_1_opens_whole
+];
+
+fn recorded(name: &str) -> String {
+    repository("tests/recorded").join(name).to_str().unwrap().into()
+}
+
+/// A row for each object, of the values at these JSON pointers.
+fn table(objects: &[Value], pointers: &[&str]) -> Value {
+    objects.iter().map(|object| pointers.iter().map(|at| object.pointer(at).cloned()).collect::<Value>()).collect()
+}
+
+fn findings_in_whole_traces(scratch: &Scratch, traces: &str, processes: Value) -> Vec<Value> {
+    let report = scratch.cutrace(&["report", "--format", "json", traces]).exits(FINDINGS_STATUS).json();
+    let columns = ["/pid", "/command", "/exit_status", "/events", "/events_lost", "/damage"];
+    assert_eq!(table(items(&report["processes"]), &columns), processes);
+    items(&report["findings"]).to_vec()
+}
+
+fn verdicts(scratch: &Scratch, traces: &str) -> Value {
+    let columns = ["/events", "/findings_confirmed", "/findings_beyond_events", "/live_blocks", "/disagreements"];
+    table(&scratch.replay(&["--verify", traces], "verdict"), &columns)
+}
+
+/// Checks all that `v1/sample.c` recorded but its symbols, and returns its findings.
+fn check_sample(scratch: &Scratch, traces: &str) -> Vec<Value> {
+    let processes = json!([[11778, ["./sample"], 0, 22, 0, []], [11780, ["./sample"], 3, 2, 0, []]]);
+    let findings = findings_in_whole_traces(scratch, traces, processes);
+    assert_eq!(
+        table(&findings, &["/kind", "/call", "/size", "/object/size", "/count", "/thread", "/stack/0/address"]),
+        json!([
+            ["overflow", "strcpy", 12, 11, 3, 11779, "0x1234"],
+            ["double-free", "free", null, 40, 1, 11780, "0x1307"],
+            ["use-after-free", "memcpy", 16, 16, 1, 11778, "0x133f"],
+            ["overflow", null, 1, 24, 1, 11778, "0x127a"],
+        ])
+    );
+    assert_eq!(verdicts(scratch, traces), json!([[22, 2, 1, 3, []], [2, 1, 0, 2, []]]));
+    // The child inherited these blocks, so their stacks come from its parent's definitions.
+    let inherited = scratch.replay(&["--process", "11780", "--live-at", "end", "--size", "16", traces], "block");
+    assert_eq!(table(&inherited, &["/address", "/stack/0/address"]), json!([["0x7f173fa00060", "0x12af"]]));
+    findings
+}
+
+fn live_traces_of_version_1_open_whole() {
+    let scratch = Scratch::new();
+    scratch.exec(&["tar", "-xzf", &recorded("v1/live.tar.gz"), "--no-same-owner"]).exits(0);
+    check_sample(&scratch, "live");
+    scratch.cutrace(&["pack", "live"]).exits(0).says("packed 2 of 2");
+    check_sample(&scratch, "live");
+}
+
+fn packed_traces_of_version_1_keep_their_symbols() {
+    let (scratch, traces) = (Scratch::new(), recorded("v1/packed"));
+    assert_eq!(
+        table(&check_sample(&scratch, &traces), &["/stack/0/function", "/stack/0/line", "/object/allocated/0/line"]),
+        json!([["overflow_in_thread", 10, 10], ["main", 27, 21], ["main", 32, 21], ["store_past_the_end", 17, 15]])
+    );
+    scratch.cutrace(&["report", &traces]).exits(FINDINGS_STATUS).says("32 | memcpy(copy, stale, sizeof copy);");
+}
+
+fn a_gpu_trace_of_version_1_opens_whole() {
+    let (scratch, traces) = (Scratch::new(), recorded("v1/gpu"));
+    let findings = findings_in_whole_traces(&scratch, &traces, json!([[1097, ["./case"], 0, 59932, 0, []]]));
+    assert_eq!(
+        table(&findings, &["/kind", "/access", "/call", "/kernel", "/size", "/object/region", "/object/size"]),
+        json!([
+            ["overflow", "read", "cuMemcpyDtoH", null, 1000, "device", 8],
+            ["overflow", "write", "cuMemcpyDtoH", null, 1000, "heap", 200],
+            ["overflow", "write", null, "product(float const*, float*)", 192, "device", 8],
+        ])
+    );
+    assert_eq!(verdicts(&scratch, &traces), json!([[59932, 2, 1, null, []]]));
+    let launches = scratch.replay(&["--call", "cuLaunchKernel", &traces], "event");
+    assert_eq!(table(&launches, &["/grid", "/block"]), json!([[[5, 1, 1], [10, 1, 1]]]));
+}
