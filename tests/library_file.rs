@@ -11,10 +11,6 @@ tests![
     the_librarys_own_copies_are_not_hooked,
 ];
 
-fn library(scratch: &Scratch) -> String {
-    scratch.cutrace(&["lib-path"]).exits(0).stdout.trim().into()
-}
-
 /// The dynamic symbols that `nm` lists with this flag, without their versions.
 fn symbols(scratch: &Scratch, file: &str, flag: &str) -> BTreeSet<String> {
     let listing = scratch.exec(&["nm", "-D", flag, "--format=just-symbols", file]).exits(0).stdout;
@@ -28,7 +24,7 @@ fn exports_of(scratch: &Scratch, library: &str) -> BTreeSet<String> {
 
 fn every_fortified_function_of_this_libc_is_hooked() {
     let scratch = Scratch::new();
-    let ours = symbols(&scratch, &library(&scratch), "--defined-only");
+    let ours = symbols(&scratch, &scratch.library(), "--defined-only");
     let fortified: Vec<_> =
         exports_of(&scratch, "libc.so.6").into_iter().filter(|name| name.ends_with("_chk")).collect();
     assert!(fortified.len() > 70);
@@ -39,7 +35,7 @@ fn only_hooks_are_exported() {
     let scratch = Scratch::new();
     let known: BTreeSet<_> =
         ["libc.so.6", "libstdc++.so.6"].into_iter().flat_map(|name| exports_of(&scratch, name)).collect();
-    let listing = scratch.exec(&["nm", "-D", "--defined-only", "--format=just-symbols", &library(&scratch)]).stdout;
+    let listing = scratch.exec(&["nm", "-D", "--defined-only", "--format=just-symbols", &scratch.library()]).stdout;
     // A hook under a symbol version is for a libc that has that version.
     let strangers =
         listing.lines().filter(|name| !name.contains("@GLIBC_") && !name.starts_with("cu") && !known.contains(*name));
@@ -48,18 +44,18 @@ fn only_hooks_are_exported() {
 
 fn only_libc_is_needed() {
     let scratch = Scratch::new();
-    let section = scratch.exec(&["readelf", "--dynamic", &library(&scratch)]).exits(0).stdout;
+    let section = scratch.exec(&["readelf", "--dynamic", &scratch.library()]).exits(0).stdout;
     let needed =
         section.lines().filter(|line| line.contains("(NEEDED)")).filter_map(|line| line.split(['[', ']']).nth(1));
     let of_libc = ["libc.so.6", "ld-linux-x86-64.so.2", "libpthread.so.0", "libdl.so.2"];
     assert_eq!(needed.filter(|name| !of_libc.contains(name)).collect::<Vec<_>>(), [""; 0]);
     assert!(section.contains("NOW"), "lazy binding would run the loader inside hooks");
-    assert!(!symbols(&scratch, &library(&scratch), "--undefined-only").iter().any(|name| name.starts_with("cu")));
+    assert!(!symbols(&scratch, &scratch.library(), "--undefined-only").iter().any(|name| name.starts_with("cu")));
 }
 
 fn the_librarys_own_copies_are_not_hooked() {
     let scratch = Scratch::new();
-    let relocations = scratch.exec(&["readelf", "--relocs", "--wide", &library(&scratch)]).exits(0).stdout;
+    let relocations = scratch.exec(&["readelf", "--relocs", "--wide", &scratch.library()]).exits(0).stdout;
     let bound: BTreeSet<_> =
         relocations.lines().filter_map(|line| line.split_whitespace().nth(4)?.split('@').next()).collect();
     assert!(bound.contains("dl_iterate_phdr"));

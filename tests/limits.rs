@@ -37,10 +37,9 @@ fn a_file_size_limit_keeps_the_finding() {
 
 fn a_full_disk_costs_one_warning() {
     let scratch = Scratch::with_app(BUSY, &[]);
-    let library = scratch.cutrace(&["lib-path"]).stdout;
     let script = "mkdir disk && mount -t tmpfs -o size=400k none disk && LD_PRELOAD=$0 CUTRACE_OUTPUT=disk ./app && cp -r disk traces";
     let done = scratch
-        .exec(&["unshare", "--mount", "sh", "-c", script, library.trim()])
+        .exec(&["unshare", "--mount", "sh", "-c", script, &scratch.library()])
         .exits(0)
         .says("done")
         .says("strcpy writes 5 bytes");
@@ -101,7 +100,7 @@ fn a_bad_variable_is_named_and_ignored() {
 /// The loader ignores `LD_PRELOAD` there, but the library can be linked in or listed in /etc/ld.so.preload.
 fn a_setuid_program_ignores_the_variables() {
     let scratch = Scratch::new();
-    std::fs::copy(scratch.cutrace(&["lib-path"]).stdout.trim(), scratch.path("libcutrace.so")).unwrap();
+    std::fs::copy(scratch.library(), scratch.path("libcutrace.so")).unwrap();
     let library = scratch.path("libcutrace.so");
     scratch.compile(
         "gcc",

@@ -176,6 +176,11 @@ impl Scratch {
         self.exec(&[&[CUTRACE], arguments].concat())
     }
 
+    /// The path of libcutrace.so.
+    pub fn library(&self) -> String {
+        self.cutrace(&["lib-path"]).exits(0).stdout.trim().into()
+    }
+
     /// `cutrace run -o traces OPTIONS -- PROGRAM`, not yet started.
     pub fn run_command(&self, options: &[&str], program: &[&str]) -> Command {
         self.command(&[&[CUTRACE, "run", "-o", TRACES], options, &["--"], program].concat())
@@ -184,9 +189,7 @@ impl Scratch {
     /// The same as a bare preload, with the options as variables.
     pub fn preload_command(&self, options: &[&str], program: &[&str]) -> Command {
         let mut command = self.command(program);
-        command
-            .env("LD_PRELOAD", self.cutrace(&["lib-path"]).exits(0).stdout.trim())
-            .env("CUTRACE_OUTPUT", self.path(TRACES));
+        command.env("LD_PRELOAD", self.library()).env("CUTRACE_OUTPUT", self.path(TRACES));
         let mut options = options.iter().peekable();
         while let Some(flag) = options.next() {
             let value = options.next_if(|word| !word.starts_with("--")).unwrap_or(&"1");

@@ -1,7 +1,9 @@
 //! Reads what `libcutrace.so` recorded. The `cutrace` command is a thin layer over this library.
 //!
 //! Data flows one way: [`trace`] opens and decodes the files, and the other modules build on it.
+//! Items that are hidden from this documentation serve the command alone, and may change in any release.
 
+#[doc(hidden)]
 pub mod collect;
 pub mod diff;
 pub mod export;

@@ -4,7 +4,7 @@ use serde::Serializer;
 
 use crate::report::json;
 use crate::symbols::{Location, demangle, user_index, without_parameters};
-use crate::text::{file_name, lossy, printable};
+use crate::text::{cut_to, file_name, lossy, printable};
 use crate::trace::Trace;
 
 /// A template's name can fill pages.
@@ -27,7 +27,7 @@ pub fn own_frames(stack: &[Location]) -> &[Location] {
 }
 
 pub fn shortened(name: &str) -> String {
-    name.char_indices().nth(MAX_LETTERS).map_or_else(|| name.into(), |(end, _)| format!("{}...", &name[..end]))
+    cut_to(MAX_LETTERS, name)
 }
 
 pub fn kernel_name(trace: &Trace, id: u32) -> String {

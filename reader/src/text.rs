@@ -6,17 +6,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// A traced program's bytes as a string. It may still hold control characters; see [`printable`].
-pub fn lossy(bytes: &[u8]) -> String {
+pub(crate) fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
 /// A recorded path.
+#[doc(hidden)]
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
 /// What follows a path's last slash.
-pub fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
@@ -32,7 +33,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(shown).collect::<String>().into()
 }
 
+/// The first `letters` of a text, and `...` if there were more.
+pub(crate) fn cut_to(letters: usize, text: &str) -> String {
+    text.char_indices().nth(letters).map_or_else(|| text.into(), |(end, _)| format!("{}...", &text[..end]))
+}
+
 /// A word as it must be typed in a shell.
+#[doc(hidden)]
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "_-+=/.,:@%".contains(letter);
     if !word.is_empty() && word.chars().all(is_plain) {
@@ -43,21 +50,22 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 }
 
 /// A command as it must be typed in a shell.
-pub fn shell_line(words: &[String]) -> String {
+pub(crate) fn shell_line(words: &[String]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// Lower-case hexadecimal, as build ids are written.
-pub fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `1234567` as `1,234,567`.
-pub fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
 /// `1 byte`, `2,000 bytes`.
+#[doc(hidden)]
 pub fn counted(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
@@ -68,6 +76,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 /// `512 B`, `8.00 MiB`.
+#[doc(hidden)]
 pub fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
 }

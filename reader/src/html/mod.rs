@@ -16,6 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
+use crate::names::shortened;
 use crate::report::{Process, Report};
 use crate::stats::{Profile, REGIONS};
 use crate::symbols::Symbolizer;
@@ -31,11 +32,7 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; form-action 'none'"
     );
     let name = printable(report.processes.first().map_or("?", Process::name));
-    let verdict = match report.findings.len() {
-        0 if report.has_findings() => "no recorded findings".into(),
-        0 => "no findings".into(),
-        count => counted(count as u64, "finding"),
-    };
+    let verdict = report.verdict();
     let sections = [
         ("findings", "Findings", finding::section(report, symbols), false),
         ("memory", "Memory over time", memory::timelines(profiles), true),
@@ -61,7 +58,7 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
                     p.muted { "cutrace report" }
                     h1 { (name) ": " span class=(if report.has_findings() { "bad" } else { "good" }) { (verdict) } }
                     @if let Some(first) = report.processes.first() {
-                        p.muted { code { (crate::names::shortened(&printable(&shell_line(&first.command)))) } }
+                        p.muted { code { (shortened(&printable(&shell_line(&first.command)))) } }
                     }
                     (tiles(report, profiles))
                     nav { @for (id, title, ..) in shown() { a href={ "#" (id) } { (title) } } }
@@ -84,7 +81,6 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
 }
 
 fn tiles(report: &Report, profiles: &[Profile]) -> Markup {
-    let total = |count: fn(&Process) -> u64| report.processes.iter().map(count).fold(0, u64::saturating_add);
     let caveat = if profiles.iter().all(|profile| profile.gaps.is_complete()) { "" } else { " (incomplete)" };
     let memory = || profiles.iter().flat_map(|profile| &profile.memory);
     let mut tiles = Vec::new();
@@ -94,9 +90,9 @@ fn tiles(report: &Report, profiles: &[Profile]) -> Markup {
         tiles.extend(peak.map(|peak| (size(peak), format!("{which}{} peak{caveat}", region.name()))));
     }
     tiles.push((grouped(memory().map(|each| each.total.allocations).sum()), format!("allocations{caveat}")));
-    tiles.push((grouped(total(|process| process.events)), "events".into()));
+    tiles.push((grouped(report.total(|process| process.events)), "events".into()));
     let optional =
-        [(total(|process| process.events_lost), "events lost"), (report.suppressed.len() as u64, "suppressed")];
+        [(report.total(|process| process.events_lost), "events lost"), (report.suppressed.len() as u64, "suppressed")];
     tiles.extend(
         optional.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| (grouped(count), noun.into())),
     );

@@ -4,30 +4,7 @@ use cutrace_format::StackId;
 use cutrace_format::finding::Region;
 use cutrace_format::fit::Bounds;
 
-/// Which calls may release a block.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub(crate) enum Family {
-    #[default]
-    Malloc,
-    New,
-    NewArray,
-    Cuda,
-    /// Virtual memory, or another process's block.
-    Mapping,
-    /// Host memory that was pinned where it is.
-    Registration,
-}
-
-impl Family {
-    /// The family that a host call allocates or releases.
-    pub(crate) fn of_call(name: &str) -> Self {
-        match name {
-            "operator new" | "operator delete" => Self::New,
-            "operator new[]" | "operator delete[]" => Self::NewArray,
-            _ => Self::Malloc,
-        }
-    }
-}
+use super::family::Family;
 
 /// One allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -191,7 +191,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::replay::block::Family;
+    use crate::replay::family::Family;
 
     fn block(start: u64, size: u64) -> Block {
         Block::new(start, size, 0, Region::Heap, Family::Malloc)

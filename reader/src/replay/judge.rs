@@ -4,7 +4,8 @@ use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
 use cutrace_format::finding::{Access, Kind, Region};
 use cutrace_format::fit::{self, Bounds};
 
-use super::block::{Block, Family};
+use super::block::Block;
+use super::family::Family;
 use super::memory::Memory;
 use super::observer::Event;
 

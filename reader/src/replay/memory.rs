@@ -3,7 +3,8 @@
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
 use cutrace_format::finding::Region;
 
-use super::block::{Block, Family, Turn};
+use super::block::{Block, Turn};
+use super::family::Family;
 use super::index::Index;
 use super::ranges::Ranges;
 

@@ -7,38 +7,19 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::ControlFlow;
 
+use cutrace_format::StackId;
 use cutrace_format::event::Note;
 use cutrace_format::finding::Position;
-use cutrace_format::{CallId, StackId};
 use foldhash::HashSet;
 
-use super::block::{Family, Turn};
+use super::block::Turn;
+use super::family::Families;
 use super::lane::{Lane, Next};
 use super::{Event, Gaps, Memory, Moment, Observer};
 use crate::trace::Trace;
 
 /// Progress is told after this many events.
 const PROGRESS_STEP: u64 = 1 << 18;
-
-/// The family of each of a trace's calls, looked up when first needed.
-pub(super) struct Families<'a> {
-    trace: &'a Trace,
-    known: Vec<Family>,
-}
-
-impl<'a> Families<'a> {
-    pub fn new(trace: &'a Trace) -> Self {
-        Self { trace, known: Vec::new() }
-    }
-
-    #[inline]
-    pub fn of(&mut self, call: CallId) -> Family {
-        while self.known.len() <= call.into() {
-            self.known.push(Family::of_call(self.trace.call_name(self.known.len() as CallId)));
-        }
-        self.known[usize::from(call)]
-    }
-}
 
 /// Why a lane gave way.
 enum Pause {

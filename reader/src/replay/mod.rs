@@ -24,6 +24,7 @@
 
 mod block;
 mod expected;
+mod family;
 mod forks;
 mod gaps;
 mod index;

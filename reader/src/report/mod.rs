@@ -33,6 +33,7 @@ pub use process::{Process, tree};
 pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
 
 use crate::symbols::Symbolizer;
+use crate::text::counted;
 use crate::trace::Trace;
 
 /// The findings of some traces, merged and with symbols.
@@ -101,5 +102,19 @@ impl Report {
     /// Whether a process had a finding that is not suppressed, even one that found no room in its trace.
     pub fn has_findings(&self) -> bool {
         !self.findings.is_empty() || self.processes.iter().any(|process| process.findings_unrecorded > 0)
+    }
+
+    /// `2 findings` or `no findings`.
+    pub(crate) fn verdict(&self) -> String {
+        match self.findings.len() {
+            0 if self.has_findings() => "no recorded findings".into(),
+            0 => "no findings".into(),
+            count => counted(count as u64, "finding"),
+        }
+    }
+
+    /// One figure of all the processes together.
+    pub(crate) fn total(&self, figure: fn(&Process) -> u64) -> u64 {
+        self.processes.iter().map(figure).fold(0, u64::saturating_add)
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use cutrace_format::finding::signal_name;
 use cutrace_format::record::Caveat;
 
+use crate::names::command;
 use crate::text::{counted, file_name, lossy};
 use crate::trace::{Damage, Ending, Trace};
 
@@ -74,7 +75,7 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             pid: process.pid,
             parent: process.parent,
             started_by,
-            command: process.command.iter().map(|word| lossy(word)).collect(),
+            command: command(trace),
             host: lossy(&process.host),
             rank: process.rank,
             trace: trace.path().into(),

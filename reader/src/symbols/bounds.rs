@@ -114,7 +114,7 @@ impl Symbolizer {
     }
 
     /// The size of the local variable in which an extent starts, and how far into it that is.
-    pub fn local_of(&self, trace: &Trace, extent: &Extent) -> Option<(u64, u64)> {
+    pub(crate) fn local_of(&self, trace: &Trace, extent: &Extent) -> Option<(u64, u64)> {
         let (layout, start) = self.frame_of(trace, extent)?;
         layout.owner(start).map(|(variable, offset)| (variable.size, offset))
     }

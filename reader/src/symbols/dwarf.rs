@@ -1,14 +1,15 @@
-//! Functions and lines from DWARF.
+//! Loads DWARF, and reads functions, lines and attributes from it.
 
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use gimli::{LittleEndian, Reader as _, UnwindSection};
+use gimli::{AttributeValue, LittleEndian, Reader as _, UnwindSection};
 use object::{Object, ObjectSection};
 
 use super::elf::Elf;
 use super::{Location, demangle};
+use crate::text::lossy;
 
 /// A section's bytes. Most stay in the mapping, so that only what is looked at is read from disk.
 #[derive(Clone)]
@@ -41,6 +42,8 @@ unsafe impl gimli::CloneStableDeref for Section {}
 
 pub(super) type Reader = gimli::EndianReader<LittleEndian, Section>;
 pub(super) type Context = addr2line::Context<Reader>;
+pub(super) type Unit<'a> = gimli::UnitRef<'a, Reader>;
+pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 
 fn section(elf: &Arc<Elf>, id: gimli::SectionId) -> Result<Reader, gimli::Error> {
     let data = elf.parse().and_then(|file| file.section_by_name(id.name())?.uncompressed_data().ok());
@@ -91,4 +94,28 @@ pub(super) fn frame_address_rule(binary: &Elf, code: u64) -> Option<(gimli::Regi
         gimli::CfaRule::RegisterAndOffset { register, offset } => Some((*register, *offset)),
         gimli::CfaRule::Expression(_) => None,
     }
+}
+
+/// A string attribute.
+pub(super) fn text(unit: Unit, entry: &Entry, name: gimli::DwAt) -> Option<String> {
+    Some(lossy(&unit.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
+}
+
+/// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
+pub(super) fn follow<T>(
+    unit: Unit,
+    entry: &Entry,
+    name: gimli::DwAt,
+    read: impl FnOnce(Unit, &Entry) -> Option<T>,
+) -> Option<T> {
+    let (dwarf, offset) = match entry.attr_value(name)? {
+        AttributeValue::UnitRef(offset) => return read(unit, &unit.entry(offset).ok()?),
+        AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),
+        AttributeValue::DebugInfoRefSup(offset) => (unit.dwarf.sup()?, offset),
+        _ => return None,
+    };
+    let mut headers = dwarf.units().map_while(Result::ok);
+    let (offset, header) = headers.find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
+    let other = dwarf.unit(header).ok()?;
+    read(other.unit_ref(dwarf), &other.entry(offset).ok()?)
 }

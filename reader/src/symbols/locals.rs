@@ -1,12 +1,8 @@
 //! Reads from DWARF where a function keeps its variables.
 
-use gimli::{AttributeValue, DebuggingInformationEntry, Operation, Reader as _, Register, X86_64, constants as dw};
+use gimli::{AttributeValue, Operation, Register, X86_64, constants as dw};
 
-use super::dwarf::{Context, Reader};
-use crate::text::lossy;
-
-pub(super) type Unit<'a> = gimli::UnitRef<'a, Reader>;
-pub(super) type Entry = DebuggingInformationEntry<Reader>;
+use super::dwarf::{Context, Entry, Reader, Unit, follow, text};
 
 /// Bounds the chains of types and origins, which damaged input could close into a loop.
 const MAX_LINKS: usize = 32;
@@ -69,29 +65,6 @@ fn is_optimised(unit: Unit, root: &Entry, function: &Entry) -> bool {
     // gcc lists its options, unless it is told not to.
     !producer.contains(" -g")
         || producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|word| word != "-O0")
-}
-
-pub(super) fn text(unit: Unit, entry: &Entry, name: gimli::DwAt) -> Option<String> {
-    Some(lossy(&unit.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
-}
-
-/// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
-pub(super) fn follow<T>(
-    unit: Unit,
-    entry: &Entry,
-    name: gimli::DwAt,
-    read: impl FnOnce(Unit, &Entry) -> Option<T>,
-) -> Option<T> {
-    let (dwarf, offset) = match entry.attr_value(name)? {
-        AttributeValue::UnitRef(offset) => return read(unit, &unit.entry(offset).ok()?),
-        AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),
-        AttributeValue::DebugInfoRefSup(offset) => (unit.dwarf.sup()?, offset),
-        _ => return None,
-    };
-    let mut headers = dwarf.units().map_while(Result::ok);
-    let (offset, header) = headers.find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
-    let other = dwarf.unit(header).ok()?;
-    read(other.unit_ref(dwarf), &other.entry(offset).ok()?)
 }
 
 /// A variable's name, line, size and whether it is an aggregate. An inlined one has them at its origin.
@@ -162,8 +135,8 @@ impl Walk<'_> {
     }
 
     fn holds_code(&self, scope: &Entry) -> bool {
-        let ranges = self.unit.die_ranges(scope).into_iter().flat_map(|ranges| ranges.map_while(Result::ok));
-        { ranges }.any(|range| (range.begin..range.end).contains(&self.code))
+        let mut ranges = self.unit.die_ranges(scope).into_iter().flat_map(|ranges| ranges.map_while(Result::ok));
+        ranges.any(|range| (range.begin..range.end).contains(&self.code))
     }
 
     /// `line_reached` is `None` when the variable is out of scope.

@@ -6,9 +6,8 @@ use cutrace_format::finding::{Bound, Finding};
 use cutrace_format::record::Frame;
 use gimli::constants as dw;
 
-use super::dwarf::Context;
+use super::dwarf::{Context, Entry, Unit, follow, text};
 use super::elf::Symbols;
-use super::locals::{Entry, Unit, follow, text};
 use super::{Symbolizer, demangle, without_parameters};
 use crate::trace::Trace;
 

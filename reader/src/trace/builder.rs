@@ -16,18 +16,6 @@ use super::Trace;
 use super::store::{Packer, write_packed};
 
 /// Writes a packed trace with whatever content a test needs.
-///
-/// ```
-/// use cutrace_format::event::{HostEvent, Operation, Site};
-/// use cutrace_format::record::{Frame, Process};
-/// use cutrace_reader::trace::TraceBuilder;
-///
-/// let mut builder = TraceBuilder::new(1, Process { pid: 41, ..Process::default() });
-/// let stack = builder.stack(&[Frame { module: 1, address: 0x11a9 }]);
-/// let site = Site { operation: Operation::Allocate, continues: false, call: builder.call("malloc"), stack };
-/// builder.event(0, HostEvent { site, first: 0x1000, second: 0, size: 24 });
-/// assert_eq!(builder.build().events(), 1);
-/// ```
 pub struct TraceBuilder {
     header: Header,
     counters: Counters,

@@ -15,6 +15,7 @@
 //! # Ok::<(), trace::Error>(())
 //! ```
 
+#[cfg(test)]
 mod builder;
 mod chunks;
 mod cursor;
@@ -37,12 +38,13 @@ use cutrace_format::record::{Frame, Module, Process};
 use cutrace_format::ring::Counters;
 use cutrace_format::{CallId, StackId};
 
-pub use builder::TraceBuilder;
 pub use cursor::{Cursor, Step, Stream};
 pub use error::{Damage, Error, Problem};
 pub use find::{Opened, find, open_all};
 pub use records::{Ending, RecordedFinding, Records};
 
+#[cfg(test)]
+pub(crate) use builder::TraceBuilder;
 pub(crate) use chunks::{Chunk, Columns};
 pub(crate) use index::Index;
 pub(crate) use source::{Bytes, open_regular};
@@ -162,6 +164,7 @@ impl Trace {
     }
 
     /// Frees the stacks and the extents, for a caller that keeps many traces only for their findings and counts.
+    #[doc(hidden)]
     pub fn forget_stacks(&mut self) {
         if let Some(records) = Arc::get_mut(&mut self.records) {
             (records.stacks, records.extents) = Default::default();

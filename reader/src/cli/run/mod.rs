@@ -2,7 +2,7 @@
 
 mod folder;
 mod program;
-mod session;
+mod reporter;
 mod settings;
 mod signals;
 
@@ -20,7 +20,7 @@ use cutrace_reader::text::path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{input, lib_path, output};
-use session::Session;
+use reporter::Reporter;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,18 +78,18 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 
     let (running, news) = collector.start().context("cannot start the collector's threads")?;
-    let mut session = Session::new(pid, suppressions, search);
+    let mut reporter = Reporter::new(pid, suppressions, search);
     let status = loop {
-        let patience = session.print_new();
+        let patience = reporter.print_new();
         select_biased! {
             recv(ended) -> status => break status?.context("cannot wait for the program")?,
-            recv(news) -> news => session.hear(news.context("the collector has stopped")?),
+            recv(news) -> news => reporter.hear(news.context("the collector has stopped")?),
             default(patience) => {}
         }
     };
     drop(running);
-    news.iter().for_each(|news| session.hear(news));
-    let (report, has_findings) = session.finish(&folder, status);
+    news.iter().for_each(|news| reporter.hear(news));
+    let (report, has_findings) = reporter.finish(&folder, status);
     tidy_up();
     if has_findings {
         return Ok(super::status(true));

@@ -17,8 +17,8 @@ use foldhash::HashMap;
 pub use select::Filter;
 
 use super::expected::Expected;
+use super::family::Families;
 use super::judge::Fault;
-use super::merge::Families;
 use super::{Event, Gaps, Memory, Moment, Observer, Replay};
 use crate::names::{brief, command};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
@@ -43,7 +43,7 @@ pub enum Form {
     JsonLines,
 }
 
-/// Writes events, live blocks or verdicts.
+/// Writes events or live blocks.
 pub struct Listing<'a> {
     /// Which events or blocks.
     pub filter: &'a Filter,

@@ -18,8 +18,8 @@ use cutrace_format::record::Caveat;
 use serde::Serialize;
 
 use super::expected::Expected;
+use super::family::Families;
 use super::judge::Fault;
-use super::merge::Families;
 use super::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
 use crate::text::{counted, file_name, grouped, lossy};
 use crate::trace::{RecordedFinding, Trace};

@@ -1,50 +1,21 @@
-//! The report for a terminal.
+//! One finding for a terminal, with its stacks and their source.
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use cutrace_format::finding::{Detection, Kind};
 
-use super::headline::{bytes, describe};
-use super::process::ranges;
-use super::{Finding, Process, Report, explain, tree};
-use crate::symbols::{Location, Symbolizer, runtime_entry, user_index};
-use crate::text::{counted, grouped, printable, shell_line};
-use crate::trace::Ending;
+use super::{ERROR, FAINT, LABEL, MAX_LETTERS, PLAIN, Printer, STRONG};
+use crate::report::headline::{bytes, describe};
+use crate::report::process::ranges;
+use crate::report::{Finding, Process, Report, explain};
+use crate::symbols::{Location, runtime_entry, user_index, user_site};
+use crate::text::{counted, cut_to, grouped};
 
 const MAX_FRAMES: usize = 16;
 /// Above the user's own frame, only the innermost and the last few of a library's frames are shown.
 const MAX_LIBRARY_FRAMES: usize = 3;
-const MAX_LETTERS: usize = 140;
-/// With more processes than this, the tree shows only those that failed and their ancestors.
-const MAX_PROCESSES: usize = 12;
-const MAX_INDENT: usize = 20;
 const SHORT_BUILD_ID: usize = 8;
-
-const ERROR: Style = AnsiColor::Red.on_default().bold();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
-const LABEL: Style = AnsiColor::Cyan.on_default();
-const STRONG: Style = Style::new().bold();
-const FAINT: Style = Style::new().dimmed();
-const PLAIN: Style = Style::new();
-
-/// Writes a report, or parts of one. Whatever came from a traced program is escaped.
-pub struct Printer<'a> {
-    /// Where the text goes.
-    pub out: &'a mut dyn Write,
-    /// Finds the source lines.
-    pub symbolizer: &'a Symbolizer,
-    /// Whether to use colour.
-    pub colour: bool,
-}
-
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(MAX_LETTERS) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.into(),
-    }
-}
 
 fn position(location: &Location) -> String {
     location.place().unwrap_or_else(|| location.module_offset())
@@ -59,27 +30,8 @@ fn outermost_of_interest(stack: &[Location]) -> usize {
 }
 
 impl Printer<'_> {
-    /// The findings, the processes, the warnings and a summary.
-    pub fn report(&mut self, report: &Report) -> io::Result<()> {
-        report.findings.iter().try_for_each(|finding| self.finding(finding, report, report.processes.len() > 1))?;
-        self.processes(report)?;
-        self.warnings(report)?;
-        self.line(&[(STRONG, &summary(report))])
-    }
-
-    fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
-        for (style, text) in parts {
-            let style = if self.colour { *style } else { PLAIN };
-            write!(self.out, "{style}{}{style:#}", printable(text))?;
-        }
-        writeln!(self.out)
-    }
-
-    fn labelled(&mut self, label: &str, parts: &[(Style, &str)]) -> io::Result<()> {
-        self.line(&[&[(LABEL, format!("  {label:6} ").as_str())], parts].concat())
-    }
-
     /// A finding that was printed before, with how often it has happened in the end.
+    #[doc(hidden)]
     pub fn recap(&mut self, finding: &Finding, report: &Report) -> io::Result<()> {
         self.line(&[(ERROR, "repeated: "), (STRONG, &explain(finding).headline)])?;
         finding.site().map_or(Ok(()), |site| self.frame("at", site, true, &mut Vec::new()))?;
@@ -130,7 +82,7 @@ impl Printer<'_> {
         for argument in &finding.arguments {
             let block = describe(&argument.object, !argument.object.freed.is_empty());
             let text = format!("argument {} points to offset {} of {block}", argument.index, argument.offset);
-            let site = crate::symbols::user_site(&argument.object.allocated);
+            let site = user_site(&argument.object.allocated);
             self.labelled("block:", &[(PLAIN, &text), (FAINT, &from("allocated at", site))])?;
         }
         if !finding.last_calls.is_empty() {
@@ -188,7 +140,10 @@ impl Printer<'_> {
                 format!("  (no symbols{})", id.unwrap_or_default())
             }
         };
-        self.labelled(label, &[(if is_site { STRONG } else { PLAIN }, &shortened(&frame.label())), (FAINT, &detail)])
+        self.labelled(
+            label,
+            &[(if is_site { STRONG } else { PLAIN }, &cut_to(MAX_LETTERS, &frame.label())), (FAINT, &detail)],
+        )
     }
 
     fn source(&mut self, frame: &Location) -> io::Result<()> {
@@ -198,64 +153,8 @@ impl Printer<'_> {
         self.labelled("", &[(LABEL, &number), (PLAIN, excerpt.lines.concat().trim_start()), (FAINT, caution)])
     }
 
-    /// The tree of processes with those that failed, if there is more than one.
-    pub fn processes(&mut self, report: &Report) -> io::Result<()> {
-        let processes = &report.processes;
-        let failed = |process: &Process| process.findings > 0 || matches!(process.ending, Some(Ending::Killed(_)));
-        let mut shown: Vec<_> = processes.iter().map(|each| processes.len() <= MAX_PROCESSES || failed(each)).collect();
-        for (place, process) in processes.iter().enumerate().rev() {
-            if let Some(parent) = process.started_by.filter(|_| shown[place]) {
-                shown[parent] = true;
-            }
-        }
-        if processes.len() < 2 || !shown.contains(&true) {
-            return Ok(());
-        }
-        self.line(&[(STRONG, "processes:")])?;
-        for (place, depth) in tree(processes).into_iter().filter(|(place, _)| shown[*place]) {
-            let process = &processes[place];
-            let rank = process.rank.map(|rank| format!("rank {rank} on {}", process.host));
-            let facts: Vec<_> = rank.into_iter().chain(process.fate()).collect();
-            let facts = if facts.is_empty() { String::new() } else { format!("  ({})", facts.join(", ")) };
-            let verdict = if process.findings > 0 {
-                format!("  <- {}", counted(process.findings, "finding"))
-            } else {
-                String::new()
-            };
-            let start = format!("{:1$}{2} ", "", 2 + 2 * depth.min(MAX_INDENT), process.pid);
-            let command = shortened(&shell_line(&process.command));
-            self.line(&[(FAINT, &start), (PLAIN, &command), (FAINT, &facts), (ERROR, &verdict)])?;
-        }
-        let others = shown.iter().filter(|shown| !**shown).count() as u64;
-        if others > 0 {
-            self.line(&[(FAINT, &format!("  ... and {} without a finding", counted(others, "process")))])?;
-        }
-        writeln!(self.out)
-    }
-
-    /// Limits on what was checked, damage, missing symbols and unused suppressions.
-    pub fn warnings(&mut self, report: &Report) -> io::Result<()> {
-        let mut caveats = BTreeMap::<&String, Vec<&Process>>::new();
-        let mut lines = Vec::new();
-        for process in &report.processes {
-            process.caveats.iter().for_each(|caveat| caveats.entry(caveat).or_default().push(process));
-            lines.extend(process.damage.iter().map(|damage| format!("{}: {damage}", process.trace.display())));
-            if process.findings_unrecorded > 0 {
-                let lost = counted(process.findings_unrecorded, "finding");
-                lines.push(format!(
-                    "{} had {lost} that found no room in its trace and went to its stderr",
-                    process.name()
-                ));
-            }
-        }
-        lines.extend(caveats.into_iter().map(|(caveat, processes)| match processes[..] {
-            _ if report.processes.len() == 1 => caveat.clone(),
-            [only] => format!("{caveat} (in {}, pid {})", only.name(), only.pid),
-            _ => format!("{caveat} (in {})", counted(processes.len() as u64, "process")),
-        }));
-        lines.extend(report.notes.iter().cloned());
-        lines.extend(report.unused_suppressions.iter().map(|rule| format!("unused suppression at {rule}")));
-        lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))
+    fn labelled(&mut self, label: &str, parts: &[(Style, &str)]) -> io::Result<()> {
+        self.line(&[&[(LABEL, format!("  {label:6} ").as_str())], parts].concat())
     }
 }
 
@@ -271,23 +170,4 @@ pub(crate) fn whereabouts(finding: &Finding, report: &Report) -> String {
         _ if ranks.len() > 1 => format!("{times} on ranks {}, first in {process}", ranges(&ranks)),
         processes => format!("{times} in {}, first in {process}", counted(processes as u64, "process")),
     }
-}
-
-/// `2 findings in 3 processes; 1,200 events`.
-pub fn summary(report: &Report) -> String {
-    let findings = match report.findings.len() {
-        0 if report.has_findings() => "no recorded findings".into(),
-        0 => "no findings".into(),
-        count => counted(count as u64, "finding"),
-    };
-    let total = |count: fn(&Process) -> u64| report.processes.iter().map(count).fold(0, u64::saturating_add);
-    let if_any =
-        |count: u64, words: &str| if count == 0 { String::new() } else { format!(", {} {words}", grouped(count)) };
-    format!(
-        "{findings}{}; {}, {}{}",
-        if_any(report.suppressed.len() as u64, "suppressed"),
-        counted(report.processes.len() as u64, "process"),
-        counted(total(|process| process.events), "event"),
-        if_any(total(|process| process.events_lost), "more lost"),
-    )
 }

@@ -20,7 +20,7 @@ const MOST_STACKS_KEPT: usize = 1 << 20;
 /// A trace with an endless stream of findings is read again for one part in this many of the time.
 const REREAD_SHARE: u32 = 10;
 
-pub struct Session {
+pub struct Reporter {
     /// The pid of the program itself.
     root: u32,
     suppressions: Suppressions,
@@ -38,7 +38,7 @@ pub struct Session {
     has_warned: bool,
 }
 
-impl Session {
+impl Reporter {
     pub fn new(root: u32, suppressions: Suppressions, search: Search) -> Self {
         Self {
             root,
