@@ -8,7 +8,7 @@ use cutrace_format::record::Record;
 use super::driver::Code;
 use super::site::caveat;
 use super::state;
-use super::types::{Handle, INVALID_VALUE};
+use super::types::{Handle, INVALID_VALUE, NOT_SUPPORTED};
 use crate::services::note;
 
 /// No kernel has more than 32 KiB of parameters.
@@ -78,7 +78,7 @@ fn parameters_of(code: Code) -> Option<Vec<(usize, usize)>> {
         match code.parameter(parameters.len()) {
             Ok(parameter) if parameters.len() < MOST_PARAMETERS => parameters.push(parameter),
             Err(INVALID_VALUE) => return Some(parameters),
-            Err(super::types::NOT_SUPPORTED) => {
+            Err(NOT_SUPPORTED) => {
                 caveat(
                     "Drivers before CUDA 12.4 do not describe a kernel's arguments, so launches are checked by sweeps.",
                 );

@@ -56,7 +56,7 @@ pub fn end_primary(hook: Hook, device: i32, is_reset: bool, real: impl FnOnce() 
     let Some(context) = state::is_used().then(|| driver::primary_context(device)).flatten() else { return real() };
     if is_reset {
         prepare_to_end(context);
-    } else if state::with(|state| state.context(context)?.all_idle().then_some(())).is_some() {
+    } else if sync::is_idle(context) {
         // Libraries retain and release the context all the time, so a release must not wait for kernels.
         service::settle(context, Request::sweep(Sweep::Device));
     }

@@ -87,6 +87,11 @@ fn now() -> Option<u64> {
     state::with(|state| Some(state.tick()))
 }
 
+/// Whether all that was queued in a context is known to have ended.
+pub fn is_idle(context: Handle) -> bool {
+    state::with(|state| state.context(context)?.all_idle().then_some(())).is_some()
+}
+
 pub fn contexts() -> Vec<Handle> {
     state::with(|state| Some(state.contexts.iter().map(|context| context.handle).collect())).unwrap_or_default()
 }

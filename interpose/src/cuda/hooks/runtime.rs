@@ -1,9 +1,10 @@
 //! A shared libcudart's calls. They lend their names to the driver calls that they make, and a copy to
 //! or from a symbol is checked here, because the runtime refuses it without asking the driver.
 
+use cutrace_format::finding::Access::{Read, Write};
+
 use crate::cuda::runtime::{self, SymbolCopy};
 use crate::cuda::types::*;
-use cutrace_format::finding::Access::{Read, Write};
 
 hooks! { runtime::of_caller;
     "cudaMalloc" [cudaMalloc] (out: u64, size: u64) => |hook, real| hook.name.lend(|| real(out, size));

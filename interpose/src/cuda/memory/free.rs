@@ -55,7 +55,7 @@ fn free_unknown(site: Site, address: u64, real: impl FnOnce(u64) -> Status) -> S
 }
 
 /// The function that a programmer would have used for such a block.
-pub fn allocator_of(block: &Block) -> &'static str {
+fn allocator_of(block: &Block) -> &'static str {
     match block.backing {
         Backing::Pinned => "cudaMallocHost",
         Backing::Managed => "cudaMallocManaged",
@@ -132,12 +132,9 @@ fn hold(site: Site, key: Key, place: Option<Place>) -> Option<bool> {
         let block = table.get_mut(key).filter(|block| block.freed.is_none())?;
         (block.freed, block.since) = (Some(site.stack), Point { lane: place.map(|place| place.lane), clock });
         context.schedule(block);
-        if place.is_some() && block.backing != Backing::Guarded {
-            &mut context.held_on_streams
-        } else {
-            &mut context.held
-        }
-        .hold(block);
+        let leaves_in_order = place.is_some() && block.backing != Backing::Guarded;
+        let quarantine = if leaves_in_order { &mut context.held_on_streams } else { &mut context.held };
+        quarantine.hold(block);
         Some(context.held_on_streams.is_overfull())
     })
 }

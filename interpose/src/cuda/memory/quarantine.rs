@@ -94,7 +94,7 @@ pub fn empty(context: Handle) -> bool {
 
 /// Gives everything back if that takes no waiting, for a program that asks how much memory is in use.
 pub fn empty_if_idle(context: Handle) {
-    if state::with(|state| state.context(context)?.all_idle().then_some(())).is_some() && holds_any(context) {
+    if sync::is_idle(context) && holds_any(context) {
         service::settle(context, Request { evict: Evict::All, ..Request::default() });
     }
 }

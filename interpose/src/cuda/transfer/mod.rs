@@ -11,7 +11,7 @@ use shape::{Operand, Shape, Stated, Transfer};
 use super::memory::block::Block;
 use super::memory::mappings;
 use super::site::Site;
-use super::types::{INVALID_VALUE, SUCCESS, Status};
+use super::types::{INVALID_VALUE, MEMORY_DEVICE, POINTER_MEMORY_TYPE, SUCCESS, Status};
 use super::{driver, state, sync};
 use crate::services::{check_host, fingerprint, options, report};
 use crate::sys::memory::read_available;
@@ -71,8 +71,7 @@ impl Target {
         let address = self.operand.address;
         let of_driver = || {
             let (start, size) = driver::address_range(address).ok()?;
-            let is_device = driver::pointer_attribute(super::types::POINTER_MEMORY_TYPE, address)
-                == Ok(super::types::MEMORY_DEVICE.into());
+            let is_device = driver::pointer_attribute(POINTER_MEMORY_TYPE, address) == Ok(MEMORY_DEVICE.into());
             Some(Object {
                 region: if is_device { Region::Device } else { Region::Pinned },
                 start,

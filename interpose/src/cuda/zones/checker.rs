@@ -7,7 +7,7 @@ use super::protocol::*;
 use super::staging::{CELL_BYTES, CELLS};
 use crate::cuda::driver;
 use crate::cuda::memory::block::LARGE_GRANULE;
-use crate::cuda::types::{Handle, REGISTER_MAPPED, STREAM_NON_BLOCKING, Status};
+use crate::cuda::types::{Handle, NOT_SUPPORTED, OUT_OF_MEMORY, REGISTER_MAPPED, STREAM_NON_BLOCKING, Status};
 use crate::sys::memory::Mapping;
 
 const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("checker.ptx"), "\0").as_bytes()) {
@@ -43,7 +43,7 @@ impl Checker {
         driver::set_bytes(table, 0, TABLE_BYTES + BOARD_BYTES, stream)?;
         driver::synchronize(stream)?;
         let function = with_kernel.then(|| driver::load_function(PTX, c"cutrace_check").ok()).flatten();
-        let host = Mapping::scratch(HOST_BYTES).map_err(|_| crate::cuda::types::OUT_OF_MEMORY)?;
+        let host = Mapping::scratch(HOST_BYTES).map_err(|_| OUT_OF_MEMORY)?;
         let start = host.start() as u64;
         fill_on_host(start + PATTERN_OFFSET as u64..start + CELLS_OFFSET as u64);
         driver::register(start, HOST_BYTES as u64, REGISTER_MAPPED)?;
@@ -94,7 +94,7 @@ impl Checker {
         header: Header,
         mut orders: impl ExactSizeIterator<Item = Order>,
     ) -> Result<(), Status> {
-        let function = self.function.ok_or(crate::cuda::types::NOT_SUPPORTED)?;
+        let function = self.function.ok_or(NOT_SUPPORTED)?;
         let header =
             Header { table: self.table, board: self.table + TABLE_BYTES, mailbox: self.host_on_device, ..header };
         let mut parameters = Parameters::default();

@@ -84,7 +84,7 @@ impl Context {
     }
 
     /// Whether the device has passed the point.
-    pub fn has_passed(&self, point: Point) -> bool {
+    fn has_passed(&self, point: Point) -> bool {
         point.lane.is_none_or(|lane| {
             self.synced.max(self.lanes[lane].synced) >= point.clock || self.checker.done(lane) >= point.clock
         })

@@ -12,9 +12,8 @@ use super::{Place, damage, staging};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::guard;
 use crate::cuda::site::{Name, Site, is_default_stream};
-use crate::cuda::types::{Handle, NOT_READY, Status};
+use crate::cuda::types::{Handle, NOT_READY, SUCCESS, Status};
 use crate::cuda::{driver, fault, profiler, state};
-
 use crate::sys::lock::Lock;
 
 /// How long the end of a process or context waits for kernels, which may never end.
@@ -100,7 +99,7 @@ fn launch(service: &Service, place: Place) -> Result<(), Status> {
 fn log_release(block: &Block) {
     static NAME: Name = Name::new("cuMemFree");
     let site = Site { name: &NAME, stack: block.freed.unwrap_or(0), stream: 0 };
-    site.log(block.device, 0, CudaAction::Released { address: block.start() });
+    site.log(block.device, SUCCESS, CudaAction::Released { address: block.start() });
 }
 
 /// Gives back a block that nothing on the device uses or watches any more.

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::protocol::FRONT_BYTES;
 use crate::cuda::memory::block::{Backing, Block, Layout};
 use crate::cuda::site::caveat;
-use crate::cuda::types::{Handle, STREAM_LEGACY};
+use crate::cuda::types::{Handle, STREAM_LEGACY, Status};
 use crate::cuda::{driver, lifetime, profiler, state, symbol};
 use crate::sys::lock::Lock;
 
@@ -35,7 +35,7 @@ pub fn prepare(handle: Handle) {
     let Some(_turn) = TURN.lock().filter(|_| !is_known(handle)) else { return };
     let created = driver::aside(handle, || {
         let checker = Checker::create(!profiler::is_injected())?;
-        Ok::<_, u32>((driver::current_device().unwrap_or(0) as u16, checker, driver::allocate(FRONT_BYTES).ok()))
+        Ok::<_, Status>((driver::current_device().unwrap_or(0) as u16, checker, driver::allocate(FRONT_BYTES).ok()))
     });
     symbol::locate_driver();
     let Ok((device, checker, small_spacer)) = created else {
