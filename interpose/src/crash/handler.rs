@@ -19,7 +19,7 @@ fn is_resolved(fault: &Fault) -> bool {
     match (fault.signal(), fault.address()) {
         (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address),
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
-        _ => leaks::pause::park_if_asked(fault.info),
+        _ => leaks::pause::park_if_asked(fault.info, fault.context),
     }
 }
 

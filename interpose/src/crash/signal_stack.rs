@@ -1,5 +1,6 @@
 //! Each thread's stack for handling the exhaustion of its own. The program is told that it has none.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::PAGE;
@@ -7,13 +8,18 @@ use crate::process::locals;
 use crate::process::thread::Thread;
 use crate::sys::{self, memory};
 
-/// The program's own handlers may run on it too. Untouched pages cost nothing.
-const BYTES: usize = 256 << 10;
+/// The program's `SA_ONSTACK` handlers run on it too, and may expect a whole stack. Untouched pages cost
+/// nothing, except under a limit on address space.
+static BYTES: OnceLock<usize> = OnceLock::new();
 pub const DISABLED: libc::stack_t =
     libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 
+fn bytes() -> usize {
+    *BYTES.get_or_init(|| if sys::limit(libc::RLIMIT_AS).is_some() { 256 << 10 } else { 8 << 20 })
+}
+
 fn map() -> Option<usize> {
-    let start = memory::map(BYTES, memory::READ_WRITE, libc::MAP_NORESERVE | libc::MAP_STACK).ok()?;
+    let start = memory::map(bytes(), memory::READ_WRITE, libc::MAP_NORESERVE | libc::MAP_STACK).ok()?;
     // SAFETY: the page is our own. A guard by `mprotect` would halve the number of threads that fit the kernel's limit on mappings.
     let _ = unsafe { memory::advise(start..start + PAGE, memory::MADV_GUARD_INSTALL) };
     Some(start)
@@ -29,7 +35,7 @@ pub fn install(thread: &Thread) {
     let Some(start) = kept.or_else(map) else { return };
     thread.signal_stack.store(start, Relaxed);
     // SAFETY: never unmapped, and not given to another thread while it is installed.
-    if unsafe { sys::signal_stack(Some(&libc::stack_t { ss_sp: start as *mut _, ss_flags: 0, ss_size: BYTES })) }
+    if unsafe { sys::signal_stack(Some(&libc::stack_t { ss_sp: start as *mut _, ss_flags: 0, ss_size: bytes() })) }
         .is_ok()
     {
         locals::get().signal_stack.set(start);

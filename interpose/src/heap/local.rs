@@ -23,9 +23,8 @@ use crate::sys::arena::{Zeroable, forever};
 use crate::sys::lock::Lock;
 use crate::trace::events::Writer;
 
-/// Sizes below this have wholly painted slots, and are less than a page, which the program could protect.
-const QUICK_SIZES: usize = 4096;
-const _: () = assert!(QUICK_SIZES + 128 <= WHOLLY_PAINTED);
+/// Sizes below this have wholly painted slots.
+const QUICK_SIZES: usize = WHOLLY_PAINTED - 128;
 
 /// The slots of one lane that the thread is handing out, in address order: up to 64 of one span.
 struct Bin {
@@ -75,7 +74,8 @@ impl Local {
         if size >= self.quick_sizes {
             return None;
         }
-        let bin = &mut self.bins[self.lifetimes.lane(classes::class_of(size % QUICK_SIZES)?, stack)];
+        let bin =
+            &mut self.bins[self.lifetimes.lane(classes::class_of(size % QUICK_SIZES.next_power_of_two())?, stack)];
         let index = std::num::NonZero::new(bin.slots)?.trailing_zeros() as usize;
         let start = bin.first_block + index * bin.stride;
         // SAFETY: a set bit is a slot of the bin's span that this thread has reserved.
@@ -97,7 +97,7 @@ impl Local {
     #[inline(always)]
     pub fn approach(address: usize) -> Option<Slot> {
         let (slot, 0) = table::span_at(address)?.locate(address)? else { return None };
-        if slot.span.stride.wrapping_sub(1) >= QUICK_SIZES {
+        if slot.span.stride.wrapping_sub(1) >= WHOLLY_PAINTED {
             return None;
         }
         vector::prefetch(address - HEAD, slot.span.stride);

@@ -20,6 +20,7 @@ type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
 pub fn resolve() {
     std::hint::black_box((
         real!(pthread_create),
+        real!(thrd_create),
         real!(dlclose),
         real!(sigaction),
         real!(sigaltstack),
@@ -29,7 +30,7 @@ pub fn resolve() {
 }
 
 extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
-    // SAFETY: `create_thread` passes a state that it has claimed for this thread.
+    // SAFETY: `launch` passes a state that it has claimed for this thread.
     let thread: &'static Thread = unsafe { &*state.cast() };
     let [function, argument, stack_size] = thread.launch.each_ref().map(|word| word.load(Relaxed));
     thread::set_stack_size(stack_size);
@@ -54,20 +55,39 @@ unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
     size
 }
 
+/// Has `create` start a thread that attaches a state, and so gets a signal stack, before it runs `function`.
+fn launch(
+    function: ThreadFunction,
+    argument: *mut c_void,
+    stack_size: usize,
+    create: impl FnOnce(ThreadFunction, *mut c_void) -> c_int,
+) -> c_int {
+    let Some(thread) = Context::enter(Registers::here()).and_then(|_| Thread::claim()) else {
+        return create(function, argument);
+    };
+    thread
+        .launch
+        .iter()
+        .zip([function as usize, argument as usize, stack_size])
+        .for_each(|(word, value)| word.store(value, Relaxed));
+    let error = create(start_thread, std::ptr::from_ref(thread).cast_mut().cast());
+    if error != 0 {
+        thread.release();
+    }
+    error
+}
+
 hook! {
     unsafe fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_thread {
-        let claimed = Context::enter(Registers::here()).and_then(|_| Thread::claim());
         // SAFETY: the program's arguments, with a start function that goes on to the program's.
-        unsafe {
-            let Some(thread) = claimed else { return real!(pthread_create)(handle, attributes, function, argument) };
-            let launch = [function as usize, argument as usize, stack_size(attributes)];
-            thread.launch.iter().zip(launch).for_each(|(word, value)| word.store(value, Relaxed));
-            let error = real!(pthread_create)(handle, attributes, start_thread, std::ptr::from_ref(thread).cast_mut().cast());
-            if error != 0 {
-                thread.release();
-            }
-            error
-        }
+        unsafe { launch(function, argument, stack_size(attributes), |start, state| real!(pthread_create)(handle, attributes, start, state)) }
+    }
+}
+
+hook! {
+    unsafe fn thrd_create(handle: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_standard_thread {
+        // SAFETY: as above. The function's `int` comes back in the register that a pointer would.
+        unsafe { launch(function, argument, stack_size(std::ptr::null()), |start, state| real!(thrd_create)(handle, start, state)) }
     }
 }
 

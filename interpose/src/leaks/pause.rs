@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
+use crate::arch::signal_frame;
 use crate::crash::dispositions;
 use crate::process::fork;
 use crate::sys::file::File;
@@ -12,6 +13,8 @@ use crate::trace::clock;
 const SIGNAL: i32 = libc::SIGSYS;
 const PATIENCE_MICROS: u64 = 500_000;
 const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+
+const TIME_TO_EXIT: libc::timespec = libc::timespec { tv_sec: 5, tv_nsec: 0 };
 
 static IS_SEARCHING: AtomicU32 = AtomicU32::new(0);
 static PARKED: AtomicU32 = AtomicU32::new(0);
@@ -35,13 +38,17 @@ fn cookie() -> i32 {
 }
 
 /// Called for every signal that we handle. Returns whether it was our request.
-pub fn park_if_asked(info: &libc::siginfo_t) -> bool {
+pub fn park_if_asked(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
     let is_ours = (info.si_signo, info.si_code, info.si_errno) == (SIGNAL, libc::SI_QUEUE, cookie());
     if is_ours {
         PARKED.fetch_add(1, SeqCst);
         sys::wake(&PARKED, 1);
         while IS_SEARCHING.load(SeqCst) != 0 {
             sys::wait(&IS_SEARCHING, 1, None);
+        }
+        // The thread was asleep in a call that now fails with EINTR. It must not get to see that before the process is gone.
+        if signal_frame::has_interrupted_a_call(context) {
+            sys::wait(&AtomicU32::new(0), 0, Some(&TIME_TO_EXIT));
         }
     }
     is_ours
@@ -58,7 +65,9 @@ fn takes_signal(thread: u32) -> Option<bool> {
     let status = task_file(thread, "status");
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let blocked = u64::from_str_radix(field("SigBlk:").unwrap_or("0"), 16).ok()?;
-    (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked & 1 << (SIGNAL - 1) == 0)
+    // sigwait unblocks the signals that it waits for, and would hand ours to the program.
+    let waits_for_signals = task_file(thread, "syscall").starts_with(&format!("{} ", libc::SYS_rt_sigtimedwait));
+    (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked & 1 << (SIGNAL - 1) == 0 && !waits_for_signals)
 }
 
 pub fn others() -> Paused {

@@ -26,6 +26,20 @@ pub fn register_handler() {
     unsafe { real!(c"on_exit").call([on_exit as *const () as usize, 0]) };
 }
 
+/// Reports the damage that an exec would take with it. A `vfork` child leaves that to its parent.
+#[inline(never)]
+pub fn before_exec() {
+    if fork::is_borrowing_memory() {
+        return;
+    }
+    crash::report_masked_fault();
+    // A forked child that has called no hook is only there to exec, and should do so at once.
+    let damages = (!epoch::is_in_new_process()).then(sweep::sweep).flatten().unwrap_or_default().damages;
+    if let Some(mut context) = damages.first().and_then(|_| Context::enter(Registers::here())) {
+        damages.iter().for_each(|damage| stores::report(&mut context, damage, Detection::AtExit));
+    }
+}
+
 /// `is_orderly` is false for `_exit`, where the program has made no attempt to free anything.
 #[inline(never)]
 pub fn finish(status: i32, is_orderly: bool) {

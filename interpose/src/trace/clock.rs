@@ -1,24 +1,31 @@
 //! Time, from libc's own `clock_gettime`: a preloaded fake clock may allocate.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::loader::symbols::{self, call_address};
 use crate::sys::sandbox;
 
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
 pub fn start() {
-    CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
-    stop_if_forbidden();
+    if !IS_STOPPED.load(Relaxed) {
+        CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
+    }
     STARTED.store(nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
 }
 
 /// With some clock sources, reading the time is a system call, which a sandbox may not allow.
 pub fn stop_if_forbidden() {
     if !sandbox::allows(libc::SYS_clock_gettime, &[libc::CLOCK_MONOTONIC as usize]) {
-        CLOCK_GETTIME.store(0, Relaxed);
+        stop();
     }
+}
+
+pub fn stop() {
+    IS_STOPPED.store(true, Relaxed);
+    CLOCK_GETTIME.store(0, Relaxed);
 }
 
 pub fn nanoseconds(clock: libc::clockid_t) -> u64 {

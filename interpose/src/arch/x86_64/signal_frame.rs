@@ -35,6 +35,12 @@ pub fn general_registers(context: &ucontext_t) -> impl Iterator<Item = usize> {
     context.uc_mcontext.gregs[..=libc::REG_RSP as usize].iter().map(|value| *value as usize)
 }
 
+/// Whether the signal made a system call fail. `syscall` leaves its own return address in rcx.
+pub fn has_interrupted_a_call(context: &ucontext_t) -> bool {
+    let register = |index: i32| context.uc_mcontext.gregs[index as usize];
+    register(libc::REG_RAX) == -i64::from(libc::EINTR) && register(libc::REG_RCX) == register(libc::REG_RIP)
+}
+
 /// Whether a page fault came from a store.
 pub fn is_write(context: &ucontext_t) -> bool {
     context.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 != 0

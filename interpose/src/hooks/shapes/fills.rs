@@ -1,7 +1,6 @@
 //! Calls that fill a caller's buffer with as much as they have, up to a limit.
 
-use cutrace_format::event::Operation;
-use cutrace_format::finding::Access::{self, Read, Write};
+use cutrace_format::finding::Access::{Read, Write};
 
 use super::landing::Landing;
 use super::reads;
@@ -78,7 +77,8 @@ impl Fill {
         }
         let result = real(call);
         let (errno, signed) = (sys::errno(), if self.is_int { result as i32 as isize } else { result as isize });
-        let written = self.written(call, landing.target(), signed);
+        let told = self.written(call, landing.target(), signed);
+        let written = landing.written(told);
         let is_text = !matches!(self.told, Told::Count(_));
         let touch = Touch {
             text: is_text.then(|| call.text(landing.target(), written / call.unit())),
@@ -95,8 +95,8 @@ impl Fill {
         sys::set_errno(errno);
         Next::Return(match self.told {
             Told::TextIfReturned if result == landing.target() => address,
-            Told::Count(element) if delivered < written => delivered / element,
-            Told::Length | Told::NonzeroLength if delivered < written => (delivered / call.unit()).saturating_sub(1),
+            Told::Count(element) if delivered < told => delivered / element,
+            Told::Length | Told::NonzeroLength if delivered < told => (delivered / call.unit()).saturating_sub(1),
             _ => result,
         })
     }
@@ -123,7 +123,14 @@ pub const RECEIVE_MESSAGE: Behaviour = Behaviour::new(|call| {
 /// `fread(buffer, size, count)`; the fortified form has the buffer's size between them.
 pub const RECEIVE_ITEMS: Behaviour = Behaviour::new(|call| {
     let first = 1 + usize::from(call.fortify_argument().is_some());
-    fill(0, call.args[first].saturating_mul(call.args[first + 1]), Told::Count(call.args[first])).run(call)
+    let (size, bytes) = (call.args[first], call.args[first].checked_mul(call.args[first + 1]));
+    let Some(bytes @ 1..) = bytes.filter(|_| call.args[0] != 0) else { return Next::Forward };
+    // Counting bytes instead of items also tells how much of a last, partial item arrived.
+    (call.args[first], call.args[first + 1]) = (1, bytes);
+    Next::Return(match fill(0, bytes, Told::Count(1)).run(call) {
+        Next::Return(received) => received / size,
+        Next::Forward => call.real() / size,
+    })
 });
 
 /// `fgets(buffer, limit)`, likewise.
@@ -151,13 +158,18 @@ pub const NAME: Behaviour = Behaviour::new(|call| fill(0, call.args[1], Told::Te
 pub const SECOND_NAME: Behaviour = Behaviour::new(|call| fill(1, call.args[2], Told::TextIfZero).run(call));
 /// `confstr(name, buffer, limit)`.
 pub const SETTING: Behaviour = Behaviour::new(|call| fill(1, call.args[2], Told::TextIfNonzero).run(call));
-/// `strftime(buffer, limit)`.
-pub const FORMATTED: Behaviour =
-    Behaviour::new(|call| fill(0, call.bytes(call.args[1]), Told::NonzeroLength).run(call));
+/// `strftime(buffer, limit, format)`.
+pub const FORMATTED: Behaviour = Behaviour::new(|call| {
+    reads::string(call, 2);
+    fill(0, call.bytes(call.args[1]), Told::NonzeroLength).run(call)
+});
 /// `getrandom(buffer, limit)`.
 pub const RANDOM: Behaviour = Behaviour::new(|call| fill(0, call.args[1], Told::Count(1)).run(call));
 /// `strxfrm(buffer, source, limit)`.
-pub const TRANSFORMED: Behaviour = Behaviour::new(|call| fill(0, call.bytes(call.args[2]), Told::Length).run(call));
+pub const TRANSFORMED: Behaviour = Behaviour::new(|call| {
+    reads::string(call, 1);
+    fill(0, call.bytes(call.args[2]), Told::Length).run(call)
+});
 
 /// `inet_pton(family, text, buffer)`.
 pub const ADDRESS: Behaviour = Behaviour::new(|call| {
@@ -185,6 +197,11 @@ pub const REAL_PATH: Behaviour =
 /// the source's own limit is reached. So a terminator counts only if it is there.
 fn convert(call: &mut Invocation, limit: usize, restarts: bool) -> Next {
     let (buffer, source, most) = (call.args[0], call.args[1], call.args[limit]);
+    // How far the source is read depends on the locale. Its start shows whether it has been freed.
+    let start = if restarts { call.word_at(source) } else { source };
+    if limit == 2 && (buffer == 0 || most != 0) {
+        call.check(|checker| checker.read(start, &Touch::new(Read, 1)));
+    }
     let fill = fill(0, call.bytes(most), Told::Count(call.unit()));
     let is_whole =
         |call: &Invocation, count: usize| call.unit() == WIDE || call.call(real!(c"wcstombs"), [0, source, 0]) == count;
@@ -227,28 +244,3 @@ pub const CHARACTER: Behaviour =
 pub const CHARACTER_RESTARTABLY: Behaviour = Behaviour::new(|call| {
     Fill { is_limit_enforced: false, ..fill(0, longest_character(call), Told::Count(1)) }.run(call)
 });
-
-/// `readv(descriptor, vectors, count)`. Only a call that succeeded shows that the vectors can be read.
-fn vectored(call: &Invocation, access: Access) -> Next {
-    let result = call.real();
-    let mut left = (result as isize).max(0) as usize;
-    call.check(|checker| {
-        checker.context.events.expect_delay();
-        for vector in (0..call.count(2)).map(|index| call.args[1] + index * size_of::<libc::iovec>()) {
-            if left == 0 {
-                break;
-            }
-            let (address, length) = (call.word_at(vector), call.word_at(vector + 8).min(left));
-            checker.fitting(
-                address,
-                &Touch { copied_from: (access == Read).then_some(address), ..Touch::new(access, length) },
-            );
-            checker.log(if access == Read { Operation::Read } else { Operation::Write }, [address, 0, length]);
-            left -= length;
-        }
-    });
-    Next::Return(result)
-}
-
-pub const SCATTER: Behaviour = Behaviour::new(|call| vectored(call, Write));
-pub const GATHER: Behaviour = Behaviour::new(|call| vectored(call, Read));

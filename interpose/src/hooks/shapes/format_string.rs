@@ -26,8 +26,10 @@ pub enum Printed {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scanned {
-    /// A number, a pointer or a run of characters: so many bytes.
+    /// A number or a pointer: so many bytes.
     Fixed(usize),
+    /// `%c`: this many bytes, or fewer if the input ends.
+    Characters(usize),
     /// `%s` or `%[`: at most `width` characters and a terminator.
     Text { unit: usize, width: Option<usize> },
     /// `%n`, which the result does not count.
@@ -151,7 +153,7 @@ impl<I: Iterator<Item = u32>> Parser<I> {
                 _ if allocates || conversion == b'p' => Scanned::Fixed(size_of::<usize>()),
                 b'n' => Scanned::Count,
                 b's' | b'S' | b'[' => Scanned::Text { unit, width },
-                b'c' | b'C' => Scanned::Fixed(unit.saturating_mul(width.unwrap_or(1))),
+                b'c' | b'C' => Scanned::Characters(unit.saturating_mul(width.unwrap_or(1))),
                 // A long double has ten bytes, and padding.
                 float if b"eEfFgGaA".contains(&float) => Scanned::Fixed([4, 4, 4, 8, 10][size as usize]),
                 _ => Scanned::Fixed(size.of_integer()),
@@ -213,7 +215,7 @@ mod tests {
             Scanned::Fixed(2),
             text,
             Scanned::Fixed(8),
-            Scanned::Fixed(3),
+            Scanned::Characters(3),
             Scanned::Fixed(8),
             Scanned::Count,
             Scanned::Fixed(8),

@@ -6,8 +6,12 @@
 use cutrace_format::event::Operation;
 use cutrace_format::options::OnError;
 
+use crate::arch::PAGE;
 use crate::check::access::{self, Checker, Touch};
 use crate::check::buffer::{Buffer, Home};
+use crate::heap::span::Kind;
+use crate::heap::table;
+use crate::heap::zones::PATTERN;
 use crate::hooks::Invocation;
 use crate::process::config;
 use crate::sys::memory::Mapping;
@@ -15,27 +19,55 @@ use crate::sys::memory::Mapping;
 /// Scratch space for a call with no limit, or a larger one. It costs only the pages that are written.
 const LARGEST_SCRATCH: usize = 1 << 30;
 
+const MOST_PAINTED: usize = 64 << 10;
+
 pub struct Landing {
     buffer: Buffer,
     scratch: Option<Mapping>,
+    /// This much of the scratch space was filled with the pattern beforehand.
+    painted: usize,
 }
 
 impl Landing {
     /// `limit` is the most bytes that the call may write.
     pub fn prepare(checker: &mut Checker, address: usize, limit: usize, fortified: usize) -> Self {
+        let must_stop_it = config::options().on_error != OnError::Continue || limit > fortified;
+        // The kernel would stop at a guard page without telling, and the program would get less than it asked for.
+        let is_guarded = table::span_at(address).is_some_and(|span| span.kind == Kind::Guarded);
+        Self::new(checker, address, limit, fortified, must_stop_it || is_guarded)
+    }
+
+    /// For a call that does not tell how much it wrote, so that only the scratch space can show it.
+    pub fn prepare_untold(checker: &mut Checker, address: usize, limit: usize) -> Self {
+        Self::new(checker, address, limit, usize::MAX, true)
+    }
+
+    fn new(checker: &mut Checker, address: usize, limit: usize, fortified: usize, diverts: bool) -> Self {
         let mut buffer = checker.locate(address, fortified);
         let may_stray = limit > buffer.usable();
-        let must_stop_it = config::options().on_error != OnError::Continue || limit > fortified;
-        let scratch = (may_stray && must_stop_it).then(|| Mapping::scratch(limit.min(LARGEST_SCRATCH)).ok()).flatten();
+        let scratch = (may_stray && diverts).then(|| Mapping::scratch(limit.min(LARGEST_SCRATCH)).ok()).flatten();
+        let painted = scratch.as_ref().map_or(0, |scratch| {
+            let painted = limit.min(buffer.usable().min(MOST_PAINTED) + PAGE);
+            // SAFETY: the mapping is new, and at least this long.
+            unsafe { (scratch.start() as *mut u8).write_bytes(PATTERN, painted) };
+            painted
+        });
         if may_stray && matches!(buffer.home, Home::Frame(_)) {
             buffer.held_stack = Some(checker.context.stack());
         }
-        Self { buffer, scratch }
+        Self { buffer, scratch, painted }
     }
 
     /// Where the call is to write.
     pub fn target(&self) -> usize {
         self.scratch.as_ref().map_or(self.buffer.address, Mapping::start)
+    }
+
+    /// What the call wrote, given what its result tells. Text with a zero in it, or a failed call's partial
+    /// result, is longer than that, and the program must get all of it.
+    pub fn written(&self, told: usize) -> usize {
+        let painted = self.scratch.as_ref().map_or(&[][..], |scratch| &scratch.bytes()[..self.painted]);
+        told.max(painted.iter().rposition(|byte| *byte != PATTERN).map_or(0, |last| last + 1))
     }
 
     pub fn is_diverted(&self) -> bool {

@@ -11,3 +11,4 @@ pub mod process;
 pub mod reads;
 pub mod scan;
 pub mod strings;
+pub mod vectors;

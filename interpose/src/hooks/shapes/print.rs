@@ -1,5 +1,7 @@
 //! The printf family: the strings that it reads, and the buffer that it fills.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::{Read, Write};
 
@@ -14,6 +16,9 @@ use crate::sys;
 
 /// Arguments past this many go unchecked.
 const MOST_ARGUMENTS: usize = 1024;
+
+/// The program has given one of printf's own conversions another meaning.
+static IS_REDEFINED: AtomicBool = AtomicBool::new(false);
 
 /// A range that the call reads or writes through one of its arguments.
 struct Pointed {
@@ -49,7 +54,7 @@ impl Format {
                 uses.push((index, printed));
             },
         );
-        let values = if has_pointers { integers(call, list, &uses) } else { Vec::new() };
+        let values = if has_pointers && !IS_REDEFINED.load(Relaxed) { integers(call, list, &uses) } else { Vec::new() };
         let pointed = |(index, printed): &(usize, Printed)| {
             let address = *values.get(*index).filter(|address| **address != 0)?;
             let touch = match *printed {
@@ -226,3 +231,9 @@ pub const SNPRINTF: Behaviour = Behaviour::new(|call| print_into(call, Some(call
 pub const VSNPRINTF: Behaviour = Behaviour::new(|call| print_into(call, Some(call.args[1]), List::Pointer));
 pub const SWPRINTF: Behaviour = Behaviour::new(|call| print_wide_into(call, List::Inline)).wide();
 pub const VSWPRINTF: Behaviour = Behaviour::new(|call| print_wide_into(call, List::Pointer)).wide();
+
+pub const REGISTER_CONVERSION: Behaviour = Behaviour::new(|call| {
+    // libquadmath redefines the floating-point ones, but only behind a modifier that ends the parse.
+    IS_REDEFINED.fetch_or(b"diouxXcCpsSn".contains(&(call.args[0] as u8)), Relaxed);
+    Next::Forward
+});

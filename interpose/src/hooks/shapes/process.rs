@@ -43,7 +43,16 @@ pub const fn spawn<const ENVIRONMENT: usize>() -> Behaviour {
     Behaviour::new(|call| Next::Return(with_environment(call, &call.hook().real, call.args, ENVIRONMENT)))
 }
 
+/// The same for a call that replaces this program.
+pub const fn replace<const ENVIRONMENT: usize>() -> Behaviour {
+    Behaviour::new(|call| {
+        exit::before_exec();
+        (spawn::<ENVIRONMENT>().run)(call)
+    })
+}
+
 fn exec(call: &Invocation, searches: bool, arguments: usize, environment: usize) -> usize {
+    exit::before_exec();
     with_environment(
         call,
         if searches { real!(c"execvpe") } else { real!(c"execve") },
@@ -94,6 +103,7 @@ fn before_signal(signal: usize) -> Next {
 }
 
 pub const RAISE: Behaviour = Behaviour::new(|call| before_signal(call.args[0]));
+pub const KILL_THREAD: Behaviour = Behaviour::new(|call| before_signal(call.args[1]));
 pub const KILL: Behaviour = Behaviour::new(|call| {
     if [0, fork::process_id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
 });
@@ -127,6 +137,11 @@ fn before_sandbox(call: &Invocation, filter: Option<usize>) -> Next {
 
 fn prctl(call: &Invocation, [option, mode, filter]: [usize; 3]) -> Next {
     match (option as i32, mode as u32) {
+        (libc::PR_SET_TSC, mode) if mode as i32 == libc::PR_TSC_SIGSEGV => {
+            ensure_started();
+            clock::stop();
+            Next::Forward
+        }
         (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) => before_sandbox(call, None),
         (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => before_sandbox(call, Some(filter)),
         _ => Next::Forward,

@@ -36,6 +36,11 @@ fn through(call: &Invocation, start: usize, found: usize) -> usize {
     (found - start) / call.unit() + 1
 }
 
+/// Judges and logs the whole string in this argument.
+pub fn string(call: &Invocation, argument: usize) {
+    read_all(call, [whole(call, argument)]);
+}
+
 fn measure(call: &Invocation, most: usize) -> Next {
     let (text, length) = (call.args[0], call.length(call.args[0], most));
     let touch = Touch { can_clamp: true, ..touch(call, text, most.min(length.saturating_add(1))) };
@@ -140,9 +145,13 @@ pub fn path(call: &Invocation, checker: &mut Checker, address: usize) {
     let in_page = PAGE - address % PAGE;
     let safe = if is_plain { buffer.room } else { in_page * usize::from(address != 0 && is_readable(address)) };
     let found = Some(call.length_in(1, address, safe)).filter(|length| *length < safe);
+    let is_cut_by_guard = |bytes: &[u8]| matches!(buffer.home, Home::Heap) && bytes.len() < most;
     let length = found.map(|length| length + 1).unwrap_or_else(|| {
         let bytes = read_available(address, most);
-        bytes.iter().position(|byte| *byte == 0).map_or(bytes.len(), |length| length + 1)
+        bytes
+            .iter()
+            .position(|byte| *byte == 0)
+            .map_or(bytes.len() + usize::from(is_cut_by_guard(&bytes)), |length| length + 1)
     });
     checker.judge(&buffer, &touch(call, address, length));
     checker.context.events.expect_delay();

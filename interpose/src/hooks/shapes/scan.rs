@@ -40,7 +40,7 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
     let count = conversions.iter().map(|(index, _)| index + 1).max().unwrap_or(0);
     let mut pointers: Vec<_> = (0..count).map(|_| call.word_at(given.advance(Class::Integer))).collect();
     let limit = |scanned: Scanned| match scanned {
-        Scanned::Fixed(bytes) => Some(bytes),
+        Scanned::Fixed(bytes) | Scanned::Characters(bytes) => Some(bytes),
         Scanned::Text { unit, width } => {
             let characters = width.unwrap_or(usize::MAX).min(source.map_or(usize::MAX, |source| source.units - 1));
             let each = if unit < format.unit { LONGEST_CHARACTER } else { unit };
@@ -53,7 +53,11 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
             checker.read(text.address, &Touch { text: Some(text), ..Touch::new(Read, text.units * text.unit) });
         }
         let landing = |&(index, scanned): &(usize, Scanned)| {
-            Some((index, scanned, Landing::prepare(checker, pointers[index], limit(scanned)?, usize::MAX)))
+            let landing = match scanned {
+                Scanned::Characters(bytes) => Landing::prepare_untold(checker, pointers[index], bytes),
+                _ => Landing::prepare(checker, pointers[index], limit(scanned)?, usize::MAX),
+            };
+            Some((index, scanned, landing))
         };
         conversions.iter().filter_map(landing).collect::<Vec<_>>()
     });
@@ -75,7 +79,12 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
             units: call.length_in(unit, landing.target(), usize::MAX) + 1,
         };
         let text = if let Scanned::Text { unit, .. } = scanned { Some(text(*unit)) } else { None };
-        let length = text.map_or(limit(*scanned).unwrap_or(0), |text| text.units * text.unit);
+        let told = if matches!(scanned, Scanned::Characters(_)) && landing.is_diverted() {
+            1
+        } else {
+            limit(*scanned).unwrap_or(0)
+        };
+        let length = landing.written(text.map_or(told, |text| text.units * text.unit));
         let touch = Touch { text, format: Some(format), ..Touch::new(Write, length) };
         let delivered = call.check(|checker| landing.judge(checker, touch)).unwrap_or(length);
         landing.deliver(call, length, delivered, text.map(|text| text.unit));

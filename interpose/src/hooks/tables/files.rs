@@ -2,6 +2,7 @@ use crate::hooks::Hook;
 use crate::hooks::shapes::fills::*;
 use crate::hooks::shapes::memory::{DESCRIPTOR_SET_INDEX, POLL, SEND, SEND_ITEMS};
 use crate::hooks::shapes::reads::*;
+use crate::hooks::shapes::vectors::*;
 
 hooks! {
     "read" | "pread" | "pread64" => RECEIVE;
@@ -10,6 +11,7 @@ hooks! {
     "recv" | "recvfrom" => RECEIVE_MESSAGE;
     "__recv_chk" | "__recvfrom_chk" => RECEIVE_MESSAGE.fortified(3);
     "readv" | "preadv" | "preadv64" => SCATTER;
+    "recvmsg" => SCATTER_MESSAGE;
     "fread" | "fread_unlocked" => RECEIVE_ITEMS;
     "__fread_chk" | "__fread_unlocked_chk" => RECEIVE_ITEMS.fortified(1);
     "fgets" | "fgets_unlocked" => LINE;
@@ -21,6 +23,7 @@ hooks! {
 
     "write" | "pwrite" | "pwrite64" | "send" | "sendto" => SEND;
     "writev" | "pwritev" | "pwritev64" => GATHER;
+    "sendmsg" => GATHER_MESSAGE;
     "fwrite" | "fwrite_unlocked" => SEND_ITEMS;
     "puts" | "fputs" | "fputs_unlocked" => STRING;
     "fputws" | "fputws_unlocked" => STRING.wide();

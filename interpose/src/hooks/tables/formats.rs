@@ -18,6 +18,8 @@ hooks! {
     "vswprintf" => VSWPRINTF;
     "__vswprintf_chk" => VSWPRINTF.fortified(3);
 
+    "register_printf_specifier" | "register_printf_function" => REGISTER_CONVERSION;
+
     "printf" => printf::<0>();
     "__printf_chk" | "fprintf" | "dprintf" | "asprintf" | "__asprintf" | "obstack_printf" | "syslog" => printf::<1>();
     "__fprintf_chk" | "__dprintf_chk" | "__asprintf_chk" | "__obstack_printf_chk" | "__syslog_chk" => printf::<2>();

@@ -2,8 +2,8 @@ use crate::hooks::Hook;
 use crate::hooks::shapes::process::*;
 
 hooks! {
-    "execve" | "execvpe" | "fexecve" => spawn::<2>();
-    "execveat" "@GLIBC_2.34" => spawn::<3>();
+    "execve" | "execvpe" | "fexecve" => replace::<2>();
+    "execveat" "@GLIBC_2.34" => replace::<3>();
     "execv" => EXECV;
     "execvp" => EXECVP;
     "execl" => EXECL;
@@ -13,11 +13,13 @@ hooks! {
     // These run a script without `#!` through the shell.
     "posix_spawn" "@GLIBC_2.2.5" | "posix_spawnp" "@GLIBC_2.2.5" => spawn::<5>().old();
     "__register_atfork" => REGISTER_FORK_HANDLERS;
-    "_exit" | "_Exit" => EXIT_AT_ONCE;
+    "_exit" | "_Exit" | "quick_exit" "@GLIBC_2.24" => EXIT_AT_ONCE;
 
     "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" | "sigset" => SET_HANDLER;
     "raise" => RAISE;
     "kill" => KILL;
+    "pthread_kill" "@GLIBC_2.34" => KILL_THREAD;
+    "pthread_kill" "@GLIBC_2.2.5" => KILL_THREAD.old();
     // It guards against a jump into a dead frame, not a buffer. Its abort is a crash with glibc's message.
     "__longjmp_chk" => UNCHECKED;
 

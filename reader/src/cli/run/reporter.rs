@@ -134,7 +134,8 @@ impl Reporter {
             }
             printer.warnings(&report)
         });
-        if report.has_findings() && !status.success() {
+        // A fault in a thread that blocks its signal kills without running any handler, and so leaves no finding.
+        if report.has_findings() && !status.success() || status.code().is_none() {
             output::say("note", &format!("the program itself ended with {status}"));
         }
         if !traces.is_empty() {

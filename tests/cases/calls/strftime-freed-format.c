@@ -1,0 +1,16 @@
+// strftime's format has been freed.
+// expect: kind=use-after-free call=strftime
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define NI __attribute__((noinline))
+#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
+
+int main() {
+  char *f = strdup("%Y"), b[999];
+  free(f);
+  struct tm t = {0};
+  strftime(b, 999, f, &t);
+}

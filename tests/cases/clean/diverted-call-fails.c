@@ -1,0 +1,16 @@
+// What a diverted call wrote before it failed arrives.
+// expect: clean
+// options: --on-error abort
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NI __attribute__((noinline))
+#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
+
+int main() {
+  char *b = calloc(1, 1024);
+  char *r = realpath("/usr/nonesuch/x", b);
+  printf("%p %s %d\n", r, b, errno);
+}
