@@ -6,9 +6,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   int s[2];
   socketpair(AF_UNIX, SOCK_DGRAM, 0, s);

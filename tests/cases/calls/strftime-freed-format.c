@@ -5,9 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   char *f = strdup("%Y"), b[999];
   free(f);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define NI __attribute__((noinline))
 #define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
 volatile int r;
 

@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   FILE *f = fmemopen("ab\0cd\n", 6, "r");
   char *b = calloc(1, 16);

@@ -6,9 +6,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
   for (int i = 0; i < 100000; i++) free(malloc(i % 999));

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 void *t(void *a) {
   sigset_t s;
   sigfillset(&s);

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 void *t(void *a) {
   poll(0, 0, 100000);
   write(1, "woken\n", 6);

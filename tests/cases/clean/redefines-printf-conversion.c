@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 static int pr(FILE *f, const struct printf_info *i, const void *const *a) {
   return fprintf(f, "<%d,%d>", *(int *)a[0], *(int *)a[1]);
 }

@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   char *c = calloc(1, 4);
   int r = sscanf("abc", "%100c", c);

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   char *p = strdup("/dev/null");
   free(p);

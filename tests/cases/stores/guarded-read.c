@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   char *p = malloc(16);
   int fd = open("/dev/zero", 0);

@@ -6,9 +6,6 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   struct iovec v = {strdup("abc\n"), 4};
   free(v.iov_base);

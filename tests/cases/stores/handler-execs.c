@@ -4,9 +4,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 void h(int s) { execl("/bin/true", "true", NULL); }
 
 int main() {

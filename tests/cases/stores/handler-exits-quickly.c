@@ -4,9 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 void h(int s) { quick_exit(1); }
 
 int main() {

@@ -4,7 +4,6 @@
 #include <threads.h>
 
 #define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
 
 NI int r(void *p) {
   volatile char x[64];

@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define NI __attribute__((noinline))
-#define USE(p) __asm__ volatile("" ::"r"(p) : "memory")
-
 int main() {
   volatile char *p = malloc(10);
   p[10] = 0;
