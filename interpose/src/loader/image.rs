@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
 use super::dynamic::Dynamic;
+use crate::sys::memory::page_start;
 
 const NT_GNU_BUILD_ID: u32 = 3;
 
@@ -70,6 +71,13 @@ impl Image {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
             (start..start + header.p_memsz as usize, header.p_flags)
         })
+    }
+
+    /// The object's pages. Another object may lie in a hole between them, as happens with the loader's.
+    pub fn pages(&self) -> Vec<Range<usize>> {
+        self.segments(libc::PT_LOAD)
+            .map(|(range, _)| page_start(range.start)..range.end.next_multiple_of(crate::arch::PAGE))
+            .collect()
     }
 
     pub fn range(&self) -> Range<usize> {

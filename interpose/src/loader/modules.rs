@@ -19,6 +19,7 @@ pub struct Module {
     /// Only to be used while the module is loaded, which [`at`] checks.
     pub image: Image,
     pub range: Range<usize>,
+    pages: Vec<Range<usize>>,
     pub is_ours: bool,
     pub globals: Globals,
     unwind_index: Option<usize>,
@@ -64,7 +65,7 @@ pub fn start() {
 
 /// The loaded module that holds `address`.
 pub fn at(address: usize) -> Option<&'static Module> {
-    let known = || all().find(|module| module.range.contains(&address) && module.loaded.load(Acquire));
+    let known = || all().find(|module| module.contains(address) && module.loaded.load(Acquire));
     let find_object = FIND_OBJECT.load(Relaxed);
     if find_object == 0 {
         // Only code is worth the loader's lock: a variable's module is found when its code first calls a hook.
@@ -85,7 +86,7 @@ pub fn at(address: usize) -> Option<&'static Module> {
     let recent = &RECENT[mix(start as u64, 0) as usize / 2 % RECENT.len()];
     // SAFETY: modules are never freed.
     let remembered = unsafe { recent.load(Acquire).as_ref() };
-    match remembered.filter(|module| module.range.contains(&address) && module.loaded.load(Acquire)).or_else(known) {
+    match remembered.filter(|module| module.contains(address) && module.loaded.load(Acquire)).or_else(known) {
         Some(module) if is_current(module) => {
             recent.store(std::ptr::from_ref(module).cast_mut(), Release);
             Some(module)
@@ -166,8 +167,9 @@ fn register(image: Image) -> &'static Module {
     let same_file = |module: &&Module| {
         (&module.record.path, &module.record.build_id, module.record.stamp) == (&path, &build_id, stamp)
     };
-    let range = image.range();
-    all().filter(|module| module.range.start < range.end && range.start < module.range.end).for_each(Module::unload);
+    let (range, pages) = (image.range(), image.pages());
+    let overlaps = |old: &Range<usize>| pages.iter().any(|new| old.start < new.end && new.start < old.end);
+    all().filter(|module| module.pages.iter().any(overlaps)).for_each(Module::unload);
     heap::table::mark_module(range.clone());
     let module = all().filter(same_file).find(|module| module.range == range).unwrap_or_else(|| {
         let id = all().find(same_file).map(|module| module.record.id);
@@ -180,7 +182,8 @@ fn register(image: Image) -> &'static Module {
                 bias: image.bias as u64,
                 stamp,
             },
-            is_ours: range.contains(&(&raw const NEWEST as usize)),
+            is_ours: image.segment_at(&raw const NEWEST as usize, 0).is_some(),
+            pages,
             image,
             range,
             globals: Globals::default(),
@@ -209,6 +212,11 @@ fn push(module: Box<Module>) -> &'static Module {
 }
 
 impl Module {
+    #[inline]
+    fn contains(&self, address: usize) -> bool {
+        self.range.contains(&address) && self.pages.iter().any(|pages| pages.contains(&address))
+    }
+
     /// Makes sure that the current trace describes this module.
     pub fn log(&self) {
         let generation = trace::generation();

@@ -50,6 +50,7 @@ pub fn ensure() -> bool {
 #[cfg(not(test))]
 extern "C" fn constructor() {
     drop(super::context::Context::enter(crate::arch::Registers::here()));
+    trace::clock::use_libc_if_ready();
     fork::register_handlers();
     super::exit::register_handler();
     crate::hooks::cold::resolve();

@@ -3,17 +3,23 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::loader::symbols::{self, call_address};
-use crate::sys::sandbox;
+use crate::process::identity;
+use crate::sys::{self, sandbox};
 
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
+/// Before 2.31, glibc's `clock_gettime` crashes until libc's own constructor has run. Until then the kernel is asked.
 pub fn start() {
-    if !IS_STOPPED.load(Relaxed) {
+    use_libc_if_ready();
+    STARTED.store(nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
+}
+
+pub fn use_libc_if_ready() {
+    if !IS_STOPPED.load(Relaxed) && !identity::environment_array().is_null() {
         CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
     }
-    STARTED.store(nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
 }
 
 /// With some clock sources, reading the time is a system call, which a sandbox may not allow.
@@ -23,6 +29,7 @@ pub fn stop_if_forbidden() {
     }
 }
 
+/// Leaves only the system call, which is made where it is allowed.
 pub fn stop() {
     IS_STOPPED.store(true, Relaxed);
     CLOCK_GETTIME.store(0, Relaxed);
@@ -30,9 +37,13 @@ pub fn stop() {
 
 pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    if let function @ 1.. = CLOCK_GETTIME.load(Relaxed) {
-        // SAFETY: writes only `time`.
-        unsafe { call_address(function, [clock as usize, &raw mut time as usize]) };
+    let args = [clock as usize, &raw mut time as usize];
+    // SAFETY: either writes only `time`.
+    unsafe {
+        match CLOCK_GETTIME.load(Relaxed) {
+            0 => _ = sys::call(libc::SYS_clock_gettime, args),
+            function => _ = call_address(function, args),
+        }
     }
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
