@@ -92,7 +92,10 @@ fn record(
     mut seen: Option<Guard<Seen>>,
     [by_stack, by_site]: [u64; 2],
 ) {
-    (finding.thread, finding.micros) = (locals::get().id.get(), clock::micros());
+    finding.micros = clock::micros();
+    if finding.thread == 0 {
+        finding.thread = locals::get().id.get();
+    }
     if finding.position.event == 0 {
         finding.position = context.events.position();
     }

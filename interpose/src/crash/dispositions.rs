@@ -1,24 +1,27 @@
 //! What the program believes is installed for each fatal signal, and what really is.
 //!
-//! The kernel keeps the program's mask and most of its flags. Which of our two entry points it has says
-//! whether the program has a handler, so a `vfork` child can reset signals without touching shared state.
+//! The kernel keeps the program's mask and most of its flags. Which of our entry points it has says what
+//! the program asked for, so a `vfork` child can reset signals without touching shared state.
 
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 
-use libc::{SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
+use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
 
-use super::handler;
+use super::{handler, masks};
 use crate::arch::signal_frame::signal_entry_point;
 use crate::loader::symbols::real;
 
 const WATCHED: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
+/// An instruction raises these, and does so again if it is run again. Ignoring them does not stop that.
+pub const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 /// The flags that we set or emulate.
-const OUR_FLAGS: i32 = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
+const OUR_FLAGS: i32 = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_RESTART;
 
 struct Wish {
     handler: AtomicUsize,
     handler_flags: AtomicI32,
+    /// Those that came with `SIG_DFL` or `SIG_IGN`.
     default_flags: AtomicI32,
 }
 
@@ -26,11 +29,14 @@ static WISHES: [Wish; 32] = [const {
     Wish { handler: AtomicUsize::new(0), handler_flags: AtomicI32::new(0), default_flags: AtomicI32::new(0) }
 }; _];
 
+static MAY_IGNORE_A_FAULT: AtomicBool = AtomicBool::new(false);
+
 signal_entry_point!(in_place_of_default, handler::on_unhandled);
+signal_entry_point!(in_place_of_ignoring, handler::on_ignored);
 signal_entry_point!(in_front_of_handler, handler::on_handled);
 
-fn entry_points() -> [usize; 2] {
-    [in_place_of_default, in_front_of_handler].map(|entry: extern "C" fn()| entry as usize)
+fn entry_points() -> [usize; 3] {
+    [in_place_of_default, in_place_of_ignoring, in_front_of_handler].map(|entry: extern "C" fn()| entry as usize)
 }
 
 pub fn is_watched(signal: i32) -> bool {
@@ -56,39 +62,64 @@ fn exchange(signal: i32, new: Option<&sigaction>) -> sigaction {
     old
 }
 
-/// What to install in order to carry out the program's `action`.
+/// What to install in order to carry out the program's `action`, for any signal.
 pub fn wrap(signal: i32, action: &sigaction) -> sigaction {
-    let (wish, [for_default, for_handler]) = (&WISHES[signal as usize], entry_points());
-    let mut flags = action.sa_flags & !OUR_FLAGS | SA_SIGINFO | SA_ONSTACK;
-    let entry = match action.sa_sigaction {
-        // An ignored signal stays ignored across exec only if the kernel knows.
-        known if [SIG_IGN, for_default, for_handler].contains(&known) => return *action,
-        SIG_DFL => {
+    let mut action = *action;
+    // The kernel adds a handler's own signal to its mask, which would break the pattern.
+    if (1..=u64::BITS as i32).contains(&signal) && masks::bit(signal) & masks::OPENED == 0 {
+        masks::update(&mut action.sa_mask, masks::open);
+    }
+    if !is_watched(signal) || entry_points().contains(&action.sa_sigaction) {
+        return action;
+    }
+    let (wish, [for_default, for_ignoring, for_handler]) = (&WISHES[signal as usize], entry_points());
+    let (entry, flags) = match action.sa_sigaction {
+        SIG_IGN if !FAULTS.contains(&signal) => return action,
+        none @ (SIG_DFL | SIG_IGN) => {
             wish.default_flags.store(action.sa_flags, Relaxed);
-            for_default
+            MAY_IGNORE_A_FAULT.fetch_or(none == SIG_IGN, Relaxed);
+            (if none == SIG_IGN { for_ignoring } else { for_default }, SA_ONSTACK | SA_RESTART)
         }
         handler => {
             wish.handler.store(handler, Relaxed);
             wish.handler_flags.store(action.sa_flags, Relaxed);
             // An abort's handler is called and not jumped to, so it must be on the right stack from the start.
-            if signal == libc::SIGABRT {
-                flags &= action.sa_flags | !SA_ONSTACK;
-            }
-            for_handler
+            let on_stack = if signal == libc::SIGABRT { action.sa_flags & SA_ONSTACK } else { SA_ONSTACK };
+            (for_handler, on_stack | action.sa_flags & SA_RESTART)
         }
     };
-    sigaction { sa_sigaction: entry, sa_flags: flags, ..*action }
+    sigaction { sa_sigaction: entry, sa_flags: action.sa_flags & !OUR_FLAGS | SA_SIGINFO | flags, ..action }
 }
 
-/// What the program believes the kernel's `action` to be.
+/// What the program believes the kernel's `action` to be, for any signal.
 pub fn unwrap(signal: i32, action: &sigaction) -> sigaction {
-    let (wish, [for_default, for_handler]) = (&WISHES[signal as usize], entry_points());
+    let mut action = *action;
+    masks::update(&mut action.sa_mask, masks::meant);
+    let Some(wish) = WISHES.get(signal as usize) else { return action };
+    let [for_default, for_ignoring, for_handler] = entry_points();
     let (handler, flags) = match action.sa_sigaction {
         entry if entry == for_default => (SIG_DFL, wish.default_flags.load(Relaxed)),
+        entry if entry == for_ignoring => (SIG_IGN, wish.default_flags.load(Relaxed)),
         entry if entry == for_handler => (wish.handler.load(Relaxed), wish.handler_flags.load(Relaxed)),
-        _ => return *action,
+        _ => return action,
     };
-    sigaction { sa_sigaction: handler, sa_flags: action.sa_flags & !OUR_FLAGS | flags & OUR_FLAGS, ..*action }
+    sigaction { sa_sigaction: handler, sa_flags: action.sa_flags & !OUR_FLAGS | flags & OUR_FLAGS, ..action }
+}
+
+/// An ignored signal stays ignored across exec only if the kernel knows. It is left knowing, since another
+/// thread may be starting a program too.
+pub fn reveal_ignored() {
+    for signal in FAULTS.into_iter().filter(|_| MAY_IGNORE_A_FAULT.load(Relaxed)) {
+        let action = unwrap(signal, &exchange(signal, None));
+        if action.sa_sigaction == SIG_IGN {
+            exchange(signal, Some(&action));
+        }
+    }
+}
+
+/// The signals that the kernel blocks as it enters our handler.
+pub fn added_mask(signal: i32) -> masks::Mask {
+    masks::of(&exchange(signal, None).sa_mask) | masks::bit(signal)
 }
 
 /// The handler that the program believes `entry` to be.
@@ -98,7 +129,7 @@ pub fn unwrap_handler(signal: i32, entry: usize) -> usize {
 
 /// Wraps whatever has just been installed behind our back.
 pub fn adopt(signal: i32) {
-    exchange(signal, Some(&wrap(signal, &exchange(signal, None))));
+    exchange(signal, Some(&wrap(signal, &unwrap(signal, &exchange(signal, None)))));
 }
 
 pub fn install() {

@@ -3,7 +3,7 @@
 use cutrace_format::finding::{Access, Detection, Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
 
-use super::report::Fault;
+use super::fault::Fault;
 use crate::arch::{PAGE, Registers};
 use crate::check::findings;
 use crate::heap::{guard, span, table};

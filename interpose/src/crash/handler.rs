@@ -2,16 +2,13 @@
 
 use libc::{siginfo_t, ucontext_t};
 
-use super::report::{self, Fault};
-use super::{dispositions, guard_fault};
+use super::fault::Fault;
+use super::{dispositions, guard_fault, handled, masks, report};
 use crate::arch::{PAGE, signal_frame};
 use crate::loader::symbols::call_address;
-use crate::process::context::Occupied;
 use crate::process::fork;
-use crate::process::locals::{self, HandledFault};
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
-
 use crate::{leaks, sys, trace};
 
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
@@ -23,13 +20,13 @@ fn is_resolved(fault: &Fault) -> bool {
     }
 }
 
-/// Lets the signal do what it would have done without us, so that the exit status and the core dump are the same.
+/// Reports the signal and lets it do what it would have without us, so that the exit status and the core dump are the same.
 fn die(fault: &Fault, context: *mut ucontext_t) {
+    report::fatal(fault);
     let can_restore = sandbox::allows(libc::SYS_rt_sigaction, &[fault.signal() as usize]);
     if !can_restore && fault.recurs() {
-        // SAFETY: the kernel's own frame. A fault that is blocked when it recurs is fatal.
-        unsafe { libc::sigaddset(&raw mut (*context).uc_sigmask, fault.signal()) };
-        return;
+        // A fault that is blocked when it recurs is fatal.
+        return block_on_return(context, masks::bit(fault.signal()));
     }
     dispositions::restore_default(fault.signal());
     if !fault.recurs() {
@@ -38,13 +35,67 @@ fn die(fault: &Fault, context: *mut ucontext_t) {
     }
 }
 
+fn block_on_return(context: *mut ucontext_t, signals: masks::Mask) {
+    // SAFETY: the first word of the set is in the kernel's own frame.
+    unsafe { *(&raw mut (*context).uc_sigmask).cast::<masks::Mask>() |= signals };
+}
+
+/// Whether the signal arrived only because we left it open.
+fn is_meant_to_be_blocked(fault: &Fault) -> bool {
+    let (signal, saved) = (masks::bit(fault.signal()), masks::of(&fault.context.uc_sigmask));
+    // In `sigsuspend` or `ppoll` the saved mask is not the one that let the signal in.
+    let was_in_force = || {
+        let expected = saved | dispositions::added_mask(fault.signal());
+        sys::signal_mask(libc::SIG_BLOCK, 0).is_ok_and(|current| current | signal == expected)
+    };
+    signal & masks::OPENED != 0 && masks::is_opened(saved) && (!fault.was_sent() || was_in_force())
+}
+
+/// Blocks the signal in earnest and sends it again, so that it waits or goes to another thread.
+fn leave_pending(fault: &Fault, context: *mut ucontext_t) {
+    block_on_return(context, masks::OPENED);
+    let _ = sys::signal_mask(libc::SIG_BLOCK, masks::OPENED);
+    let (process, thread) = (sys::process_id().unwrap_or(fork::process_id()), sys::thread_id());
+    let _ = if fault.info.si_code == libc::SI_TKILL {
+        sys::queue_signal(process, thread, fault.info)
+    } else {
+        // This goes to the whole process. Under the caller's own id the kernel lets it keep its sender.
+        let args = [thread as usize, fault.signal() as usize, std::ptr::from_ref(fault.info) as usize];
+        // SAFETY: reads only the details.
+        unsafe { sys::call(libc::SYS_rt_sigqueueinfo, args) }
+    };
+}
+
+/// Deals with a signal that the program's disposition has no say in. Returns false for any other.
+fn intercept(fault: &Fault, context: *mut ucontext_t) -> bool {
+    if is_resolved(fault) {
+        return true;
+    }
+    let is_blocked = is_meant_to_be_blocked(fault);
+    match (is_blocked, fault.was_sent()) {
+        (true, true) => leave_pending(fault, context),
+        (true, false) => die(fault, context),
+        (false, _) => {}
+    }
+    is_blocked
+}
+
 /// # Safety
 /// The arguments are a signal handler's.
 pub unsafe extern "C" fn on_unhandled(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, _entry_sp: usize) {
     // SAFETY: the caller's promise. A runtime that passes a signal on may have neither.
     let Some(fault) = (unsafe { Fault::new(info, context) }) else { return dispositions::restore_default(signal) };
-    if !is_resolved(&fault) {
-        report::fatal(&fault);
+    if !intercept(&fault, context) {
+        die(&fault, context);
+    }
+}
+
+/// # Safety
+/// The arguments are a signal handler's.
+pub unsafe extern "C" fn on_ignored(_signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, _entry_sp: usize) {
+    // SAFETY: the caller's promise.
+    let Some(fault) = (unsafe { Fault::new(info, context) }) else { return };
+    if !intercept(&fault, context) && fault.recurs() {
         die(&fault, context);
     }
 }
@@ -54,13 +105,13 @@ pub unsafe extern "C" fn on_unhandled(signal: i32, info: *mut siginfo_t, context
 pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, entry_sp: usize) {
     // SAFETY: the caller's promise.
     let fault = unsafe { Fault::new(info, context) };
-    if fault.as_ref().is_some_and(is_resolved) {
+    if fault.as_ref().is_some_and(|fault| intercept(fault, context)) {
         return;
     }
     let (handler, flags) = dispositions::take_handler(signal);
     let is_from_kernel = signal_frame::context_address(entry_sp) == context as usize;
     let Some(fault) = fault.as_ref().filter(|_| is_from_kernel && signal != libc::SIGABRT) else {
-        fault.iter().for_each(|fault| remember(context as usize, fault));
+        fault.iter().for_each(|fault| handled::remember(context as usize, fault));
         // SAFETY: the program's handler, with the arguments that it expects.
         unsafe { call_address(handler, [signal as usize, info as usize, context as usize]) };
         // abort() would now restore the default action, by a way that no hook sees.
@@ -76,21 +127,12 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
         let length = stack.end - entry_sp;
         if !(0..length + PAGE).step_by(PAGE).all(|offset| is_writable(frame.wrapping_add(offset.min(length - 1)))) {
             // The kernel could not have run the handler either.
-            report::fatal(fault);
             return die(fault, context);
         }
         // SAFETY: the frame fills the signal stack from `entry_sp` up, and its new place is under the red zone.
         unsafe { signal_frame::relocate(entry_sp, stack.end, frame) };
     }
-    remember(signal_frame::context_address(frame), fault);
+    handled::remember(signal_frame::context_address(frame), fault);
     // SAFETY: the frame is whole, and nothing of ours is left to do.
     unsafe { signal_frame::enter_handler(handler, signal, frame, info.wrapping_byte_add(frame.wrapping_sub(entry_sp))) }
-}
-
-/// Notes the frame, so that it is recognised if the process ends while it is still on the stack.
-fn remember(context: usize, fault: &Fault) {
-    let handled = &locals::get().handled_faults;
-    let [newest, older, _] = handled.get();
-    let events = Occupied::own(context).map_or(0, |work| work.events.position().event);
-    handled.set([HandledFault { context, pc: fault.registers().pc, events }, newest, older]);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cutrace_format::finding::Recursion;
 use cutrace_format::record::Frame;
 
-use super::report::Fault;
+use super::fault::Fault;
 use crate::arch::{PAGE, RED_ZONE, Registers};
 use crate::process::context::Context;
 use crate::process::{identity, locals};

@@ -8,7 +8,7 @@ use redhook::{hook, real};
 
 use super::shapes::process::ensure_started;
 use crate::arch::Registers;
-use crate::crash::{dispositions, signal_stack};
+use crate::crash::{self, dispositions, signal_stack};
 use crate::loader::modules;
 use crate::process::context::Context;
 use crate::process::thread::{self, Thread};
@@ -106,16 +106,18 @@ hook! {
     unsafe fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int => set_action {
         // SAFETY: the program's arguments, each null or valid.
         unsafe {
-            if !dispositions::is_watched(signal) {
-                return real!(sigaction)(signal, new, old);
-            }
             ensure_started();
             let mut before = std::mem::zeroed();
-            let result = real!(sigaction)(signal, std::ptr::null(), &mut before);
-            let before = dispositions::unwrap(signal, &before);
-            let result = new.as_ref().map_or(result, |new| real!(sigaction)(signal, &dispositions::wrap(signal, new), std::ptr::null_mut()));
+            // Read first: wrapping the new action replaces what is remembered of the old one.
+            let asks_first = dispositions::is_watched(signal) && !new.is_null() && !old.is_null();
+            let earlier = (asks_first && real!(sigaction)(signal, std::ptr::null(), &mut before) == 0).then(|| dispositions::unwrap(signal, &before));
+            if new.as_ref().is_some_and(|new| new.sa_flags & libc::SA_ONSTACK != 0) {
+                signal_stack::expect_handler();
+            }
+            let new = new.as_ref().map(|new| dispositions::wrap(signal, new));
+            let result = real!(sigaction)(signal, new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref), &mut before);
             if result == 0 && !old.is_null() {
-                old.write(before);
+                old.write(earlier.unwrap_or_else(|| dispositions::unwrap(signal, &before)));
             }
             result
         }
@@ -126,11 +128,13 @@ hook! {
     unsafe fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int => set_signal_stack {
         // SAFETY: the program's arguments, which the kernel has accepted if the result is 0.
         unsafe {
+            // Where none is installed, a handler may be using ours.
+            let had_one = !new.is_null() && signal_stack::current().is_some_and(|stack| signal_stack::is_enabled(&stack));
             let result = real!(sigaltstack)(new, old);
             if result == 0 && old.as_ref().is_some_and(signal_stack::is_ours) {
                 old.write(signal_stack::DISABLED);
             }
-            if let Some(thread) = locals::get().thread.get().filter(|_| result == 0 && !new.is_null()) {
+            if let Some(thread) = locals::get().thread.get().filter(|_| result == 0 && had_one) {
                 signal_stack::install(thread);
             }
             result
@@ -141,6 +145,7 @@ hook! {
 /// libc starts a shell with `environ`, by a way that no hook sees. So that is exchanged for the while.
 fn with_inherited_environment<R>(mut start: impl FnMut() -> R) -> R {
     ensure_started();
+    let mut start = || crash::passing_signals_on(&mut start);
     let original = identity::environment_array();
     // SAFETY: `environ` is an environment, and is put back unless the program has set another since.
     unsafe {

@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::arch::signal_frame;
-use crate::crash::dispositions;
+use crate::crash::{dispositions, masks};
 use crate::process::fork;
-use crate::sys::file::File;
-use crate::sys::{self, stderr};
+use crate::sys;
+use crate::sys::task::Task;
 use crate::trace::clock;
 
 /// One of the signals that we handle anyway, and that programs seldom block or use.
@@ -54,45 +54,28 @@ pub fn park_if_asked(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool
     is_ours
 }
 
-fn task_file(thread: u32, name: &str) -> String {
-    let content = File::open(format!("/proc/self/task/{thread}/{name}").as_bytes(), libc::O_RDONLY)
-        .and_then(|file| file.read_all());
-    String::from_utf8_lossy(&content.unwrap_or_default()).into()
-}
-
 /// `None` for a thread that has ended.
-fn takes_signal(thread: u32) -> Option<bool> {
-    let status = task_file(thread, "status");
-    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-    let blocked = u64::from_str_radix(field("SigBlk:").unwrap_or("0"), 16).ok()?;
-    // sigwait unblocks the signals that it waits for, and would hand ours to the program.
-    let waits_for_signals = task_file(thread, "syscall").starts_with(&format!("{} ", libc::SYS_rt_sigtimedwait));
-    (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked & 1 << (SIGNAL - 1) == 0 && !waits_for_signals)
+fn takes_signal(thread: Task) -> Option<bool> {
+    // sigwait unblocks the signals that it waits for, and would hand ours to the program. So would a signalfd.
+    let waits_for_signals = thread.sleep().is_some_and(|sleep| sleep.call == libc::SYS_rt_sigtimedwait);
+    Some(masks::meant(thread.blocked_signals()?) & masks::bit(SIGNAL) == 0 && !waits_for_signals)
 }
 
 pub fn others() -> Paused {
-    let names = File::open(b"/proc/self/task", libc::O_RDONLY).and_then(|folder| folder.names()).unwrap_or_default();
-    let threads = names
-        .iter()
-        .filter_map(|name| stderr::printable(name).parse().ok())
-        .filter(|thread| *thread != sys::thread_id());
     // SAFETY: all zero is a siginfo.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
     (info.si_signo, info.si_code, info.si_errno) = (SIGNAL, libc::SI_QUEUE, cookie());
     IS_SEARCHING.store(1, SeqCst);
     let (mut paused, mut asked) = (Paused { registers: Vec::new(), unseen: 0 }, 0);
-    for (thread, takes_signal) in threads.filter_map(|thread| Some((thread, takes_signal(thread)?))) {
-        if takes_signal && dispositions::is_ours(SIGNAL) && sys::queue_signal(fork::process_id(), thread, &info).is_ok()
+    for (thread, takes_signal) in Task::others().filter_map(|thread| Some((thread, takes_signal(thread)?))) {
+        if takes_signal
+            && dispositions::is_ours(SIGNAL)
+            && sys::queue_signal(fork::process_id(), thread.0, &info).is_ok()
         {
             asked += 1;
         } else {
             paused.unseen += 1;
-            let arguments = task_file(thread, "syscall");
-            paused.registers.extend(
-                arguments
-                    .split_whitespace()
-                    .filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok()),
-            );
+            paused.registers.extend(thread.sleep().into_iter().flat_map(|sleep| sleep.registers));
         }
     }
     let deadline = clock::micros() + PATIENCE_MICROS;

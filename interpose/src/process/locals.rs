@@ -5,15 +5,7 @@ use std::ops::Range;
 
 use super::thread::Thread;
 use crate::arch;
-
-#[derive(Clone, Copy, Default)]
-pub struct HandledFault {
-    /// The address of the signal's context.
-    pub context: usize,
-    pub pc: usize,
-    /// How many events the thread's stream had, or 0 if that could not be told.
-    pub events: u64,
-}
+use crate::crash::HandledFault;
 
 pub struct Locals {
     /// The state that the thread's hooks work with, between its first hook and its last destructor.

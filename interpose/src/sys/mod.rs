@@ -9,6 +9,7 @@ pub mod sandbox;
 pub mod spare_stack;
 pub mod stderr;
 pub mod table;
+pub mod task;
 
 use std::sync::atomic::AtomicU32;
 
@@ -104,6 +105,11 @@ pub fn wake(word: &AtomicU32, waiters: i32) {
 /// A new stack stays mapped while it is installed.
 pub unsafe fn signal_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t> {
     query(libc::SYS_sigaltstack, |old| [new.map_or(0, |new| std::ptr::from_ref(new) as usize), old])
+}
+
+/// Changes the thread's mask as `sigprocmask` does, and returns the one it had.
+pub fn signal_mask(how: i32, set: u64) -> Result<u64> {
+    query(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const set as usize, old, size_of::<u64>()])
 }
 
 /// Sends a signal with these details to one of our own threads.

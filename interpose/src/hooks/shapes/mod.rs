@@ -10,5 +10,6 @@ pub mod print;
 pub mod process;
 pub mod reads;
 pub mod scan;
+pub mod signals;
 pub mod strings;
 pub mod vectors;

@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
+use super::signals;
 use crate::arch::variadic::Class;
 use crate::check::frees;
-use crate::crash::{self, dispositions};
+use crate::crash::{self, masks};
 use crate::heap::{table, zones};
 use crate::hooks::invocation::List;
 use crate::hooks::{Behaviour, Invocation, Next, allocators};
@@ -16,8 +17,6 @@ use crate::process::identity::{self, StringArray};
 use crate::process::{config, exit, fork, start};
 use crate::sys::sandbox;
 use crate::trace::clock;
-
-pub const UNCHECKED: Behaviour = Behaviour::new(|_| Next::Forward);
 
 /// Starts the library without starting a forked child's trace, which a child that only execs does not need.
 pub fn ensure_started() {
@@ -32,7 +31,7 @@ fn with_environment<const N: usize>(call: &Invocation, function: &Real, mut args
     let original = args[index] as StringArray;
     let start = |environment: StringArray| {
         args[index] = environment as usize;
-        call.call(function, args)
+        crash::passing_signals_on(|| call.call(function, args))
     };
     // SAFETY: the program passed it as an environment.
     unsafe { config::get().inheritance.apply(original, start) }
@@ -92,34 +91,6 @@ pub const EXIT_AT_ONCE: Behaviour = Behaviour::new(|call| {
     Next::Forward
 });
 
-/// A fault's handler may end the process with a signal that we do not see.
-fn before_signal(signal: usize) -> Next {
-    if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&(signal as i32))
-        && !fork::is_borrowing_memory()
-    {
-        crash::report_masked_fault();
-    }
-    Next::Forward
-}
-
-pub const RAISE: Behaviour = Behaviour::new(|call| before_signal(call.args[0]));
-pub const KILL_THREAD: Behaviour = Behaviour::new(|call| before_signal(call.args[1]));
-pub const KILL: Behaviour = Behaviour::new(|call| {
-    if [0, fork::process_id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
-});
-
-/// `signal` and its relatives, which reach the kernel without passing through `sigaction`'s hook.
-pub const SET_HANDLER: Behaviour = Behaviour::new(|call| {
-    let signal = call.args[0] as i32;
-    if !dispositions::is_watched(signal) {
-        return Next::Forward;
-    }
-    ensure_started();
-    let before = dispositions::unwrap_handler(signal, call.real());
-    dispositions::adopt(signal);
-    Next::Return(before)
-});
-
 /// Ours must be the first handlers that are registered.
 pub const REGISTER_FORK_HANDLERS: Behaviour = Behaviour::new(|_| {
     fork::register_handlers();
@@ -157,6 +128,8 @@ pub const SYSCALL: Behaviour = Behaviour::new(|call| {
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT) if second as u32 == 0 => before_sandbox(call, None),
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => before_sandbox(call, Some(third)),
         (libc::SYS_prctl, _) => prctl(call, [first, second, third]),
+        (libc::SYS_rt_sigprocmask, _) => (signals::OTHER_MASK_CALL.run)(call),
+        (libc::SYS_execve | libc::SYS_execveat, _) => Next::Return(crash::passing_signals_on(|| call.real())),
         _ => Next::Forward,
     }
 });
@@ -172,6 +145,8 @@ pub const OPEN_LIBRARY: Behaviour = Behaviour::new(|call| {
     if call.args[1] as i32 & libc::RTLD_DEEPBIND != 0 {
         drop(Context::enter(call.caller));
         allocators::expect_deep_binding();
+        // The plugin could unblock a fault's signal unseen.
+        masks::give_up();
     }
     Next::Forward
 });

@@ -1,0 +1,94 @@
+//! What the kernel tells a handler about a fatal signal.
+
+use cutrace_format::finding::Access;
+use cutrace_format::record::Frame;
+use libc::{siginfo_t, ucontext_t};
+
+use super::dispositions;
+use crate::arch::{Registers, WORD, signal_frame};
+use crate::loader::dynamic::Version;
+use crate::loader::symbols;
+use crate::process::context::Context;
+use crate::unwind::cache::MOST_FRAMES;
+
+/// `abort` is at most this many frames above the signal that it raises.
+const ABORT_DEPTH: usize = 6;
+
+pub struct Fault<'a> {
+    pub info: &'a siginfo_t,
+    pub context: &'a ucontext_t,
+}
+
+impl Fault<'_> {
+    /// # Safety
+    /// Each pointer is null or belongs to a signal frame that is still on its stack.
+    pub unsafe fn new(info: *const siginfo_t, context: *const ucontext_t) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Some(Self { info: info.as_ref()?, context: context.as_ref()? }) }
+    }
+
+    pub fn signal(&self) -> i32 {
+        self.info.si_signo
+    }
+
+    pub fn registers(&self) -> Registers {
+        signal_frame::registers(self.context)
+    }
+
+    /// Whether the instruction will fault again when the handler returns.
+    pub fn recurs(&self) -> bool {
+        !self.was_sent() && dispositions::FAULTS.contains(&self.signal())
+    }
+
+    /// Whether it came from `kill`, `raise` or their like, and not from an instruction.
+    pub fn was_sent(&self) -> bool {
+        self.info.si_code <= 0
+    }
+
+    /// The address that could not be touched. The processor does not tell it for a non-canonical one.
+    pub fn address(&self) -> Option<usize> {
+        let has_address = self.recurs()
+            && self.info.si_code != libc::SI_KERNEL
+            && [libc::SIGSEGV, libc::SIGBUS].contains(&self.signal());
+        // SAFETY: the field is set for these signals.
+        has_address.then(|| unsafe { self.info.si_addr() } as usize)
+    }
+
+    pub fn access(&self) -> Access {
+        if signal_frame::is_write(self.context) { Access::Write } else { Access::Read }
+    }
+
+    pub fn is_from_abort(&self) -> bool {
+        let abort = || {
+            let libc = symbols::libc()?;
+            let symbol = libc.find(c"abort", Version::Current)?;
+            Some(libc.bias() + symbol.st_value as usize..libc.bias() + (symbol.st_value + symbol.st_size) as usize)
+        };
+        let is_on_stack = |abort: std::ops::Range<usize>| {
+            let mut context = Context::enter(Registers::here())?;
+            Some(
+                context
+                    .stacks
+                    .walk(self.registers())
+                    .take(ABORT_DEPTH)
+                    .any(|step| abort.contains(&(step.registers.pc - 1))),
+            )
+        };
+        self.signal() == libc::SIGABRT && abort().and_then(is_on_stack) == Some(true)
+    }
+
+    /// The interrupted stack. After a call to a bad address, the caller is on top of it.
+    pub fn frames(&self, context: &mut Context) -> Vec<Frame> {
+        let registers = self.registers();
+        let mut frames: Vec<_> = context.stacks.walk(registers).frames().take(MOST_FRAMES).collect();
+        if frames.len() == 1
+            && self.address() == Some(registers.pc.wrapping_sub(1))
+            && let Some(pc) = context.stacks.walk(registers).read(registers.sp)
+        {
+            frames.extend(
+                context.stacks.walk(Registers { pc, sp: registers.sp + WORD, ..registers }).frames().take(MOST_FRAMES),
+            );
+        }
+        frames
+    }
+}

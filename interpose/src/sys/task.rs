@@ -1,0 +1,51 @@
+//! What `/proc` tells about the process's other threads.
+
+use super::file::File;
+
+/// A thread, by its id.
+#[derive(Clone, Copy)]
+pub struct Task(pub u32);
+
+/// The system call that a thread is asleep in.
+pub struct Sleep {
+    pub call: i64,
+    /// The call's arguments, the stack pointer and the program counter.
+    pub registers: Vec<usize>,
+}
+
+impl Sleep {
+    pub fn sp(&self) -> Option<usize> {
+        self.registers.last_chunk().map(|[sp, _pc]| *sp)
+    }
+}
+
+impl Task {
+    pub fn others() -> impl Iterator<Item = Self> {
+        let names = File::open(b"/proc/self/task", libc::O_RDONLY).and_then(|folder| folder.names());
+        let ids = names.unwrap_or_default().into_iter().filter_map(|name| str::from_utf8(&name).ok()?.parse().ok());
+        ids.filter(|id| *id != super::thread_id()).map(Self)
+    }
+
+    fn read(self, name: &str) -> String {
+        let path = format!("/proc/self/task/{}/{name}", self.0);
+        let content = File::open(path.as_bytes(), libc::O_RDONLY).and_then(|file| file.read_all());
+        String::from_utf8_lossy(&content.unwrap_or_default()).into()
+    }
+
+    /// `None` for a thread that has ended.
+    pub fn blocked_signals(self) -> Option<u64> {
+        let status = self.read("status");
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let blocked = u64::from_str_radix(field("SigBlk:").unwrap_or("0"), 16).ok()?;
+        (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked)
+    }
+
+    /// `None` for a thread that is running.
+    pub fn sleep(self) -> Option<Sleep> {
+        let line = self.read("syscall");
+        let mut words = line.split_whitespace();
+        let call = words.next()?.parse().ok()?;
+        let registers = words.filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+        Some(Sleep { call, registers })
+    }
+}
