@@ -269,7 +269,9 @@ impl Checker {
                 let place = Place::Global { module: module.record.id, address: (address - module.image.bias) as u64 };
                 (place, mix(caller.pc as u64, address as u64), None)
             }
-            Home::Stack => return self.context.known.remember_place(caller, None, touch.access, address, usize::MAX),
+            Home::Stack | Home::ThreadLocal(_) => {
+                return self.context.known.remember_place(caller, None, touch.access, address, buffer.room);
+            }
             _ => return,
         };
         let key = mix(key, self.call.tag ^ touch.access as u64);

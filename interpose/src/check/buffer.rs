@@ -10,8 +10,9 @@ use super::stack::{self, Owner};
 use crate::arch::PAGE;
 use crate::heap::span::Slot;
 use crate::heap::table;
-use crate::loader::globals::{self, Found};
+use crate::loader::globals::{self, Found, Storage};
 use crate::loader::modules::{self, Module};
+use crate::loader::thread_locals::{self, ThreadLocal};
 use crate::process::context::Context;
 use crate::sys::memory::page_start;
 
@@ -24,6 +25,7 @@ pub enum Home {
     /// On the thread's stack, in a frame that is uncertain.
     Stack,
     Variable(&'static Module, Range<usize>),
+    ThreadLocal(ThreadLocal),
     /// In a module, where the loaded file has no symbol. Says whether a debug file might have one.
     Module(&'static Module, bool),
     Cuda,
@@ -82,6 +84,9 @@ impl Buffer {
         let (span, caller) = (table::span_at(address), context.caller);
         let (home, room) = if let Some(span) = table::heap_span_at(address) {
             (Home::Heap, span.room(address))
+        } else if let Some(variable) = thread_locals::at(address) {
+            let room = variable.range.end - address;
+            (Home::ThreadLocal(variable), room)
         } else if context.stacks.own().contains(&address) {
             let is_in_use = address >= caller.sp || !context.stacks.own().contains(&caller.sp);
             let owner = is_in_use.then(|| stack::owner_of(&mut context.stacks, caller, address)).flatten();
@@ -113,6 +118,10 @@ impl Buffer {
         let judged = |(object, bounds): (Object, Bounds)| {
             (bounds.judge(address, length as u64).unwrap_or(Kind::Overflow), object)
         };
+        let named = |variable: &Range<usize>, name| {
+            let object = bounded(Region::Global, Bound::Exact, variable.len());
+            (Kind::Overflow, Object { start: variable.start as u64, name, ..object })
+        };
         let (kind, object) = match &self.home {
             Home::Heap => {
                 let found = blamed_slot(self.address, length).map(|slot| (slot.snapshot().describe(), slot.bounds()));
@@ -126,16 +135,9 @@ impl Buffer {
                 (Kind::Overflow, bounded(Region::Stack, bound, self.room))
             }
             Home::Variable(module, variable) => {
-                let name = globals::name_of(module, variable.start - module.image.bias);
-                (
-                    Kind::Overflow,
-                    Object {
-                        start: variable.start as u64,
-                        name,
-                        ..bounded(Region::Global, Bound::Exact, variable.len())
-                    },
-                )
+                named(variable, globals::name_of(module, Storage::Static, variable.start - module.image.bias))
             }
+            Home::ThreadLocal(variable) => named(&variable.range, variable.name()),
             Home::Module(..) => (Kind::Overflow, bounded(Region::Global, Bound::Unknown, 0)),
             // A buffer of known size in unknown memory is nearly always another thread's local.
             Home::Stack | Home::Unknown => (Kind::Overflow, bounded(Region::Stack, Bound::Unknown, 0)),

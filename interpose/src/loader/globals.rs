@@ -13,6 +13,7 @@ use crate::sys::memory::Mapping;
 const SHT_SYMTAB: u32 = 2;
 const SHT_DYNSYM: u32 = 11;
 const STT_OBJECT: u8 = 1;
+const STT_TLS: u8 = 6;
 /// Sections whose variables are separate objects. A program may treat a section of its own as one array.
 const ORDINARY_SECTIONS: [&[u8]; 7] =
     [b".data", b".bss", b".rodata", b".data.rel.ro", b".ldata", b".lbss", b".lrodata"];
@@ -25,6 +26,8 @@ pub struct Globals(AtomicPtr<Variables>);
 pub struct Variables {
     /// As addresses in the file, in order. Overlapping symbols are merged.
     ranges: Vec<Range<usize>>,
+    /// The same, as offsets in a thread's block.
+    thread_locals: Vec<Range<usize>>,
     sections: Vec<Range<usize>>,
     /// Whether the file has its full symbol table.
     pub complete: bool,
@@ -36,15 +39,29 @@ pub enum Found {
     Gap(Range<usize>),
 }
 
+#[derive(Clone, Copy)]
+pub enum Storage {
+    Static,
+    ThreadLocal,
+}
+
+fn find(ranges: &[Range<usize>], address: usize) -> Found {
+    let after = ranges.partition_point(|range| range.start <= address);
+    match after.checked_sub(1).map(|index| &ranges[index]) {
+        Some(range) if range.contains(&address) => Found::Variable(range.clone()),
+        before => {
+            Found::Gap(before.map_or(0, |range| range.end)..ranges.get(after).map_or(usize::MAX, |range| range.start))
+        }
+    }
+}
+
 impl Variables {
     pub fn at(&self, address: usize) -> Found {
-        let after = self.ranges.partition_point(|range| range.start <= address);
-        match after.checked_sub(1).map(|index| &self.ranges[index]) {
-            Some(range) if range.contains(&address) => Found::Variable(range.clone()),
-            before => Found::Gap(
-                before.map_or(0, |range| range.end)..self.ranges.get(after).map_or(usize::MAX, |range| range.start),
-            ),
-        }
+        find(&self.ranges, address)
+    }
+
+    pub fn thread_local_at(&self, offset: usize) -> Found {
+        find(&self.thread_locals, offset)
     }
 
     /// Whether an access takes in a section from its start to its end, as a checkpoint or a collector does.
@@ -73,11 +90,11 @@ impl Globals {
 }
 
 /// The name of the largest variable that starts at this address in the file.
-pub fn name_of(module: &Module, start: usize) -> Option<Vec<u8>> {
+pub fn name_of(module: &Module, storage: Storage, start: usize) -> Option<Vec<u8>> {
     let file = ElfFile::of(module)?;
     let table = file.symbol_table()?;
     let symbol = file
-        .variables(&table)
+        .variables(&table, storage)
         .filter(|symbol| symbol.st_value as usize == start)
         .max_by_key(|symbol| symbol.st_size)?;
     let name = file.string(&file.section(table.sh_link as usize)?, symbol.st_name)?;
@@ -88,21 +105,31 @@ fn load(module: &Module) -> Option<Variables> {
     let file = ElfFile::of(module)?;
     let table = file.symbol_table()?;
     let extent = |start: u64, size: u64| start as usize..start.saturating_add(size) as usize;
-    let mut ranges: Vec<_> = file.variables(&table).map(|symbol| extent(symbol.st_value, symbol.st_size)).collect();
-    sort_by_start(&mut ranges);
-    ranges.dedup_by(|next, kept| {
-        let overlaps = next.start < kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
+    let merged = |storage| {
+        let mut ranges: Vec<_> =
+            file.variables(&table, storage).map(|symbol| extent(symbol.st_value, symbol.st_size)).collect();
+        sort_by_start(&mut ranges);
+        ranges.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        ranges
+    };
+    let thread_locals = module.image.thread_block().map_or(Vec::new(), |_| merged(Storage::ThreadLocal));
     let sections = file
         .ordinary
         .iter()
         .filter_map(|index| file.section(*index))
         .map(|section| extent(section.sh_addr, section.sh_size));
-    Some(Variables { ranges, sections: sections.collect(), complete: table.sh_type == SHT_SYMTAB })
+    Some(Variables {
+        ranges: merged(Storage::Static),
+        thread_locals,
+        sections: sections.collect(),
+        complete: table.sh_type == SHT_SYMTAB,
+    })
 }
 
 /// A heap sort: the standard sorts take kilobytes of stack, which the calling thread may not have.
@@ -158,11 +185,17 @@ impl ElfFile {
         [SHT_SYMTAB, SHT_DYNSYM].into_iter().find_map(|kind| self.sections().find(|section| section.sh_type == kind))
     }
 
-    fn variables(&self, table: &Elf64_Shdr) -> impl Iterator<Item = Elf64_Sym> {
+    fn variables(&self, table: &Elf64_Shdr, storage: Storage) -> impl Iterator<Item = Elf64_Sym> {
         let symbols = (0..table.sh_size as usize / size_of::<Elf64_Sym>())
             .map_while(|index| self.item::<Elf64_Sym>(table.sh_offset, index));
-        symbols.filter(|symbol| {
-            symbol.st_info & 0xf == STT_OBJECT && symbol.st_size > 0 && self.ordinary.contains(&symbol.st_shndx.into())
+        symbols.filter(move |symbol| {
+            symbol.st_size > 0
+                && match storage {
+                    Storage::Static => {
+                        symbol.st_info & 0xf == STT_OBJECT && self.ordinary.contains(&symbol.st_shndx.into())
+                    }
+                    Storage::ThreadLocal => symbol.st_info & 0xf == STT_TLS && symbol.st_shndx != 0,
+                }
         })
     }
 }

@@ -17,6 +17,8 @@ pub struct Image {
     /// Empty for the executable.
     pub name: &'static CStr,
     headers: &'static [Elf64_Phdr],
+    /// Where the thread that made this description has the object's thread-local variables, or 0.
+    thread_data: usize,
 }
 
 /// The public part of glibc's `struct link_map`.
@@ -42,6 +44,7 @@ impl Image {
                 bias: map.bias,
                 name: CStr::from_ptr(map.name),
                 headers: std::slice::from_raw_parts((start + offset) as *const _, count),
+                thread_data: 0,
             })
         }
     }
@@ -56,8 +59,12 @@ impl Image {
             // SAFETY: the loader passes a loaded object, and our own pointer back.
             unsafe {
                 let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                let image =
-                    Image { bias: (*info).dlpi_addr as usize, name: CStr::from_ptr((*info).dlpi_name), headers };
+                let image = Image {
+                    bias: (*info).dlpi_addr as usize,
+                    name: CStr::from_ptr((*info).dlpi_name),
+                    headers,
+                    thread_data: (*info).dlpi_tls_data as usize,
+                };
                 (*visit.cast::<V>())(image).is_break().into()
             }
         }
@@ -96,6 +103,11 @@ impl Image {
         let end = self.segment_at(address, libc::PF_R)?.end;
         // SAFETY: a readable segment of a loaded object.
         Some(unsafe { std::slice::from_raw_parts(address as *const u8, end - address) })
+    }
+
+    pub fn thread_block(&self) -> Option<Range<usize>> {
+        let (template, _) = self.segments(libc::PT_TLS).next().filter(|_| self.thread_data != 0)?;
+        Some(self.thread_data..self.thread_data + template.len())
     }
 
     /// The address of `.eh_frame_hdr`.

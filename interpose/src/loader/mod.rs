@@ -6,3 +6,4 @@ pub mod globals;
 pub mod image;
 pub mod modules;
 pub mod symbols;
+pub mod thread_locals;

@@ -61,6 +61,7 @@ pub fn by_id(id: u16) -> Option<&'static Module> {
 pub fn start() {
     FIND_OBJECT.store(symbols::in_libc(c"_dl_find_object").unwrap_or(0), Relaxed);
     rescan();
+    super::thread_locals::start();
 }
 
 /// The loaded module that holds `address`.
