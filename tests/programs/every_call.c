@@ -155,11 +155,16 @@ int main(int argc, char **argv) {
   READS("write", n, text, write(sink(), b, n))
   READS("send", n, text, send(peer(), b, n, 0))
   READS("fwrite", n, text, fwrite(b, 1, n, fdopen(sink(), "w")))
-
-  // These cannot be stopped before they read, or run on to wherever a zero happens to be.
-  if (argc > 3) return 0;
   WRITES("readv", n, readv(input(longer, MOST), &(struct iovec){b, n}, 1))
   READS("writev", n, text, writev(sink(), &(struct iovec){b, n}, 1))
+  WRITES("recvmsg", n, recvmsg(input(longer, MOST), &(struct msghdr){.msg_iov = (struct iovec[]){{scratch, 3}, {b, n}}, .msg_iovlen = 2}, 0))
+  READS("sendmsg", n, text, sendmsg(peer(), &(struct msghdr){.msg_iov = (struct iovec[]){{text, 3}, {b, n}}, .msg_iovlen = 2}, 0))
+  WRITES("sscanf", 4, sscanf("1 2", "%*d%n", (int *)b))
+  READS("strtol", 7, " -0x1f", strtol(b, NULL, 0))
+  READS("strtod", 7, "1.5e+2", strtod(b, NULL))
+
+  // These run on to wherever a zero happens to be.
+  if (argc > 3) return 0;
   READS("strlen+", n, text, strlen(b))
   READS("strcpy+", n, text, at(strcpy(scratch, b), scratch))
   READS("strdup+", n, text, strdup(b) != NULL)

@@ -1,21 +1,18 @@
 //! Calls that fill a caller's buffer with as much as they have, up to a limit.
 
-use cutrace_format::finding::Access::{Read, Write};
+use cutrace_format::finding::Access::Write;
 
 use super::landing::Landing;
-use super::reads;
+use super::{paths, reads};
 use crate::check::access::{self, Touch};
 use crate::hooks::row::WIDE;
 use crate::hooks::{Behaviour, Invocation, Next};
 use crate::loader::symbols::real;
 use crate::sys;
 
-/// No multibyte character is longer.
-const LONGEST_CHARACTER: usize = 6;
-
 /// How the result tells what was written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Told {
+pub(super) enum Told {
     /// It counts elements of this many bytes, or is negative.
     Count(usize),
     /// It counts characters, after which comes a terminator if the limit has room. Negative is an error.
@@ -28,25 +25,43 @@ enum Told {
     TextIfZero,
     /// or if it is not 0.
     TextIfNonzero,
+    /// It holds a line from this stream, which may have zeros in it, if the result is its address.
+    Line(usize),
 }
 
 #[derive(Clone, Copy)]
-struct Fill {
-    buffer: usize,
+pub(super) struct Fill {
+    pub(super) buffer: usize,
     /// In bytes.
-    limit: usize,
-    told: Told,
+    pub(super) limit: usize,
+    pub(super) told: Told,
     /// The fortified form aborts on the limit alone.
-    is_limit_enforced: bool,
+    pub(super) is_limit_enforced: bool,
     /// The result is an `int`.
-    is_int: bool,
+    pub(super) is_int: bool,
 }
 
-const fn fill(buffer: usize, limit: usize, told: Told) -> Fill {
+pub(super) const fn fill(buffer: usize, limit: usize, told: Told) -> Fill {
     Fill { buffer, limit, told, is_limit_enforced: true, is_int: false }
 }
 
 impl Fill {
+    /// A line ends at a newline, at the limit, or where the stream does. Only the last cannot be told from a zero in it.
+    fn line_length(&self, call: &Invocation, target: usize, stream: usize) -> usize {
+        let most = (self.limit / call.unit()).saturating_sub(1);
+        let is_newline = |index: usize| call.character(call.unit(), target, index) == u32::from(b'\n');
+        let has_stopped = || {
+            [real!(c"feof_unlocked"), real!(c"ferror_unlocked")]
+                .into_iter()
+                .any(|ask| call.call(ask, [stream]) as i32 != 0)
+        };
+        let length = call.length(target, most);
+        if length == most || length.checked_sub(1).is_some_and(is_newline) || has_stopped() {
+            return length;
+        }
+        (length..most).find(|index| is_newline(*index)).map_or(most, |newline| newline + 1)
+    }
+
     fn written(&self, call: &Invocation, target: usize, result: isize) -> usize {
         let text = || call.bytes(call.length(target, self.limit / call.unit()).saturating_add(1));
         let written = match self.told {
@@ -54,6 +69,7 @@ impl Fill {
             Told::Length if result >= 0 => call.bytes(result as usize + 1),
             Told::NonzeroLength if result > 0 => call.bytes(result as usize + 1),
             Told::TextIfReturned if result as usize == target => text(),
+            Told::Line(stream) if result as usize == target => call.bytes(self.line_length(call, target, stream) + 1),
             Told::TextIfZero if result as i32 == 0 => text(),
             Told::TextIfNonzero if result != 0 => text(),
             _ => 0,
@@ -61,11 +77,11 @@ impl Fill {
         written.min(self.limit)
     }
 
-    fn run(self, call: &mut Invocation) -> Next {
+    pub(super) fn run(self, call: &mut Invocation) -> Next {
         self.run_with(call, Invocation::real)
     }
 
-    fn run_with(self, call: &mut Invocation, real: impl FnOnce(&Invocation) -> usize) -> Next {
+    pub(super) fn run_with(self, call: &mut Invocation, real: impl FnOnce(&Invocation) -> usize) -> Next {
         let address = call.args[self.buffer];
         let landing = (address != 0)
             .then(|| call.check(|checker| Landing::prepare(checker, address, self.limit, call.fortified())))
@@ -94,7 +110,7 @@ impl Fill {
         landing.deliver(call, written, delivered, is_text.then_some(call.unit()));
         sys::set_errno(errno);
         Next::Return(match self.told {
-            Told::TextIfReturned if result == landing.target() => address,
+            Told::TextIfReturned | Told::Line(_) if result == landing.target() => address,
             Told::Count(element) if delivered < told => delivered / element,
             Told::Length | Told::NonzeroLength if delivered < told => (delivered / call.unit()).saturating_sub(1),
             _ => result,
@@ -133,10 +149,11 @@ pub const RECEIVE_ITEMS: Behaviour = Behaviour::new(|call| {
     })
 });
 
-/// `fgets(buffer, limit)`, likewise.
+/// `fgets(buffer, limit, stream)`, likewise.
 pub const LINE: Behaviour = Behaviour::new(|call| {
-    let limit = call.bytes(call.count(1 + usize::from(call.fortify_argument().is_some())));
-    Fill { is_limit_enforced: false, ..fill(0, limit, Told::TextIfReturned) }.run(call)
+    let first = 1 + usize::from(call.fortify_argument().is_some());
+    let line = fill(0, call.bytes(call.count(first)), Told::Line(call.args[first + 1]));
+    Fill { is_limit_enforced: false, ..line }.run(call)
 });
 
 /// `gets(buffer)`.
@@ -184,7 +201,7 @@ pub const GROUPS: Behaviour = Behaviour::new(|call| {
 });
 
 fn after_path(call: &mut Invocation, path: usize, fill: Fill) -> Next {
-    call.check(|checker| reads::path(call, checker, call.args[path]));
+    call.check(|checker| paths::path(call, checker, call.args[path]));
     fill.run(call)
 }
 
@@ -192,55 +209,3 @@ pub const LINK_TARGET: Behaviour = Behaviour::new(|call| after_path(call, 0, fil
 pub const LINK_TARGET_AT: Behaviour = Behaviour::new(|call| after_path(call, 1, fill(2, call.args[3], Told::Count(1))));
 pub const REAL_PATH: Behaviour =
     Behaviour::new(|call| after_path(call, 0, fill(1, libc::PATH_MAX as usize, Told::TextIfReturned)));
-
-/// A conversion stops short of its limit without a terminator when the next character does not fit, or
-/// the source's own limit is reached. So a terminator counts only if it is there.
-fn convert(call: &mut Invocation, limit: usize, restarts: bool) -> Next {
-    let (buffer, source, most) = (call.args[0], call.args[1], call.args[limit]);
-    // How far the source is read depends on the locale. Its start shows whether it has been freed.
-    let start = if restarts { call.word_at(source) } else { source };
-    if limit == 2 && (buffer == 0 || most != 0) {
-        call.check(|checker| checker.read(start, &Touch::new(Read, 1)));
-    }
-    let fill = fill(0, call.bytes(most), Told::Count(call.unit()));
-    let is_whole =
-        |call: &Invocation, count: usize| call.unit() == WIDE || call.call(real!(c"wcstombs"), [0, source, 0]) == count;
-    let reached_end = |call: &Invocation, count: usize| {
-        if restarts {
-            call.word_at(source) == 0
-        } else {
-            count < most && (count + LONGEST_CHARACTER < most || is_whole(call, count))
-        }
-    };
-    let mut has_terminator = false;
-    let next = fill.run_with(call, |call| {
-        let count = call.real();
-        has_terminator = count as isize >= 0 && reached_end(call, count);
-        count.wrapping_add(has_terminator.into())
-    });
-    let Next::Return(count @ 1..) = next else { return next };
-    if has_terminator {
-        // It may have been clamped off.
-        call.zero(buffer + call.bytes(count - 1), call.unit());
-    }
-    Next::Return(count - usize::from(has_terminator))
-}
-
-/// `mbstowcs(buffer, source, limit)`, and `wcstombs`.
-pub const CONVERT: Behaviour = Behaviour::new(|call| convert(call, 2, false));
-/// `mbsrtowcs(buffer, &source, limit)`.
-pub const CONVERT_RESTARTABLY: Behaviour = Behaviour::new(|call| convert(call, 2, true));
-/// `mbsnrtowcs(buffer, &source, source_limit, limit)`.
-pub const CONVERT_PART: Behaviour = Behaviour::new(|call| convert(call, 3, true));
-
-fn longest_character(call: &Invocation) -> usize {
-    call.call(real!(c"__ctype_get_mb_cur_max"), [])
-}
-
-/// `wctomb(buffer, character)`.
-pub const CHARACTER: Behaviour =
-    Behaviour::new(|call| Fill { is_int: true, ..fill(0, longest_character(call), Told::Count(1)) }.run(call));
-/// `wcrtomb(buffer, character, state)`.
-pub const CHARACTER_RESTARTABLY: Behaviour = Behaviour::new(|call| {
-    Fill { is_limit_enforced: false, ..fill(0, longest_character(call), Told::Count(1)) }.run(call)
-});

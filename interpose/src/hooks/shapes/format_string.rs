@@ -32,8 +32,8 @@ pub enum Scanned {
     Characters(usize),
     /// `%s` or `%[`: at most `width` characters and a terminator.
     Text { unit: usize, width: Option<usize> },
-    /// `%n`, which the result does not count.
-    Count,
+    /// `%n`, which the result does not count: so many bytes.
+    Count(usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,7 +151,7 @@ impl<I: Iterator<Item = u32>> Parser<I> {
             let scanned = match conversion {
                 _ if conversion == b'%' || flags.contains(&b'*') => continue,
                 _ if allocates || conversion == b'p' => Scanned::Fixed(size_of::<usize>()),
-                b'n' => Scanned::Count,
+                b'n' => Scanned::Count(size.of_integer()),
                 b's' | b'S' | b'[' => Scanned::Text { unit, width },
                 b'c' | b'C' => Scanned::Characters(unit.saturating_mul(width.unwrap_or(1))),
                 // A long double has ten bytes, and padding.
@@ -217,7 +217,7 @@ mod tests {
             Scanned::Fixed(8),
             Scanned::Characters(3),
             Scanned::Fixed(8),
-            Scanned::Count,
+            Scanned::Count(4),
             Scanned::Fixed(8),
         ];
         assert_eq!(found, expected.into_iter().enumerate().collect::<Vec<_>>());

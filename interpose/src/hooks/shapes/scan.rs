@@ -2,6 +2,7 @@
 
 use cutrace_format::finding::Access::{Read, Write};
 
+use super::conversions::LONGEST_CHARACTER;
 use super::format_string::{self, Scanned};
 use super::landing::Landing;
 use crate::arch::variadic::{Class, VaList};
@@ -12,8 +13,6 @@ use crate::loader::symbols::Real;
 use crate::sys;
 
 const MOST_ARGUMENTS: usize = 4096;
-/// A wide character that is stored in a narrow string takes at most this many bytes.
-const LONGEST_CHARACTER: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Input {
@@ -40,13 +39,12 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
     let count = conversions.iter().map(|(index, _)| index + 1).max().unwrap_or(0);
     let mut pointers: Vec<_> = (0..count).map(|_| call.word_at(given.advance(Class::Integer))).collect();
     let limit = |scanned: Scanned| match scanned {
-        Scanned::Fixed(bytes) | Scanned::Characters(bytes) => Some(bytes),
+        Scanned::Fixed(bytes) | Scanned::Characters(bytes) | Scanned::Count(bytes) => bytes,
         Scanned::Text { unit, width } => {
             let characters = width.unwrap_or(usize::MAX).min(source.map_or(usize::MAX, |source| source.units - 1));
             let each = if unit < format.unit { LONGEST_CHARACTER } else { unit };
-            Some(characters.saturating_mul(each).saturating_add(unit))
+            characters.saturating_mul(each).saturating_add(unit)
         }
-        Scanned::Count => None,
     };
     let prepared = call.check(|checker| {
         for text in source.into_iter().chain([format]) {
@@ -54,12 +52,14 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
         }
         let landing = |&(index, scanned): &(usize, Scanned)| {
             let landing = match scanned {
-                Scanned::Characters(bytes) => Landing::prepare_untold(checker, pointers[index], bytes),
-                _ => Landing::prepare(checker, pointers[index], limit(scanned)?, usize::MAX),
+                Scanned::Characters(bytes) | Scanned::Count(bytes) => {
+                    Landing::prepare_untold(checker, pointers[index], bytes)
+                }
+                _ => Landing::prepare(checker, pointers[index], limit(scanned), usize::MAX),
             };
-            Some((index, scanned, landing))
+            (index, scanned, landing)
         };
-        conversions.iter().filter_map(landing).collect::<Vec<_>>()
+        conversions.iter().map(landing).collect::<Vec<_>>()
     });
     let Some(landings) = prepared else { return Next::Forward };
     landings.iter().for_each(|(index, _, landing)| pointers[*index] = landing.target());
@@ -72,18 +72,20 @@ pub fn scan(call: &Invocation, input: Input, list: List, with_list: &Real) -> Ne
         call.call(with_list, [first, format.address, list])
     };
     let errno = sys::errno();
-    for (_, scanned, landing) in landings.iter().take((result as i32).max(0) as usize) {
+    let mut assigned = 0..(result as i32).max(0);
+    // The result does not count `%n`. One that would not fit has been diverted, and shows there if it was reached.
+    let was_stored = |(_, scanned, landing): &&(usize, Scanned, Landing)| match scanned {
+        Scanned::Count(_) => landing.written(0) != 0,
+        _ => assigned.next().is_some(),
+    };
+    for (_, scanned, landing) in landings.iter().filter(was_stored) {
         let text = |unit| Text {
             address: landing.target(),
             unit,
             units: call.length_in(unit, landing.target(), usize::MAX) + 1,
         };
         let text = if let Scanned::Text { unit, .. } = scanned { Some(text(*unit)) } else { None };
-        let told = if matches!(scanned, Scanned::Characters(_)) && landing.is_diverted() {
-            1
-        } else {
-            limit(*scanned).unwrap_or(0)
-        };
+        let told = if matches!(scanned, Scanned::Characters(_)) && landing.is_diverted() { 1 } else { limit(*scanned) };
         let length = landing.written(text.map_or(told, |text| text.units * text.unit));
         let touch = Touch { text, format: Some(format), ..Touch::new(Write, length) };
         let delivered = call.check(|checker| landing.judge(checker, touch)).unwrap_or(length);

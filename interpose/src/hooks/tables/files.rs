@@ -1,7 +1,8 @@
 use crate::hooks::Hook;
 use crate::hooks::shapes::fills::*;
 use crate::hooks::shapes::memory::{DESCRIPTOR_SET_INDEX, POLL, SEND, SEND_ITEMS};
-use crate::hooks::shapes::reads::*;
+use crate::hooks::shapes::paths::*;
+use crate::hooks::shapes::reads::STRING;
 use crate::hooks::shapes::vectors::*;
 
 hooks! {

@@ -1,4 +1,6 @@
+use crate::hooks::shapes::conversions::*;
 use crate::hooks::shapes::fills::*;
+use crate::hooks::shapes::numbers::*;
 use crate::hooks::shapes::reads::*;
 use crate::hooks::shapes::strings::*;
 use crate::hooks::{Hook, quick};
@@ -72,6 +74,16 @@ hooks! {
     "wcsncasecmp" => COMPARE_FOLDED_PREFIXES.wide();
     "strcoll" => TWO_STRINGS;
     "wcscoll" => TWO_STRINGS.wide();
+
+    "atoi" | "atol" | "atoll" => DECIMAL;
+    "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtoimax" | "strtoumax" => INTEGER;
+    "__isoc23_strtol" "@GLIBC_2.38" | "__isoc23_strtoll" "@GLIBC_2.38" | "__isoc23_strtoimax" "@GLIBC_2.38" => INTEGER;
+    "__isoc23_strtoul" "@GLIBC_2.38" | "__isoc23_strtoull" "@GLIBC_2.38" | "__isoc23_strtoumax" "@GLIBC_2.38" => INTEGER;
+    "wcstol" | "wcstoll" | "wcstoul" | "wcstoull" => INTEGER.wide();
+    "__isoc23_wcstol" "@GLIBC_2.38" | "__isoc23_wcstoll" "@GLIBC_2.38" => INTEGER.wide();
+    "__isoc23_wcstoul" "@GLIBC_2.38" | "__isoc23_wcstoull" "@GLIBC_2.38" => INTEGER.wide();
+    "atof" | "strtof" | "strtod" | "strtold" => FLOAT;
+    "wcstof" | "wcstod" | "wcstold" => FLOAT.wide();
 
     "strxfrm" => TRANSFORMED;
     "wcsxfrm" => TRANSFORMED.wide();
