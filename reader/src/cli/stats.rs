@@ -33,7 +33,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (traces, symbolizer) = arguments.selection.open()?;
-    let profiles = analysis::profiles(arguments.selection.replay(&traces));
+    let profiles = symbolizer.load_during(&traces, || analysis::profiles(arguments.selection.replay(&traces)));
     let stats = |top| Stats::new(&profiles, &symbolizer, arguments.top.unwrap_or(top));
     let file = arguments.output.as_deref();
     output::write(file, |out| match arguments.format {

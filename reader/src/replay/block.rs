@@ -7,7 +7,9 @@ use cutrace_format::fit::Bounds;
 use super::family::Family;
 
 /// One allocation.
+// Aligned, so that it lies in one cache line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(align(32))]
 pub struct Block {
     /// The address that the program was given.
     pub start: u64,
@@ -27,6 +29,7 @@ pub struct Block {
 }
 
 impl Block {
+    #[inline]
     pub(crate) fn new(start: u64, size: u64, stack: StackId, region: Region, family: Family) -> Self {
         Self { start, size, stack, region, freed: false, family, resized: false, changed: 0 }
     }
@@ -37,11 +40,13 @@ impl Block {
     }
 
     /// The end of the addresses that it takes up: an empty block still has one of its own.
+    #[inline]
     pub(crate) fn limit(&self) -> u64 {
         self.start.saturating_add(self.size.max(1))
     }
 
     /// Whether `address` points into the block.
+    #[inline]
     pub fn holds(&self, address: u64) -> bool {
         (self.start..self.limit()).contains(&address)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::batches::Batches;
 use super::merge::Merge;
 use super::{Gaps, Memory, Observer};
 use crate::trace::Trace;
@@ -57,12 +58,20 @@ impl<'a> Replay<'a> {
 
     /// Replays. `observe` makes each process's observer from its trace and the memory that it inherits.
     /// A child is replayed when its parent reaches the fork; the outputs are in the order of the traces.
-    pub fn run<O: Observer>(&self, mut observe: impl FnMut(&'a Trace, &Memory) -> O) -> Vec<O::Output> {
+    pub fn run<O: Observer>(&self, observe: impl FnMut(&'a Trace, &Memory) -> O) -> Vec<O::Output> {
+        std::thread::scope(|scope| self.run_with(|trace| Batches::of_streams(trace, scope), observe))
+    }
+
+    fn run_with<O: Observer>(
+        &self,
+        read: impl Fn(&'a Trace) -> Vec<Batches<'a>>,
+        mut observe: impl FnMut(&'a Trace, &Memory) -> O,
+    ) -> Vec<O::Output> {
         let (roots, mut children) = self.family_tree();
         let mut start = |place: usize, memory: Memory, gaps: Gaps| {
             let trace = &self.traces[place];
             let observer = self.wanted[place].then(|| observe(trace, &memory));
-            let merge = Merge::new(trace, memory, gaps, &self.progress);
+            let merge = Merge::new(trace, read(trace), memory, gaps, &self.progress);
             Running { place, merge, observer, children: std::mem::take(&mut children[place]) }
         };
         let mut outputs: Vec<_> = self.traces.iter().map(|_| None).collect();

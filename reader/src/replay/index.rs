@@ -1,170 +1,159 @@
 //! Blocks by address, for millions of them.
 //!
-//! A page's bitmap of block starts turns an address into a place in the page's sorted list, so the
-//! usual lookup is one hash probe. The ordered set of pages serves only lookups that leave their page.
+//! Pages come in groups, so the table that finds them is small enough to stay in the cache, and a lookup
+//! misses at most on the page and on the block. The ordered set serves only lookups that leave their group.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::block::Block;
+use super::pages::{Hint, PAGE_SHIFT, Pages};
 
-const PAGE_SHIFT: u32 = 12;
-/// No two blocks start within the same 16 bytes.
-const GRANULE_SHIFT: u32 = 4;
-const WORDS: usize = 1 << (PAGE_SHIFT - GRANULE_SHIFT - 6);
+const GROUP_SHIFT: u32 = 16;
+const PAGES: usize = 1 << (GROUP_SHIFT - PAGE_SHIFT);
 
-#[derive(Clone, Default)]
-struct Page {
-    starts: [u64; WORDS],
-    /// How many blocks start in the words before each.
-    before: [u8; WORDS],
-    blocks: Vec<Block>,
-}
-
-impl Page {
-    fn bit(address: u64) -> (usize, u64) {
-        let granule = (address >> GRANULE_SHIFT) as usize;
-        (granule / 64 % WORDS, 1 << (granule % 64))
-    }
-
-    /// How many blocks start in earlier granules, and whether one starts in this address's.
-    #[inline]
-    fn rank(&self, address: u64) -> (usize, bool) {
-        let (word, bit) = Self::bit(address);
-        let earlier = usize::from(self.before[word]) + (self.starts[word] & (bit - 1)).count_ones() as usize;
-        (earlier, self.starts[word] & bit != 0)
-    }
-
-    /// The blocks that start at or before `address`, and the rest.
-    #[inline]
-    fn split(&self, address: u64) -> (&[Block], &[Block]) {
-        let (rank, taken) = self.rank(address);
-        self.blocks.split_at(rank + usize::from(taken && self.blocks[rank].start <= address))
-    }
-
-    fn toggle(&mut self, address: u64, added: i8) {
-        let (word, bit) = Self::bit(address);
-        self.starts[word] ^= bit;
-        self.before[word + 1..].iter_mut().for_each(|count| *count = count.wrapping_add_signed(added));
-    }
-
-    /// Whether this page alone shows that `block` overlaps no block outside its own granule.
-    #[inline]
-    fn has_room_for(&self, block: &Block) -> bool {
-        let (rank, taken) = self.rank(block.start);
-        let replaces = taken && self.blocks[rank].start == block.start;
-        if replaces && block.size <= self.blocks[rank].size {
-            return true;
-        }
-        let ceiling = self.blocks.get(rank + usize::from(taken)).map(|next| next.start - 1);
-        let clear_above = block.limit() - 1 <= ceiling.unwrap_or(block.start | ((1 << PAGE_SHIFT) - 1));
-        clear_above && (replaces || self.blocks[..rank].last().is_some_and(|lower| lower.limit() <= block.start))
-    }
-
-    /// Returns the block that started in the same granule.
-    #[inline]
-    fn put(&mut self, block: Block) -> Option<Block> {
-        let (rank, taken) = self.rank(block.start);
-        if taken {
-            return Some(std::mem::replace(&mut self.blocks[rank], block));
-        }
-        self.blocks.insert(rank, block);
-        self.toggle(block.start, 1);
-        None
-    }
+/// The key of an address's group, and its page's place in that.
+#[inline]
+fn locate(address: u64) -> (u64, usize) {
+    (address >> GROUP_SHIFT, (address >> PAGE_SHIFT) as usize % PAGES)
 }
 
 /// Blocks that do not overlap.
 #[derive(Clone, Default)]
 pub(crate) struct Index {
-    /// None is empty.
-    pages: HashMap<u64, Page>,
+    pages: Pages,
+    /// The first page of each group that has a block.
+    groups: HashMap<u64, usize>,
     order: BTreeSet<u64>,
+    /// The first pages of unused groups.
+    spare: Vec<usize>,
+    /// A call that fills a block mostly follows its allocation.
+    latest: Hint,
 }
 
 impl Index {
+    #[inline(always)]
+    fn page_of(&self, address: u64) -> Option<usize> {
+        let (key, place) = locate(address);
+        Some(self.groups.get(&key)? + place)
+    }
+
+    /// The blocks in some of a group's pages.
+    fn blocks_of(&self, key: u64, places: Range<usize>) -> impl DoubleEndedIterator<Item = &Block> {
+        let pages = self.groups.get(&key).map_or(0..0, |first| first + places.start..first + places.end);
+        pages.flat_map(|page| self.pages.blocks(page))
+    }
+
+    /// The right hint for the block that starts at `address`.
+    #[inline(always)]
+    fn confirm(&self, address: u64, hint: Hint) -> Option<Hint> {
+        if self.pages.get(hint).is_some_and(|block| block.start == address) { Some(hint) } else { self.find(address) }
+    }
+
+    #[inline(never)]
+    fn find(&self, address: u64) -> Option<Hint> {
+        let hint = self.pages.hint(self.page_of(address)?, address);
+        (self.pages.get(hint)?.start == address).then_some(hint)
+    }
+
     /// The block that starts at `address`.
     #[inline]
     pub fn at(&self, address: u64) -> Option<&Block> {
         self.below_in_page(address).filter(|block| block.start == address)
     }
 
-    #[inline]
-    pub fn at_mut(&mut self, address: u64) -> Option<&mut Block> {
-        let page = self.pages.get_mut(&(address >> PAGE_SHIFT))?;
-        let (rank, _) = page.rank(address);
-        page.blocks.get_mut(rank).filter(|block| block.start == address)
+    #[inline(always)]
+    pub fn at_mut(&mut self, address: u64, hint: Hint) -> Option<&mut Block> {
+        self.pages.get_mut(self.confirm(address, hint)?)
     }
 
-    /// Brings the blocks at these addresses into the cache, with loads that do not wait for each other.
-    pub fn warm(&self, addresses: &[u64]) {
-        let mut pages = [None; 64];
-        for (page, address) in pages.iter_mut().zip(addresses) {
-            *page = self.pages.get(&(address >> PAGE_SHIFT));
-        }
-        let start = |(page, address): (&Option<&Page>, &u64)| {
-            page.and_then(|page| page.blocks.get(page.rank(*address).0)).map_or(0, |block| block.start)
-        };
-        std::hint::black_box(pages.iter().zip(addresses).map(start).fold(0, u64::wrapping_add));
+    /// Starts to load an address's page into the cache, and begins a hint for [`Self::fetch_block`].
+    #[inline]
+    pub fn fetch_page(&self, address: u64) -> Hint {
+        self.pages.fetch_page(self.page_of(address).unwrap_or(0))
+    }
+
+    /// Starts to load the block at `address`, and completes the hint.
+    #[inline]
+    pub fn fetch_block(&self, address: u64, hint: &mut Hint) {
+        self.pages.fetch_block(address, hint);
     }
 
     /// The same as [`Self::below`], where that is quick.
     #[inline]
     pub fn below_in_page(&self, address: u64) -> Option<&Block> {
-        self.pages.get(&(address >> PAGE_SHIFT))?.split(address).0.last()
+        self.pages.split(self.page_of(address)?, address).0.last()
     }
 
     /// The nearest block that starts at or before `address`.
     pub fn below(&self, address: u64) -> Option<&Block> {
-        let page = address >> PAGE_SHIFT;
-        let previous = || self.pages.get(&page.wrapping_sub(1));
-        let in_earlier_page =
-            || previous().or_else(|| self.pages.get(self.order.range(..page).next_back()?))?.blocks.last();
-        self.below_in_page(address).or_else(in_earlier_page)
+        let (key, place) = locate(address);
+        let in_earlier_page = || self.blocks_of(key, 0..place).next_back();
+        let in_earlier_group = || self.blocks_of(*self.order.range(..key).next_back()?, 0..PAGES).next_back();
+        self.below_in_page(address).or_else(in_earlier_page).or_else(in_earlier_group)
     }
 
     /// The nearest block that starts after `address`.
     pub fn above(&self, address: u64) -> Option<&Block> {
-        let page = address >> PAGE_SHIFT;
-        let in_later_page = || self.pages[self.order.range(page + 1..).next()?].blocks.first();
-        self.pages.get(&page).and_then(|page| page.split(address).1.first()).or_else(in_later_page)
+        let (key, place) = locate(address);
+        let in_page = self.page_of(address).and_then(|page| self.pages.split(page, address).1.first());
+        let in_later_page = || self.blocks_of(key, place + 1..PAGES).next();
+        let in_later_group = || self.blocks_of(*self.order.range(key + 1..).next()?, 0..PAGES).next();
+        in_page.or_else(in_later_page).or_else(in_later_group)
     }
 
     /// The block that `address` points into.
+    #[inline]
     pub fn holding(&self, address: u64) -> Option<&Block> {
-        self.below(address).filter(|block| block.holds(address))
+        if self.order.is_empty() {
+            return None;
+        }
+        let holds = |block: &&Block| block.holds(address);
+        self.pages.get(self.latest).filter(holds).or_else(|| self.below(address).filter(holds))
     }
 
     /// Adds a block, and hands the ones that it overlaps to `evicted`.
-    #[inline]
-    pub fn insert(&mut self, block: Block, mut evicted: impl FnMut(Block)) {
-        let key = block.start >> PAGE_SHIFT;
-        let replaced = match self.pages.get_mut(&key).filter(|page| page.has_room_for(&block)) {
-            Some(page) => page.put(block),
-            None => {
-                self.overlapping(block.start, block.limit()).into_iter().for_each(|old| {
-                    self.remove(old.start);
-                    evicted(old);
-                });
-                let new_page = || {
-                    self.order.insert(key);
-                    Page::default()
-                };
-                self.pages.entry(key).or_insert_with(new_page).put(block)
+    #[inline(always)]
+    pub fn insert(&mut self, block: Block, hint: Hint, mut evicted: impl FnMut(Block)) {
+        if let Some(hint) = self.confirm(block.start, hint)
+            && let Some(old) = self.pages.replace(hint, block)
+        {
+            self.latest = hint;
+            return evicted(old);
+        }
+        self.insert_among_others(block, &mut evicted);
+    }
+
+    #[inline(never)]
+    fn insert_among_others(&mut self, block: Block, evicted: &mut dyn FnMut(Block)) {
+        let page = self.page_of(block.start).filter(|page| self.pages.has_room_for(*page, &block));
+        let page = page.unwrap_or_else(|| {
+            // One with the same start is replaced below, and nothing lower can reach this far.
+            let overlaps = |old: &&Block| old.limit() > block.start && old.start != block.start;
+            while let Some(&old) = self.below(block.limit() - 1).filter(overlaps) {
+                self.remove(old.start);
+                evicted(old);
             }
-        };
-        replaced.into_iter().for_each(evicted);
+            self.page_of(block.start).unwrap_or_else(|| self.add_group(block.start))
+        });
+        self.pages.put(page, block).into_iter().for_each(evicted);
+    }
+
+    /// Returns the page of `address`.
+    fn add_group(&mut self, address: u64) -> usize {
+        let ((key, place), first) = (locate(address), self.spare.pop().unwrap_or_else(|| self.pages.add(PAGES)));
+        self.groups.insert(key, first);
+        self.order.insert(key);
+        first + place
     }
 
     pub fn remove(&mut self, address: u64) -> Option<Block> {
-        self.at(address)?;
-        let key = address >> PAGE_SHIFT;
-        let page = self.pages.get_mut(&key)?;
-        let block = page.blocks.remove(page.rank(address).0);
-        page.toggle(address, -1);
-        if page.blocks.is_empty() {
-            self.pages.remove(&key);
+        let (page, (key, _)) = (self.page_of(address)?, locate(address));
+        let block = self.pages.remove(page, address)?;
+        if self.pages.blocks(page).is_empty() && self.blocks_of(key, 0..PAGES).next().is_none() {
+            self.spare.extend(self.groups.remove(&key));
             self.order.remove(&key);
         }
         Some(block)
@@ -180,7 +169,7 @@ impl Index {
 
     /// In the order of their addresses.
     pub fn iter(&self) -> impl Iterator<Item = &Block> {
-        self.order.iter().flat_map(|key| &self.pages[key].blocks)
+        self.order.iter().flat_map(|key| self.blocks_of(*key, 0..PAGES))
     }
 }
 
@@ -202,11 +191,11 @@ mod tests {
 
         #[test]
         fn agrees_with_a_plain_list(
-            steps in prop::collection::vec((0..2500u64, prop_oneof![9 => 0..70u64, 1 => 0..9000u64], 0..5u8), 1..300),
+            steps in prop::collection::vec((0..2500u64, prop_oneof![9 => 0..70u64, 1 => 0..9000u64], 0..5u8, prop_oneof![9 => Just(0), 1 => 0..4u64]), 1..300),
         ) {
             let (mut index, mut list) = (Index::default(), Vec::<Block>::new());
-            for (place, size, choice) in steps {
-                let new = block(0x1000 + place * 8, size);
+            for (place, size, choice, far) in steps {
+                let new = block(0xe000 + place * 8 + far * 0x3_0000, size);
                 if choice == 0 {
                     let found = list.iter().position(|old| old.start == new.start);
                     prop_assert_eq!(index.remove(new.start), found.map(|found| list.remove(found)));
@@ -215,14 +204,18 @@ mod tests {
                         old.start < new.limit() && new.start < old.limit() || old.start / 16 == new.start / 16
                     };
                     let expected: Vec<_> = list.extract_if(.., collides).collect();
-                    let mut evicted = Vec::new();
-                    index.insert(new, |old| evicted.push(old));
+                    let (mut evicted, mut hint) = (Vec::new(), index.fetch_page(new.start));
+                    if choice > 1 {
+                        index.fetch_block(new.start, &mut hint);
+                    }
+                    index.insert(new, hint, |old| evicted.push(old));
                     evicted.sort_by_key(|old| old.start);
                     prop_assert_eq!(evicted, expected);
                     list.insert(list.partition_point(|old| old.start < new.start), new);
                 }
                 let probe = new.start + size * 3 - 100;
                 prop_assert_eq!(index.below(probe), list.iter().rfind(|old| old.start <= probe));
+                prop_assert_eq!(index.holding(probe), list.iter().find(|old| old.holds(probe)));
                 prop_assert_eq!(index.above(probe), list.iter().find(|old| old.start > probe));
             }
             prop_assert!(index.iter().eq(&list));
@@ -233,7 +226,9 @@ mod tests {
     fn holds_a_full_page_and_the_ends_of_the_address_space() {
         let mut index = Index::default();
         let starts = || (0..256).map(|granule| granule * 16).chain([u64::MAX]);
-        starts().rev().for_each(|start| index.insert(block(start, 16), |_| panic!("nothing overlaps")));
+        starts()
+            .rev()
+            .for_each(|start| index.insert(block(start, 16), Hint::default(), |_| panic!("nothing overlaps")));
         assert!(starts().all(|start| index.at(start) == Some(&block(start, 16))));
         assert_eq!(index.above(u64::MAX), None);
     }

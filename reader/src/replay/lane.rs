@@ -3,10 +3,13 @@
 use cutrace_format::event::{Entry, HostEvent, Note, Operation, Tick};
 
 use super::Memory;
-use crate::trace::{Cursor, Step};
+use super::batches::Batches;
+use super::hardware::prefetch;
+use super::pages::Hint;
+use crate::trace::{Batch, Step};
 
-/// How many host events are decoded ahead.
-const BATCH: usize = 64;
+/// Blocks are fetched for this many events at a time, which is about as many loads as a core keeps going.
+const STRIDE: usize = u32::BITS as usize;
 
 /// What a lane has next.
 pub(super) enum Next<'a> {
@@ -24,66 +27,106 @@ pub(super) struct Lane<'a> {
     pub stuck_at: Option<u64>,
     /// How many events the stream had before the next one, lost ones included.
     pub position: u64,
-    cursor: Cursor<'a>,
-    batch: Vec<HostEvent>,
+    batches: Batches<'a>,
+    batch: Batch,
+    /// How many of the batch's libc events have been taken.
     taken: usize,
-    /// What ended the batch early.
-    after_batch: Option<Step>,
+    /// How many may be, before another step or more fetching is due.
+    ready: usize,
+    /// How many have had their blocks fetched.
+    fetched: usize,
+    /// By an event's place in the batch, for the stride that is being taken and the next two.
+    hints: [Hint; 4 * STRIDE],
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(id: u32, cursor: Cursor<'a>) -> Self {
-        let tick = Tick::default();
-        Self { id, tick, turn: 0, stuck_at: None, position: 0, cursor, batch: Vec::new(), taken: 0, after_batch: None }
+    pub fn new(id: u32, batches: Batches<'a>) -> Self {
+        let (tick, batch, hints) = (Tick::default(), Batch::default(), [Hint::default(); _]);
+        Self { id, tick, turn: 0, stuck_at: None, position: 0, batches, batch, taken: 0, ready: 0, fetched: 0, hints }
     }
 
-    /// Decodes more, if all that was decoded has been taken.
+    /// Must come before [`peek`](Self::peek).
     #[inline]
     pub fn fill(&mut self, memory: &Memory) {
-        if self.taken == self.batch.len() && self.after_batch.is_none() {
-            self.read_batch(memory);
+        if self.taken == self.ready {
+            self.make_ready(memory);
         }
     }
 
-    fn read_batch(&mut self, memory: &Memory) {
-        self.batch.clear();
-        self.taken = 0;
-        while self.batch.len() < BATCH {
-            match self.cursor.next() {
-                Some(Step::Entry(Entry::Host(event))) => self.batch.push(event),
-                other => {
-                    self.after_batch = other;
-                    break;
-                }
-            }
+    #[inline(never)]
+    fn make_ready(&mut self, memory: &Memory) {
+        if self.taken == self.batch.events.len() && self.batch.others.is_empty() {
+            (self.batch, self.taken, self.fetched) = (self.batches.next(), 0, 0);
+            self.fetch_pages(0, memory);
+            self.fetch_pages(STRIDE, memory);
+            self.fetch_blocks(0, memory);
         }
-        // A replay's time goes into cache misses on blocks. Here they overlap; event by event they cannot.
-        let (mut addresses, mut count) = ([0; BATCH], 0);
-        for event in &self.batch {
-            addresses[count % BATCH] = event.first;
-            count += usize::from(matches!(event.site.operation, Operation::Allocate | Operation::Free));
+        // Most blocks are not in the cache. Their loads need time, so each of the two starts a stride early.
+        if self.taken == self.fetched {
+            self.fetched += STRIDE;
+            self.fetch_blocks(self.fetched, memory);
+            self.fetch_pages(self.fetched + STRIDE, memory);
+            // The events themselves may be in another core's cache.
+            let later = self.batch.events.iter().skip(self.fetched + 3 * STRIDE).take(STRIDE);
+            later.step_by(2).for_each(|event| prefetch(event));
         }
-        memory.heap.warm(&addresses[..count]);
+        self.ready = self.batch.others.front().map_or(self.batch.events.len(), |(before, _)| *before).min(self.fetched);
+    }
+
+    fn fetch_pages(&mut self, first: usize, memory: &Memory) {
+        for (place, address) in block_addresses(&self.batch.events, first) {
+            self.hints[place % self.hints.len()] = memory.heap.fetch_page(address);
+        }
+    }
+
+    fn fetch_blocks(&mut self, first: usize, memory: &Memory) {
+        for (place, address) in block_addresses(&self.batch.events, first) {
+            memory.heap.fetch_block(address, &mut self.hints[place % self.hints.len()]);
+        }
     }
 
     #[inline]
     pub fn peek(&self) -> Next<'_> {
-        match (self.batch.get(self.taken), &self.after_batch) {
-            (Some(event), _) | (_, Some(Step::Entry(Entry::Host(event)))) => Next::Host(event),
-            (_, Some(Step::Entry(Entry::Note(note)))) => Next::Note(note),
-            (_, Some(Step::Gap(events))) => Next::Gap(*events),
-            (_, None) => Next::End,
+        if self.taken < self.ready {
+            return Next::Host(&self.batch.events[self.taken]);
         }
+        match self.batch.others.front().map(|(_, step)| step) {
+            Some(Step::Entry(Entry::Host(event))) => Next::Host(event),
+            Some(Step::Entry(Entry::Note(note))) => Next::Note(note),
+            Some(Step::Gap(events)) => Next::Gap(*events),
+            None => Next::End,
+        }
+    }
+
+    /// Where the block of the next libc event was last seen.
+    #[inline]
+    pub fn hint(&self) -> Hint {
+        self.hints[self.taken % self.hints.len()]
     }
 
     /// Moves past what [`peek`](Self::peek) gave, which stood for this many events.
     #[inline]
     pub fn pass(&mut self, events: u64) {
         self.position = self.position.wrapping_add(events);
-        if self.taken < self.batch.len() {
+        if self.taken < self.ready {
             self.taken += 1;
         } else {
-            self.after_batch = None;
+            self.batch.others.pop_front();
         }
     }
+}
+
+/// The places and addresses of the allocations and frees in one stride, picked out without a branch to mispredict.
+#[inline]
+fn block_addresses(events: &[HostEvent], first: usize) -> impl Iterator<Item = (usize, u64)> {
+    let is_wanted = |event: &HostEvent| {
+        matches!(event.site.operation, Operation::Allocate | Operation::Free | Operation::Reallocate)
+    };
+    let stride = events.get(first..events.len().min(first + STRIDE)).unwrap_or_default();
+    let mut wanted = stride.iter().rev().fold(0, |wanted, event| wanted << 1 | u32::from(is_wanted(event)));
+    std::iter::from_fn(move || {
+        let place = wanted.trailing_zeros() as usize;
+        wanted &= wanted.wrapping_sub(1);
+        Some((first + place, stride.get(place)?.first))
+    })
 }

@@ -6,6 +6,7 @@ use cutrace_format::finding::Region;
 use super::block::{Block, Turn};
 use super::family::Family;
 use super::index::Index;
+use super::pages::Hint;
 use super::ranges::Ranges;
 
 /// What an event did to a block.
@@ -38,6 +39,7 @@ impl Memory {
     }
 
     /// The block that `address` points into, which may be a freed one.
+    #[inline]
     pub fn holding(&self, address: u64) -> Option<&Block> {
         self.cuda.holding(address).or_else(|| self.heap.holding(address))
     }
@@ -59,14 +61,20 @@ impl Memory {
     }
 
     #[inline]
-    pub(super) fn apply_host(&mut self, event: &HostEvent, family: Family, mut report: impl FnMut(Change, &Block)) {
+    pub(super) fn apply_host(
+        &mut self,
+        event: &HostEvent,
+        hint: Hint,
+        family: Family,
+        mut report: impl FnMut(Change, &Block),
+    ) {
         let operation = event.site.operation;
         let mut block = Block::new(event.first, event.size, event.site.stack, Region::Heap, family);
         block.changed = self.turn.number;
         match operation {
             _ if event.first == 0 => {}
-            Operation::Allocate => begin(&mut self.heap, block, &mut report),
-            Operation::Free => release(&mut self.heap, event.first, self.turn, &mut report),
+            Operation::Allocate => begin(&mut self.heap, block, hint, &mut report),
+            Operation::Free => release(&mut self.heap, event.first, hint, self.turn, &mut report),
             Operation::Reallocate => {
                 block.resized = event.first == event.second;
                 let overtaken = |old: &&Block| old.freed && self.turn.races_with(old);
@@ -74,11 +82,17 @@ impl Memory {
                     && let Some(&Block { changed, .. }) = self.heap.at(block.start).filter(overtaken)
                 {
                     // The free came later in truth, so the block stays freed.
-                    begin(&mut self.heap, block, &mut report);
-                    return release(&mut self.heap, block.start, Turn { number: changed, ..self.turn }, &mut report);
+                    begin(&mut self.heap, block, hint, &mut report);
+                    return release(
+                        &mut self.heap,
+                        block.start,
+                        hint,
+                        Turn { number: changed, ..self.turn },
+                        &mut report,
+                    );
                 }
-                release(&mut self.heap, event.second, self.turn, &mut report);
-                begin(&mut self.heap, block, &mut report);
+                release(&mut self.heap, event.second, hint, self.turn, &mut report);
+                begin(&mut self.heap, block, hint, &mut report);
             }
             _ => {}
         }
@@ -86,17 +100,18 @@ impl Memory {
 
     pub(super) fn apply_cuda(&mut self, event: &CudaEvent, mut report: impl FnMut(Change, &Block)) {
         let block = |start, size, region, family| Block::new(start, size, event.stack, region, family);
+        let hint = Hint::default();
         match event.action {
             _ if event.status != 0 => {}
             CudaAction::Allocate { address, size, region } if address != 0 => {
-                begin(&mut self.cuda, block(address, size, region, Family::Cuda), &mut report);
+                begin(&mut self.cuda, block(address, size, region, Family::Cuda), hint, &mut report);
             }
-            CudaAction::Free { address } => release(&mut self.cuda, address, self.turn, &mut report),
+            CudaAction::Free { address } => release(&mut self.cuda, address, hint, self.turn, &mut report),
             CudaAction::Released { address } if self.cuda.at(address).is_some_and(|block| block.freed) => {
                 self.cuda.remove(address);
             }
             CudaAction::Map { address, size } => {
-                begin(&mut self.cuda, block(address, size, Region::Device, Family::Mapping), &mut report);
+                begin(&mut self.cuda, block(address, size, Region::Device, Family::Mapping), hint, &mut report);
             }
             CudaAction::Unmap { address, size } => {
                 let unmapped = self.cuda.overlapping(address, address.saturating_add(size.max(1)));
@@ -106,7 +121,12 @@ impl Memory {
                 }
             }
             CudaAction::Register { address, size } => {
-                begin(&mut self.registered, block(address, size, Region::Pinned, Family::Registration), &mut report);
+                begin(
+                    &mut self.registered,
+                    block(address, size, Region::Pinned, Family::Registration),
+                    hint,
+                    &mut report,
+                );
             }
             CudaAction::Unregister { address } => {
                 self.registered.remove(address).iter().for_each(|block| report(Change::Ended, block));
@@ -116,9 +136,9 @@ impl Memory {
     }
 }
 
-#[inline]
-fn begin(index: &mut Index, block: Block, report: &mut impl FnMut(Change, &Block)) {
-    index.insert(block, |old| {
+#[inline(always)]
+fn begin(index: &mut Index, block: Block, hint: Hint, report: &mut impl FnMut(Change, &Block)) {
+    index.insert(block, hint, |old| {
         if !old.freed {
             report(Change::Displaced, &old);
         }
@@ -127,9 +147,9 @@ fn begin(index: &mut Index, block: Block, report: &mut impl FnMut(Change, &Block
 }
 
 /// A bad free is skipped, as in the library.
-#[inline]
-fn release(index: &mut Index, address: u64, turn: Turn, report: &mut impl FnMut(Change, &Block)) {
-    if let Some(block) = index.at_mut(address).filter(|block| !block.freed) {
+#[inline(always)]
+fn release(index: &mut Index, address: u64, hint: Hint, turn: Turn, report: &mut impl FnMut(Change, &Block)) {
+    if let Some(block) = index.at_mut(address, hint).filter(|block| !block.freed) {
         report(Change::Ended, block);
         (block.freed, block.changed) = (true, turn.number);
     }

@@ -12,6 +12,7 @@ use cutrace_format::event::Note;
 use cutrace_format::finding::Position;
 use foldhash::HashSet;
 
+use super::batches::Batches;
 use super::block::Turn;
 use super::family::Families;
 use super::lane::{Lane, Next};
@@ -50,8 +51,15 @@ pub(super) struct Merge<'a> {
 }
 
 impl<'a> Merge<'a> {
-    pub fn new(trace: &'a Trace, memory: Memory, gaps: Gaps, progress: &'a dyn Fn(u64)) -> Self {
-        let lanes: Vec<_> = trace.streams().iter().map(|stream| Lane::new(stream.id(), trace.cursor(stream))).collect();
+    pub fn new(
+        trace: &'a Trace,
+        streams: Vec<Batches<'a>>,
+        memory: Memory,
+        gaps: Gaps,
+        progress: &'a dyn Fn(u64),
+    ) -> Self {
+        let lanes: Vec<_> =
+            trace.streams().iter().zip(streams).map(|(stream, batches)| Lane::new(stream.id(), batches)).collect();
         let positions = trace.records().findings.iter().map(|recorded| recorded.finding.position);
         Self {
             memory,
@@ -169,7 +177,7 @@ impl<'a> Merge<'a> {
             }
             let report = |change, block: &_| observer.change(moment, change, block);
             match event {
-                Event::Host(event) => memory.apply_host(event, self.families.of(event.site.call), report),
+                Event::Host(event) => memory.apply_host(event, lane.hint(), self.families.of(event.site.call), report),
                 Event::Cuda(event) => memory.apply_cuda(event, report),
             }
             lane.pass(1);

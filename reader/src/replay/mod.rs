@@ -22,11 +22,13 @@
 //! # Ok::<(), cutrace_reader::trace::Error>(())
 //! ```
 
+mod batches;
 mod block;
 mod expected;
 mod family;
 mod forks;
 mod gaps;
+mod hardware;
 mod index;
 mod judge;
 mod lane;
@@ -34,6 +36,7 @@ mod listing;
 mod memory;
 mod merge;
 mod observer;
+mod pages;
 mod ranges;
 #[cfg(test)]
 pub(crate) mod script;

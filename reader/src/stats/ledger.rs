@@ -1,12 +1,15 @@
 //! Who holds how much memory: now, and at the peak.
 
+use std::num::NonZeroU32;
+
 use cutrace_format::StackId;
 use cutrace_format::finding::Region;
-use foldhash::HashMap;
 use serde::Serialize;
 
+use super::by_stack::ByStack;
 use crate::replay::Block;
 use crate::text::{grouped, size};
+use crate::trace::Trace;
 
 /// The kinds of memory that are accounted for, in the order of every array with one value for each.
 pub const REGIONS: [Region; 4] = [Region::Heap, Region::Device, Region::Pinned, Region::Managed];
@@ -95,8 +98,8 @@ impl Usage {
 }
 
 /// A stack's share of the peak is not copied at each new peak, only before the stack's next change.
-#[derive(Default)]
 struct Account {
+    stack: StackId,
     usage: Usage,
     /// The peak that `usage.peak_bytes` is for.
     peak_number: u64,
@@ -112,10 +115,19 @@ impl Account {
     }
 }
 
+#[inline(never)]
+fn open_account(accounts: &mut Vec<Account>, stack: StackId) -> NonZeroU32 {
+    let number = NonZeroU32::MIN.saturating_add(accounts.len() as u32);
+    accounts.push(Account { stack, usage: Usage::default(), peak_number: 0 });
+    number
+}
+
 /// The accounts of one kind of memory.
-#[derive(Default)]
 pub(super) struct Ledger {
-    accounts: HashMap<StackId, Account>,
+    /// In the order of their first use.
+    accounts: Vec<Account>,
+    /// Places in `accounts`, counted from 1.
+    numbers: ByStack<Option<NonZeroU32>>,
     pub live_bytes: u64,
     peak_bytes: u64,
     peak_number: u64,
@@ -123,10 +135,21 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    pub fn new(trace: &Trace) -> Self {
+        let numbers = ByStack::new(trace.dense_stacks());
+        Self { accounts: Vec::new(), numbers, live_bytes: 0, peak_bytes: 0, peak_number: 0, peak_micros: 0 }
+    }
+
+    #[inline(always)]
+    fn usage(&mut self, stack: StackId) -> &mut Usage {
+        let number = *self.numbers.entry(stack).get_or_insert_with(|| open_account(&mut self.accounts, stack));
+        self.accounts[number.get() as usize - 1].settled(self.peak_number)
+    }
+
     /// `is_new` is false for a block that was inherited through fork.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, block: &Block, is_new: bool, micros: u64) {
-        let usage = self.accounts.entry(block.stack).or_default().settled(self.peak_number);
+        let usage = self.usage(block.stack);
         if is_new {
             usage.allocations += 1;
             usage.allocated_bytes = usage.allocated_bytes.saturating_add(block.size);
@@ -140,9 +163,9 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, block: &Block, is_temporary: bool) {
-        let usage = self.accounts.entry(block.stack).or_default().settled(self.peak_number);
+        let usage = self.usage(block.stack);
         usage.temporary += u64::from(is_temporary);
         usage.live_blocks -= 1;
         usage.live_bytes = usage.live_bytes.wrapping_sub(block.size);
@@ -151,7 +174,7 @@ impl Ledger {
 
     /// Each stack's usage, by id.
     pub fn close(self) -> Vec<(StackId, Usage)> {
-        let settle = |(stack, mut account): (StackId, Account)| (stack, *account.settled(self.peak_number));
+        let settle = |mut account: Account| (account.stack, *account.settled(self.peak_number));
         let mut stacks: Vec<_> = self.accounts.into_iter().map(settle).collect();
         stacks.sort_unstable_by_key(|(stack, _)| *stack);
         stacks

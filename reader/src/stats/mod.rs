@@ -3,10 +3,12 @@
 //! [`Replay::profile`](crate::replay::Replay::profile) counts in one pass, by stack id. [`Stats`] keeps
 //! the largest entries of each [`Profile`], with symbols.
 
+mod by_stack;
 mod histogram;
 mod ledger;
 mod near_miss;
 mod profile;
+mod sites;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,8 @@ pub use histogram::{Bucket, Histogram};
 pub use ledger::{Measure, REGIONS, Usage};
 pub use near_miss::Margin;
 pub(crate) use profile::Profiler;
-pub use profile::{MemoryProfile, Profile, SiteProfile};
+pub use profile::{MemoryProfile, Profile};
+pub use sites::SiteProfile;
 pub(crate) use summary::leaders;
 pub use summary::{CallStats, KernelStats, MemoryStats, NearMiss, ProcessStats, StackStats, Stats, TransferStats};
 pub use timeline::{Levels, Timeline};

@@ -5,13 +5,12 @@ use std::ops::ControlFlow;
 
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
 use cutrace_format::finding::Region;
-use cutrace_format::record::Frame;
 use cutrace_format::{CallId, StackId};
 use foldhash::HashMap;
 
 use super::ledger::{Ledger, place_of};
-use super::near_miss::is_unbounded;
-use super::{Histogram, Margin, REGIONS, Route, Timeline, Usage};
+use super::sites::Sites;
+use super::{Histogram, Margin, REGIONS, Route, SiteProfile, Timeline, Usage};
 use crate::replay::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
 use crate::trace::Trace;
 
@@ -53,21 +52,6 @@ pub struct MemoryProfile {
     pub stacks: Vec<(StackId, Usage)>,
 }
 
-/// The calls of one function from one place.
-#[non_exhaustive]
-pub struct SiteProfile<'a> {
-    /// The hooked function.
-    pub call: &'a str,
-    /// The place: one frame for a libc call, and for a CUDA call the whole stack, whose innermost
-    /// frames are the runtime's.
-    pub frames: Vec<Frame>,
-    /// The calls by size.
-    pub sizes: Histogram,
-    /// For an unbounded string call that wrote into blocks.
-    pub margin: Option<Margin>,
-    is_unbounded: bool,
-}
-
 impl<'a> Replay<'a> {
     /// Counts what each process did with its memory.
     pub fn profile(&self) -> Vec<Profile<'a>> {
@@ -78,9 +62,7 @@ impl<'a> Replay<'a> {
 pub(crate) struct Profiler<'a> {
     profile: Profile<'a>,
     ledgers: [Ledger; 4],
-    /// Places in `profile.sites`. Many stacks share one innermost frame.
-    by_stack: HashMap<(CallId, StackId), u32>,
-    by_frames: HashMap<(CallId, Vec<Frame>), u32>,
+    sites: Sites<'a>,
     /// By call id.
     unsized_calls: Vec<Histogram>,
     /// The stream whose events are coming, and its latest allocation of each kind while that is live.
@@ -105,9 +87,8 @@ impl<'a> Profiler<'a> {
         };
         let mut profiler = Self {
             profile,
-            ledgers: Default::default(),
-            by_stack: HashMap::default(),
-            by_frames: HashMap::default(),
+            ledgers: REGIONS.map(|_| Ledger::new(trace)),
+            sites: Sites::new(trace),
             unsized_calls: Vec::new(),
             stream: 0,
             latest: [0; 4],
@@ -121,22 +102,10 @@ impl<'a> Profiler<'a> {
         profiler
     }
 
-    #[inline]
-    fn site(&mut self, event: Event) -> &mut SiteProfile<'a> {
-        let (call, stack) = (event.call(), event.stack());
-        let Profile { trace, sites, .. } = &mut self.profile;
-        let place = *self.by_stack.entry((call, stack)).or_insert_with(|| {
-            let depth = if matches!(event, Event::Host(_)) { 1 } else { usize::MAX };
-            *self.by_frames.entry((call, trace.frames(stack).take(depth).collect())).or_insert_with_key(
-                |(_, frames)| {
-                    let call = trace.call_name(call);
-                    let (frames, sizes) = (frames.clone(), Histogram::default());
-                    sites.push(SiteProfile { call, frames, sizes, margin: None, is_unbounded: is_unbounded(call) });
-                    sites.len() as u32 - 1
-                },
-            )
-        });
-        &mut sites[place as usize]
+    #[inline(never)]
+    fn switch_to(&mut self, stream: u32) {
+        self.latest_of_others.insert(self.stream, self.latest);
+        (self.stream, self.latest) = (stream, self.latest_of_others.get(&stream).copied().unwrap_or_default());
     }
 
     fn count_cuda(&mut self, event: &CudaEvent) {
@@ -162,14 +131,14 @@ fn margin_of(event: &HostEvent, memory: &Memory) -> Option<Margin> {
 impl<'a> Observer for Profiler<'a> {
     type Output = Profile<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, moment: &Moment, event: Event, memory: &Memory) -> ControlFlow<()> {
         (self.profile.events, self.profile.micros) = (moment.number, moment.micros);
         if let Event::Cuda(event) = event {
             self.count_cuda(event);
         }
         if let Some(size) = event.size() {
-            let site = self.site(event);
+            let site = self.sites.of(event);
             if !event.continues() {
                 site.sizes.count(size);
             }
@@ -190,12 +159,10 @@ impl<'a> Observer for Profiler<'a> {
         ControlFlow::Continue(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, moment: &Moment, change: Change, block: &Block) {
         if moment.position.stream != self.stream {
-            self.latest_of_others.insert(self.stream, self.latest);
-            self.stream = moment.position.stream;
-            self.latest = self.latest_of_others.get(&self.stream).copied().unwrap_or_default();
+            self.switch_to(moment.position.stream);
         }
         let region = place_of(block.region);
         let (ledger, latest) = (&mut self.ledgers[region], &mut self.latest[region]);
@@ -211,7 +178,7 @@ impl<'a> Observer for Profiler<'a> {
     }
 
     fn finish(self, _: &Memory, gaps: Gaps) -> Profile<'a> {
-        let mut profile = Profile { gaps, ..self.profile };
+        let mut profile = Profile { gaps, sites: self.sites.all, ..self.profile };
         for (region, ledger) in REGIONS.into_iter().zip(self.ledgers) {
             let (peak_micros, stacks, mut total) = (ledger.peak_micros, ledger.close(), Usage::default());
             stacks.iter().for_each(|(_, usage)| total.add(usage));

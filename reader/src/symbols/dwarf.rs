@@ -15,7 +15,7 @@ use crate::text::lossy;
 #[derive(Clone)]
 pub(super) enum Section {
     Mapped(Arc<Elf>, std::ops::Range<usize>),
-    Unpacked(Arc<[u8]>),
+    Unpacked(Arc<Vec<u8>>),
 }
 
 impl Deref for Section {
@@ -52,7 +52,7 @@ fn section(elf: &Arc<Elf>, id: gimli::SectionId) -> Result<Reader, gimli::Error>
             let start = bytes.as_ptr().addr() - elf.bytes().as_ptr().addr();
             Section::Mapped(elf.clone(), start..start + bytes.len())
         }
-        bytes => Section::Unpacked(bytes.into()),
+        bytes => Section::Unpacked(bytes.into_owned().into()),
     };
     Ok(Reader::new(section, LittleEndian))
 }

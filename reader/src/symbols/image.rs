@@ -76,7 +76,7 @@ impl Image {
             .get_or_init(|| Symbols::read(binary.as_deref().into_iter().chain(debug.as_deref().filter(is_split))))
     }
 
-    fn dwarf(&self) -> Option<&Mutex<dwarf::Context>> {
+    pub fn dwarf(&self) -> Option<&Mutex<dwarf::Context>> {
         let load = |debug: &Arc<Elf>| dwarf::load(debug, self.search.supplement(debug).map(Arc::new));
         self.dwarf.get_or_init(|| self.files().debug.as_ref().and_then(load).map(Mutex::new)).as_ref()
     }

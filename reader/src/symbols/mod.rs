@@ -58,6 +58,19 @@ impl Symbolizer {
         self.images.lock().entry(key).or_insert_with(|| Image::new(module.clone(), self.search.clone()).into()).clone()
     }
 
+    /// Runs `work` while another thread loads libc's debug information. Nearly every stack ends in libc, and
+    /// distributions compress its debug file.
+    pub fn load_during<T>(&self, traces: &[Trace], work: impl FnOnce() -> T) -> T {
+        let is_libc = |module: &&Module| module.path.ends_with(b"/libc.so.6");
+        let libc = traces.iter().flat_map(|trace| trace.records().modules.values()).find(is_libc);
+        // Stored symbols need no file.
+        let image = libc.map(|module| self.image(module)).filter(|image| image.locations.lock().is_empty());
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, || image.map(|image| image.dwarf().is_some())).ok();
+            work()
+        })
+    }
+
     /// One frame's locations: those of the functions inlined there, innermost first, and then its own.
     pub fn frame(&self, trace: &Trace, frame: Frame) -> Arc<[Location]> {
         match trace.module(frame.module).filter(|_| frame.module != 0) {

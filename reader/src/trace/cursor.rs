@@ -1,9 +1,10 @@
 //! Reads one stream's entries, a chunk at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cutrace_format::codec::Decoder;
-use cutrace_format::event::{Entry, Note};
+use cutrace_format::event::{Entry, HostEvent, Note};
 
 use super::chunks::{Chunk, Columns};
 use super::source::Bytes;
@@ -50,6 +51,21 @@ pub enum Step {
     Gap(u64),
 }
 
+/// Consecutive steps of a stream.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// The libc events, which are nearly all.
+    pub events: Vec<HostEvent>,
+    /// The other steps, each with the number of those events before it.
+    pub others: VecDeque<(usize, Step)>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.others.is_empty()
+    }
+}
+
 /// An iterator over a stream. It holds one chunk in memory.
 pub struct Cursor<'a> {
     bytes: Option<Arc<Bytes>>,
@@ -61,6 +77,8 @@ pub struct Cursor<'a> {
     /// Whether something was skipped that no gap has told of yet.
     skipped: bool,
     end: u64,
+    /// Empty between steps.
+    spare: Batch,
 }
 
 impl<'a> Cursor<'a> {
@@ -76,12 +94,47 @@ impl<'a> Cursor<'a> {
             next_sequence: start.map_or(0, |header| header.sequence),
             skipped: false,
             end: 0,
+            spare: Batch::default(),
         }
     }
 
     /// How many events the stream had before the next one, lost ones included.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    /// Reads about `most` steps. The batch is empty at the end.
+    pub(crate) fn read_batch(&mut self, most: usize) -> Batch {
+        let mut batch = Batch::default();
+        batch.events.reserve(if self.has_ended() { 0 } else { most });
+        self.read_into(&mut batch, most);
+        batch
+    }
+
+    #[inline(never)]
+    fn read_into(&mut self, batch: &mut Batch, most: usize) {
+        // Other steps take more room.
+        while batch.events.len() + 4 * batch.others.len() < most {
+            match self.decoder.next(&self.columns.body, &self.columns.heads) {
+                Ok(Some(Entry::Host(event))) => {
+                    batch.events.push(event);
+                    self.position = self.position.wrapping_add(1);
+                }
+                Ok(Some(Entry::Note(note))) => {
+                    batch.others.push_back((batch.events.len(), Step::Entry(Entry::Note(note))));
+                    self.position = self.position.wrapping_add(matches!(note, Note::Cuda(_)).into());
+                }
+                Ok(None) if self.has_ended() => break,
+                end => {
+                    self.skipped |= end.is_err();
+                    batch.others.extend(self.load_next().map(|gap| (batch.events.len(), gap)));
+                }
+            }
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.unread.is_empty() && self.columns.heads.is_empty()
     }
 
     fn drop_chunk(&mut self) {
@@ -118,22 +171,12 @@ impl<'a> Cursor<'a> {
 impl Iterator for Cursor<'_> {
     type Item = Step;
 
-    #[inline]
     fn next(&mut self) -> Option<Step> {
-        loop {
-            match self.decoder.next(&self.columns.body, &self.columns.heads) {
-                Ok(Some(entry)) => {
-                    let is_event = matches!(entry, Entry::Host(_) | Entry::Note(Note::Cuda(_)));
-                    self.position = self.position.wrapping_add(is_event.into());
-                    return Some(Step::Entry(entry));
-                }
-                Ok(None) if self.unread.is_empty() => return None,
-                Ok(None) => {}
-                Err(_) => self.skipped = true,
-            }
-            if let Some(gap) = self.load_next() {
-                return Some(gap);
-            }
-        }
+        let mut one = std::mem::take(&mut self.spare);
+        self.read_into(&mut one, 1);
+        let event = one.events.pop().map(|event| Step::Entry(Entry::Host(event)));
+        let step = event.or_else(|| Some(one.others.pop_front()?.1));
+        self.spare = one;
+        step
     }
 }

@@ -46,6 +46,7 @@ pub use records::{Ending, RecordedFinding, Records};
 #[cfg(test)]
 pub(crate) use builder::TraceBuilder;
 pub(crate) use chunks::{Chunk, Columns};
+pub(crate) use cursor::Batch;
 pub(crate) use index::Index;
 pub(crate) use source::{Bytes, open_regular};
 pub(crate) use store::{Packer, write_packed};
@@ -188,6 +189,11 @@ impl Trace {
     /// A kernel's mangled name.
     pub fn kernel_name(&self, id: u32) -> Option<&[u8]> {
         self.records.kernels.get(&id).map(Vec::as_slice)
+    }
+
+    /// The stack ids below this are few enough to index a vector. Others may occur too.
+    pub(crate) fn dense_stacks(&self) -> usize {
+        self.records.stacks.dense_ids()
     }
 
     /// A stack's frames, innermost first. It ends early where a definition is lost.

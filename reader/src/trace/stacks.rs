@@ -49,6 +49,11 @@ impl Stacks {
         Some((node.caller, node.frame()))
     }
 
+    /// The ids below this are nearly all in use.
+    pub fn dense_ids(&self) -> usize {
+        self.dense.len()
+    }
+
     pub fn innermost_frames(&self) -> impl Iterator<Item = Frame> + '_ {
         self.dense.iter().filter(|node| node.is_defined).chain(self.sparse.values()).map(Node::frame)
     }
