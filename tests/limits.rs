@@ -9,6 +9,9 @@ tests![
     a_file_size_limit_keeps_the_finding,
     a_full_disk_costs_one_warning if works(&["unshare", "--mount", "mount", "-t", "tmpfs", "none", "/mnt"]),
     a_trace_that_is_cut_under_the_program_does_not_kill_it,
+    a_finding_without_a_trace_fails_the_run,
+    a_run_without_any_usable_folder_still_checks if works(&["unshare", "--mount", "mount", "-t", "tmpfs", "none", "/mnt"]),
+    a_worker_that_changed_its_user_fails_the_run if rustix::process::geteuid().is_root(),
     endless_findings_threads_and_stacks_take_bounded_memory,
     a_reused_stderr_is_left_alone,
     a_bad_variable_is_named_and_ignored,
@@ -50,6 +53,47 @@ fn a_full_disk_costs_one_warning() {
 fn a_trace_that_is_cut_under_the_program_does_not_kill_it() {
     let scratch = Scratch::with_app(BUSY, &[]);
     scratch.preload(&[], &["./app", "truncate -s 0 traces/app.*"]).exits(0).says("done").says("strcpy writes 5 bytes");
+}
+
+/// Overflows if it has an argument.
+const ON_REQUEST: &str = "int main(int argc, char **argv) { strcpy(malloc(6 - argc), \"four\"); }";
+
+fn a_finding_without_a_trace_fails_the_run() {
+    let scratch = Scratch::with_app(ON_REQUEST, &[]);
+    for (script, status) in [
+        ("ulimit -f 0; ./app", 0),
+        ("ulimit -f 0; env -i ./app bad 2>&-; true", FINDINGS_STATUS),
+        ("mv traces moved; : > traces; ./app bad", FINDINGS_STATUS),
+    ] {
+        let done = scratch.run(&[], &["sh", "-c", script]).exits(status);
+        let is_told =
+            done.stderr.lines().any(|line| line.contains("no trace had a finding: app (") && line.contains("strcpy"));
+        assert_eq!(is_told, status != 0, "{done:?}");
+    }
+    // The library is unpacked by now, which the limit would not allow.
+    for (argument, status) in [("", 0), ("bad", FINDINGS_STATUS)] {
+        scratch.exec(&["sh", "-c", "ulimit -f 0; exec $0 run ./app $1", CUTRACE, argument]).exits(status);
+    }
+}
+
+fn a_run_without_any_usable_folder_still_checks() {
+    let scratch = Scratch::with_app(ON_REQUEST, &[]);
+    scratch.library();
+    let script = "mkdir -p disk && mount -t tmpfs -o $1 none disk && cd disk && unset TMPDIR &&
+        for each in /tmp /dev/shm; do mount --rbind $each $each && mount -o remount,bind,ro $each || exit 9; done &&
+        exec $0 run ../app $2";
+    for (disk, argument, status) in
+        [("ro", "", 0), ("ro", "bad", FINDINGS_STATUS), ("nr_inodes=1", "bad", FINDINGS_STATUS)]
+    {
+        let done = scratch.exec(&["unshare", "--mount", "sh", "-c", script, CUTRACE, disk, argument]).exits(status);
+        assert_eq!(done.says("cannot write a trace").stderr.matches("warning").count(), 1);
+    }
+}
+
+fn a_worker_that_changed_its_user_fails_the_run() {
+    let source =
+        "int main(void) { if (setuid(65534)) return 1; if (!fork()) strcpy(malloc(4), \"four\"); wait(NULL); }";
+    Scratch::with_app(source, &[]).run(&[], &["./app"]).exits(FINDINGS_STATUS).says("no trace had a finding");
 }
 
 const ENDLESS: &str = "#include <sys/resource.h>

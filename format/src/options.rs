@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 /// Set by `cutrace run` to a number that names the run: the rings are drained, and findings are printed for the library.
 pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
+/// Set by `cutrace run` to `NAME:PASSWORD`. A process without a trace sends the password and its first finding
+/// to the abstract Unix socket of that name.
+pub const ALARM_VARIABLE: &str = "CUTRACE_ALARM";
 
 const MIN_MAX_SIZE: u64 = 256 << 10;
 const MAX_MAX_SIZE: u64 = 200 << 30;

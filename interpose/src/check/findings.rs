@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use cutrace_format::finding::{Detail, Finding, Region};
 use cutrace_format::record::{Frame, Record};
 
-use super::{guard_sites, message};
+use super::{alarm, guard_sites, message};
 use crate::process::context::Context;
 use crate::process::locals;
 use crate::sys::lock::{Guard, Lock};
@@ -126,5 +126,8 @@ fn record(
         0 => {}
         1..=MOST_MESSAGES => stderr::print(&message::announce(&sentence, total.is_some())),
         _ => stderr::print("cutrace: there are more findings; they are in the trace only\n"),
+    }
+    if announced > 0 && trace::current().is_none() {
+        alarm::raise(&message::with_process(&sentence));
     }
 }

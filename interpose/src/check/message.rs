@@ -84,11 +84,15 @@ fn quoted(path: &[u8]) -> String {
     if path.iter().all(is_plain) { text } else { format!("$'{text}'") }
 }
 
+pub fn with_process(sentence: &str) -> String {
+    format!("{} ({}): {sentence}", config::get().program, fork::process_id())
+}
+
 pub fn announce(sentence: &str, is_recorded: bool) -> String {
     let more = config::output_folder()
         .filter(|_| is_recorded)
         .map(|folder| format!("cutrace: for the full report, run: cutrace report {}\n", quoted(folder)));
-    format!("cutrace: {} ({}): {sentence}\n{}", config::get().program, fork::process_id(), more.unwrap_or_default())
+    format!("cutrace: {}\n{}", with_process(sentence), more.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Judges accesses and frees, and records what is wrong with them.
 
 pub mod access;
+mod alarm;
 pub mod buffer;
 pub mod findings;
 pub mod frees;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use cutrace_format::options::{COLLECTOR_VARIABLE, Options, SETTINGS, Takes};
+use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE, Options, SETTINGS, Takes};
 
 use super::environment::Inheritance;
 use super::identity;
@@ -18,6 +18,7 @@ pub struct Config {
     /// The program's name, for messages.
     pub program: String,
     collector: u32,
+    pub alarm: &'static [u8],
     pub inheritance: Inheritance,
 }
 
@@ -28,6 +29,7 @@ static UNREAD: Config = Config {
     rank: None,
     program: String::new(),
     collector: 0,
+    alarm: &[],
     inheritance: Inheritance::NONE,
 };
 
@@ -91,6 +93,8 @@ impl Config {
         } else if let Some(given) = lookup(COLLECTOR_VARIABLE) {
             self.collector = identity::number_in(COLLECTOR_VARIABLE).unwrap_or(0);
             self.inheritance.pass_on(COLLECTOR_VARIABLE, given, given);
+            self.alarm = lookup(ALARM_VARIABLE).unwrap_or_default().to_vec().leak();
+            self.inheritance.pass_on(ALARM_VARIABLE, self.alarm, self.alarm);
         }
         self.rank = identity::rank();
         self.inheritance.find_library(&directory, !self.options.no_follow);

@@ -69,6 +69,19 @@ impl File {
         Ok(Self(descriptor as i32))
     }
 
+    /// Sends to the Unix socket with this abstract name, without waiting.
+    pub fn send_datagram(name: &[u8], datagram: &[u8]) -> Result<usize> {
+        let address = [&(libc::AF_UNIX as libc::sa_family_t).to_ne_bytes()[..], &[0], name].concat();
+        let (kind, flags) = (libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
+        let [(start, length), (to, to_length)] =
+            [datagram, &address].map(|bytes| (bytes.as_ptr() as usize, bytes.len()));
+        // SAFETY: the calls read only the datagram and the address.
+        unsafe {
+            let socket = Self(call(libc::SYS_socket, [libc::AF_UNIX as usize, kind as usize, 0])? as i32);
+            call(libc::SYS_sendto, [socket.0 as usize, start, length, flags as usize, to, to_length])
+        }
+    }
+
     pub fn status(&self) -> Result<libc::stat> {
         status_of(self.0)
     }

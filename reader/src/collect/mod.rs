@@ -47,11 +47,11 @@ pub struct Running {
 
 impl Collector {
     /// Takes note of what the folder holds already, so call it before the program starts.
-    pub fn new(folder: &Path) -> io::Result<Self> {
-        let earlier = folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
+    pub fn new(folder: &Path) -> Self {
+        let earlier = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
         // Not the pid: containers and nodes that share a folder have the same ones.
         let token = (RandomState::new().hash_one(std::process::id()) >> 33) as u32 | 1;
-        Ok(Self { folder: folder.into(), token, earlier })
+        Self { folder: folder.into(), token, earlier }
     }
 
     /// The value of [`COLLECTOR_VARIABLE`](cutrace_format::options::COLLECTOR_VARIABLE) for the program.

@@ -5,7 +5,6 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use rustix::fs::Access;
 
 use crate::cli::output;
@@ -15,7 +14,8 @@ const PRIVATE: u32 = 0o700;
 const LEAST_FREE_BYTES: u64 = 256 << 10;
 
 /// The folder that was asked for, or a new one here. If that cannot be written, a temporary one, with a warning.
-pub fn choose(asked: Option<&Path>, program: &Path) -> anyhow::Result<PathBuf> {
+/// If none can, the error is the folder that was wanted.
+pub fn choose(asked: Option<&Path>, program: &Path) -> Result<PathBuf, PathBuf> {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let plain = |letter: char| if letter.is_ascii_alphanumeric() || "+-_.".contains(letter) { letter } else { '_' };
     let name = format!("cutrace.{}.{}", name.chars().take(64).map(plain).collect::<String>(), std::process::id());
@@ -27,9 +27,8 @@ pub fn choose(asked: Option<&Path>, program: &Path) -> anyhow::Result<PathBuf> {
         let elsewhere = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
         let wanted = asked.map_or("the working directory".into(), |folder| folder.display().to_string());
         let folder = elsewhere.into_iter().find_map(|parent| create_new(&usable(parent).ok()?, &name).ok());
-        let folder = folder.with_context(|| {
-            format!("cannot write traces to {wanted} ({problem}) or to a temporary folder; name another with -o")
-        })?;
+        let folder = folder
+            .ok_or_else(|| asked.map_or_else(|| std::env::current_dir().unwrap_or_default().join(&name), Into::into))?;
         output::warn(format!("cannot write traces to {wanted}: {problem}; they go to {} instead", folder.display()));
         Ok(folder)
     })

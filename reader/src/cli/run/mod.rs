@@ -1,5 +1,6 @@
 //! `cutrace run`: starts a program with the library preloaded, collects its traces and reports.
 
+mod alarm;
 mod folder;
 mod program;
 mod reporter;
@@ -13,13 +14,14 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Context;
 use crossbeam_channel::select_biased;
-use cutrace_format::options::COLLECTOR_VARIABLE;
+use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE};
 use cutrace_reader::collect::Collector;
 use cutrace_reader::report::Report;
 use cutrace_reader::text::path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{input, lib_path, output};
+use alarm::Alarm;
 use reporter::Reporter;
 
 const EXAMPLES: &str = "\
@@ -61,14 +63,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let signals = signals::Signals::take_over();
     let program = Path::new(&arguments.command[0]);
     let preload = preload_list(&lib_path::unpack()?);
-    let folder = folder::choose(options.output.as_deref().map(path), program)?;
-    let collector = Collector::new(&folder).with_context(|| format!("cannot list {}", folder.display()))?;
+    // Without any usable folder the library warns, and the checks carry on.
+    let chosen = folder::choose(options.output.as_deref().map(path), program);
+    let may_lack_room = chosen.is_err() || getrlimit(Resource::Fsize).current.is_some();
+    let (Ok(folder) | Err(folder)) = chosen;
+    let collector = Collector::new(&folder);
+    // A sandbox may forbid sockets, which matters only to a process without a trace.
+    let alarm = Alarm::new().ok();
     // This removes only an empty folder.
     let tidy_up = || options.output.is_none().then(|| std::fs::remove_dir(&folder).ok());
 
     let mut command = Command::new(program);
     command.args(&arguments.command[1..]).envs(variables).env("CUTRACE_OUTPUT", &folder).env("LD_PRELOAD", preload);
     command.env(COLLECTOR_VARIABLE, collector.token().to_string());
+    command.env(ALARM_VARIABLE, alarm.as_ref().map(Alarm::variable).unwrap_or_default());
     let (pid, ended) = signals.spawn(&mut command).map_err(|error| {
         tidy_up();
         program::start_failure(program, &error)
@@ -89,12 +97,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     drop(running);
     news.iter().for_each(|news| reporter.hear(news));
-    let (report, has_findings) = reporter.finish(&folder, status);
+    let (report, has_findings) = reporter.finish(&folder, status, alarm.and_then(|alarm| alarm.message()));
     tidy_up();
     if has_findings {
         return Ok(super::status(true));
     }
-    confirm_loaded(&report, program, pid, status)?;
+    confirm_loaded(&report, program, pid, status, may_lack_room)?;
     Ok(signals::end_like(status))
 }
 
@@ -107,19 +115,22 @@ fn preload_list(library: &Path) -> OsString {
 }
 
 /// A run that checked nothing must not pass for a clean one.
-fn confirm_loaded(report: &Report, program: &Path, pid: u32, status: ExitStatus) -> anyhow::Result<()> {
+fn confirm_loaded(
+    report: &Report,
+    program: &Path,
+    pid: u32,
+    status: ExitStatus,
+    may_lack_room: bool,
+) -> anyhow::Result<()> {
     if report.processes.iter().any(|process| process.pid == pid) {
         return Ok(());
     }
     let name = program.display();
-    let is_limited = getrlimit(Resource::Fsize).current.is_some();
     match (program::preload_obstacle(program), report.processes.is_empty()) {
         (Some(obstacle), true) => anyhow::bail!("{name} was not checked: {obstacle}"),
         (Some(obstacle), false) => output::warn(format!("only what {name} started was checked: {obstacle}")),
-        // Under a file-size limit the library has said that it has no trace, and has printed its findings itself.
-        (None, true) if is_limited => {
-            output::say("note", "nothing was recorded, so findings do not change the exit status")
-        }
+        // The library has said why it has no trace.
+        (None, true) if may_lack_room => output::say("note", "nothing could be recorded, and no finding was reported"),
         (None, true) if status.success() => anyhow::bail!(
             "{name} left no trace, so the library did not load; is it run by a static interpreter, or built for another libc?"
         ),

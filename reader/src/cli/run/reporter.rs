@@ -117,9 +117,9 @@ impl Reporter {
         }
     }
 
-    /// Prints what has not been printed, and a summary.
+    /// Prints what has not been printed, and a summary. `untraced` is a finding of a process without a trace.
     /// Also returns whether there was a finding, which counts even if its trace has been deleted since.
-    pub fn finish(mut self, folder: &Path, status: ExitStatus) -> (Report, bool) {
+    pub fn finish(mut self, folder: &Path, status: ExitStatus, untraced: Option<String>) -> (Report, bool) {
         let traces = Trace::link(std::mem::take(&mut self.traces));
         if !self.has_findings {
             std::mem::swap(&mut self.symbolizer, &mut self.local);
@@ -134,6 +134,9 @@ impl Reporter {
             }
             printer.warnings(&report)
         });
+        if let Some(finding) = &untraced {
+            output::say("error", &format!("a process that could write no trace had a finding: {}", printable(finding)));
+        }
         // A fault in a thread that blocks its signal kills without running any handler, and so leaves no finding.
         if report.has_findings() && !status.success() || status.code().is_none() {
             output::say("note", &format!("the program itself ended with {status}"));
@@ -142,11 +145,15 @@ impl Reporter {
             let here = std::env::current_dir().unwrap_or_default();
             let short = folder.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(folder);
             let next = if report.has_findings() { "to see this again: cutrace report" } else { "traces are in" };
-            let line =
-                format!("cutrace: {}; {next} {}\n", summary(&report), printable(&shell_word(&short.to_string_lossy())));
+            let others = if untraced.is_some() { "in the other processes, " } else { "" };
+            let line = format!(
+                "cutrace: {others}{}; {next} {}\n",
+                summary(&report),
+                printable(&shell_word(&short.to_string_lossy()))
+            );
             io::stderr().write_all(line.as_bytes()).ok();
         }
-        let has_findings = report.has_findings() || !self.printed.is_empty();
+        let has_findings = report.has_findings() || !self.printed.is_empty() || untraced.is_some();
         // Freeing every table one by one would only delay the exit.
         std::mem::forget((self, traces));
         (report, has_findings)
