@@ -9,6 +9,9 @@ use crate::support::{CUTRACE, FINDINGS_STATUS, OVERFLOW, Scratch, TRACES, finish
 tests![
     bad_usage_names_the_cause,
     what_is_no_trace_is_refused,
+    the_output_never_replaces_a_trace,
+    filters_forgive_spaces_and_say_when_nothing_matches,
+    every_analysis_says_why_symbols_are_missing,
     a_program_that_cannot_load_the_library_is_no_clean_run,
     control_characters_never_reach_the_terminal,
     colour_can_be_forced_and_forbidden,
@@ -21,6 +24,9 @@ tests![
 fn bad_usage_names_the_cause() {
     let scratch = Scratch::new();
     scratch.cutrace(&["run"]).exits(2).says("PROGRAM");
+    scratch.cutrace(&["./app"]).exits(2).says("cutrace run -- PROGRAM");
+    scratch.cutrace(&["run", "--", "/"]).exits(2).says("it is a folder");
+    scratch.cutrace(&["run", "--sources", CUTRACE, "true"]).exits(2).says("--sources takes a folder");
     scratch.cutrace(&["run", "--", "./absent"]).exits(2).says("cannot run ./absent");
     scratch
         .cutrace(&["run", "--max-size", "lots", "true"])
@@ -49,6 +55,37 @@ fn what_is_no_trace_is_refused() {
     }
 }
 
+fn the_output_never_replaces_a_trace() {
+    let scratch = Scratch::new();
+    scratch.run(&[], &["true"]).exits(0);
+    let trace = scratch.traces().remove(0);
+    let (name, before) = (trace.to_str().unwrap(), std::fs::read(&trace).unwrap());
+    for command in [&["report"][..], &["stats"], &["replay"], &["diff", TRACES], &["export", "--format", "pprof"]] {
+        scratch.cutrace(&[command, &["-o", name, TRACES]].concat()).exits(2).says("is a trace");
+    }
+    assert_eq!(std::fs::read(&trace).unwrap(), before);
+}
+
+fn filters_forgive_spaces_and_say_when_nothing_matches() {
+    let scratch = Scratch::with_app(OVERFLOW, &[]);
+    scratch.run(&[], &["./app"]);
+    assert_eq!(scratch.replay(&["--call", "malloc, strcpy", "--size", " 11 .. ", TRACES], "event").len(), 2);
+    scratch.cutrace(&["replay", "--call", "mallok", TRACES]).exits(0).says("no event matches");
+    assert_eq!(scratch.cutrace(&["replay", "--call", "malloc", TRACES]).exits(0).stderr, "");
+    for (flag, value) in [("--call", ""), ("--size", ""), ("--size", "5..1"), ("--time", "nan"), ("--finding", "0")] {
+        scratch.cutrace(&["replay", flag, value, TRACES]).exits(2).says("expected a");
+    }
+}
+
+fn every_analysis_says_why_symbols_are_missing() {
+    let scratch = Scratch::with_app(OVERFLOW, &[]);
+    scratch.run(&[], &["./app"]);
+    std::fs::remove_file(scratch.path("app")).unwrap();
+    for command in [&["stats"][..], &["replay"], &["diff", TRACES], &["export", "--format", "folded", "-o", "-"]] {
+        scratch.cutrace(&[command, &[TRACES]].concat()).exits(0).says("point --symbols at");
+    }
+}
+
 fn a_program_that_cannot_load_the_library_is_no_clean_run() {
     let scratch = Scratch::with_app("int main(void) { puts(\"ran\"); }", &["-static"]);
     scratch.run(&[], &["./app"]).exits(2).says("statically linked").says("ran");
@@ -64,6 +101,9 @@ fn control_characters_never_reach_the_terminal() {
     let mut outputs = vec![scratch.run(&[], &["./\x1b[2Japp", text]).exits(FINDINGS_STATUS).stderr];
     for format in ["text", "json", "sarif", "suppressions"] {
         outputs.push(scratch.cutrace(&["report", "--format", format, TRACES]).exits(FINDINGS_STATUS).stdout);
+    }
+    for (command, format) in [("replay", "text"), ("replay", "jsonl"), ("stats", "text"), ("stats", "json")] {
+        outputs.push(scratch.cutrace(&[command, "--format", format, TRACES]).exits(0).stdout);
     }
     for output in outputs {
         assert!(!output.contains(|letter: char| letter.is_control() && letter != '\n'), "{output:?}");

@@ -1,8 +1,5 @@
 //! Short names for places, programs, times and sizes, which the analyses' outputs share.
 
-use serde::Serializer;
-
-use crate::report::json;
 use crate::symbols::{Location, demangle, user_index, without_parameters};
 use crate::text::{cut_to, file_name, lossy, printable};
 use crate::trace::Trace;
@@ -59,14 +56,4 @@ pub fn short_size(bytes: u64) -> String {
     let power = bytes.max(1).ilog2() / 10;
     let figure = (100.0 * bytes as f64 / (1u64 << (10 * power)) as f64).round() / 100.0;
     format!("{figure}{}", ["", "K", "M", "G", "T", "P", "E"][power as usize])
-}
-
-/// Writes frames as the JSON report does.
-pub fn as_frames<S: Serializer>(stack: &impl AsRef<[Location]>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(stack.as_ref().iter().map(json::frame))
-}
-
-/// The same for one frame, or `null`.
-pub fn as_frame<S: Serializer>(site: &Option<Location>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&site.as_ref().map(json::frame), serializer)
 }

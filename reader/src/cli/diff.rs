@@ -8,7 +8,8 @@ use cutrace_reader::replay::Replay;
 use cutrace_reader::report::Report;
 
 use super::analysis::{self, Format};
-use super::{input, output};
+use super::input;
+use super::output::{self, Output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,12 +22,8 @@ Exit status: 66 if NEW has a finding that OLD has not.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// What to write
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output<Format>,
     /// How many stacks to show for each of the peak, the end and the number of allocations
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
@@ -54,11 +51,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let [old, new] =
         [0, 1].map(|side| Run { report: &sides[side].2, profiles: &profiles[side], symbols: &sides[side].1 });
     let diff = Diff::new(old, new, arguments.top);
-    let file = arguments.output.as_deref();
-    output::write(file, |out| match arguments.format {
-        Format::Text => diff.write_text(out, output::has_colour(file)),
+    let output = &arguments.output;
+    output.write(|out| match output.format {
+        Format::Text => diff.write_text(out, output.has_colour()),
         Format::Json => diff.write_json(out),
     })?;
-    sides.iter().flat_map(|(_, symbolizer, _)| symbolizer.notes()).for_each(output::warn);
+    sides.iter().for_each(|(_, symbolizer, _)| output::warn_of_missing(symbolizer));
     Ok(super::status(!diff.new.is_empty()))
 }

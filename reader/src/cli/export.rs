@@ -1,5 +1,6 @@
 //! `cutrace export`.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -46,7 +47,7 @@ enum Figure {
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     /// What to write
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, ignore_case = true)]
     format: Format,
     /// The file to write; `-` for stdout
     #[arg(short, long, value_name = "FILE")]
@@ -65,6 +66,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     ensure!(
         arguments.format == Format::Folded || (arguments.region.is_none() && arguments.measure.is_none()),
         "--region and --measure are for --format folded; the other formats hold them all"
+    );
+    ensure!(
+        arguments.format == Format::Folded
+            || !(output::names_stdout(&arguments.output) && std::io::stdout().is_terminal()),
+        "this format is binary, and stdout is a terminal; name a file with -o"
     );
     let region = match arguments.region.unwrap_or(Memory::Heap) {
         Memory::Heap => Region::Heap,
@@ -86,6 +92,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Format::Pprof => write_pprof(out, &analysis::profiles(replay), &symbolizer),
         Format::Folded => write_folded(out, &analysis::profiles(replay), &symbolizer, region, measure),
     })?;
-    symbolizer.notes().iter().for_each(output::warn);
+    output::warn_of_missing(&symbolizer);
     Ok(ExitCode::SUCCESS)
 }

@@ -46,6 +46,9 @@ impl SymbolArguments {
                 path.metadata().with_context(|| format!("cannot use {flag} {}", path.display()))?;
             }
         }
+        if let Some(file) = self.sources.iter().find(|path| !path.is_dir()) {
+            anyhow::bail!("--sources takes a folder; name the one that holds {}", file.display());
+        }
         Ok(Search { symbols: self.symbols.clone(), sources: self.sources.clone(), download: true })
     }
 

@@ -13,9 +13,9 @@ mod report;
 mod run;
 mod stats;
 
-use std::io;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 use cutrace_reader::text::printable;
 
@@ -54,8 +54,18 @@ enum Command {
     Generate(generate::Arguments),
 }
 
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::InvalidSubcommand && error.get(ContextKind::SuggestedSubcommand).is_none() {
+            let tip = "to check a program, use 'cutrace run -- PROGRAM'";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
+}
+
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let result = match parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
@@ -67,16 +77,9 @@ pub fn main() -> ExitCode {
         Command::Generate(arguments) => generate::run(arguments),
     };
     result.unwrap_or_else(|error| {
-        if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
-            return ExitCode::SUCCESS;
-        }
         output::say("error", &printable(&format!("{error:#}")));
         ExitCode::from(ERROR_STATUS)
     })
-}
-
-fn is_closed_pipe(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 fn status(has_findings: bool) -> ExitCode {

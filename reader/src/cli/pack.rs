@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         progress.inc(trace.events() + 1);
     }
     drop(progress);
-    symbolizer.notes().iter().for_each(output::warn);
+    output::warn_of_missing(&symbolizer);
     let all = counted(traces.len() as u64, "trace");
     output::write(None, |out| match packed {
         0 => writeln!(out, "nothing to pack in {all}"),

@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -13,7 +12,8 @@ use cutrace_reader::report::{Finding, Report};
 use cutrace_reader::text::counted;
 
 use super::analysis::{self, Selection};
-use super::{input, output};
+use super::input;
+use super::output::{self, Output};
 
 /// The exit status of `--verify` when the events and the recording disagree.
 const DISAGREES_STATUS: u8 = 1;
@@ -38,12 +38,8 @@ enum Format {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// What to write
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output<Format>,
     /// Derive the findings again from the events, and check them and the final live set
     #[arg(long, conflicts_with_all = ["live_at", "stacks", "thread", "call", "size", "time", "address", "findings", "finding"])]
     verify: bool,
@@ -57,7 +53,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TID", value_delimiter = ',')]
     thread: Vec<u32>,
     /// Only calls of these functions
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = call)]
     call: Vec<String>,
     /// Only these sizes: 24, 1K..4K, 1M.. or ..16
     #[arg(long, value_name = "RANGE", value_parser = sizes)]
@@ -72,7 +68,7 @@ pub struct Arguments {
     #[arg(long)]
     findings: bool,
     /// Only the history of the report's Nth finding: of its block, or else of its thread up to it
-    #[arg(long, value_name = "N", conflicts_with_all = ["address", "process"])]
+    #[arg(long, value_name = "N", value_parser = finding_number, conflicts_with_all = ["address", "process"])]
     finding: Option<NonZeroUsize>,
     #[command(flatten)]
     selection: Selection,
@@ -81,14 +77,14 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (traces, symbols) = &arguments.selection.open()?;
     let mut replay = arguments.selection.replay(traces);
-    let file = arguments.output.as_deref();
-    let form = match arguments.format {
-        Format::Text => Form::Text { colour: output::has_colour(file) },
+    let output = &arguments.output;
+    let form = match output.format {
+        Format::Text => Form::Text { colour: output.has_colour() },
         Format::Jsonl => Form::JsonLines,
     };
     if arguments.verify {
         let verdicts = analysis::with_bar(replay).verify();
-        output::write(file, |out| verdicts.iter().try_for_each(|verdict| verdict.write(form, out)))?;
+        output.write(|out| verdicts.iter().try_for_each(|verdict| verdict.write(form, out)))?;
         let agrees = verdicts.iter().all(|verdict| verdict.disagreements.is_empty());
         return Ok(ExitCode::from(if agrees { 0 } else { DISAGREES_STATUS }));
     }
@@ -102,14 +98,19 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         replay = narrow_to(findings.get(number.get() - 1).with_context(missing)?, replay, &mut filter);
     }
     // A bar would get between the lines.
-    if file.is_some() || !(std::io::stdout().is_terminal() || is_piped()) {
+    if !output.is_stdout() || !(std::io::stdout().is_terminal() || is_piped()) {
         replay = analysis::with_bar(replay);
     }
     let listing = Listing { filter: &filter, form, stacks: arguments.stacks, symbols };
-    output::write(file, |out| match arguments.live_at {
+    let (has_events, mut none_match) = (replay.traces().any(|trace| trace.events() > 0), false);
+    output.write(|out| match arguments.live_at {
         Some(event) => listing.write_live(&replay, event, out),
-        None => listing.write_events(&replay, out),
+        None => listing.write_events(&replay, out).map(|listed| none_match = has_events && listed == 0),
     })?;
+    if none_match {
+        output::say("note", "no event matches; `cutrace stats` shows which calls and sizes there are");
+    }
+    output::warn_of_missing(symbols);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -137,6 +138,14 @@ fn event_number(text: &str) -> Result<u64, &'static str> {
     }
 }
 
+fn finding_number(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.trim().parse().or(Err("expected a finding's place in the report, from 1"))
+}
+
+fn call(text: &str) -> Result<String, &'static str> {
+    Some(text.trim()).filter(|name| !name.is_empty()).map(Into::into).ok_or("expected a function, such as memcpy")
+}
+
 fn address(text: &str) -> Result<u64, &'static str> {
     let digits = text.trim().trim_start_matches("0x").trim_start_matches("0X");
     u64::from_str_radix(digits, 16).or(Err("expected an address such as 0x7f3a1c000040"))
@@ -144,8 +153,8 @@ fn address(text: &str) -> Result<u64, &'static str> {
 
 /// `A..B`, `A..`, `..B` or `A`, with both ends included.
 fn range(text: &str, value: impl Fn(&str) -> Option<u64>) -> Option<RangeInclusive<u64>> {
-    let (low, high) = text.split_once("..").unwrap_or((text, text));
-    let end = |text: &str, open| if text.is_empty() { Some(open) } else { value(text.trim()) };
+    let (low, high) = text.split_once("..").or((!text.trim().is_empty()).then_some((text, text)))?;
+    let end = |text: &str, open| if text.trim().is_empty() { Some(open) } else { value(text.trim()) };
     Some(end(low, 0)?..=end(high, u64::MAX)?).filter(|range| !range.is_empty())
 }
 

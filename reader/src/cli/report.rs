@@ -7,7 +7,8 @@ use cutrace_reader::html;
 use cutrace_reader::replay::Replay;
 use cutrace_reader::report::{Report, json, sarif, text, write_suppressions};
 
-use super::{analysis, input, output};
+use super::output::Output;
+use super::{analysis, input};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,6 +23,7 @@ enum Format {
     Json,
     Sarif,
     Html,
+    /// A rule for each finding, for use with --suppress
     Suppressions,
 }
 
@@ -29,12 +31,8 @@ enum Format {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// What to write; `suppressions` gives a rule for each finding, for use with --suppress
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output<Format>,
     /// Findings to count but not to fail on; may be repeated [default: the file given when recording]
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
@@ -49,9 +47,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let traces = input::open_verified(&arguments.traces)?;
     let symbolizer = &arguments.symbols.symbolizer(&traces)?;
     let report = Report::with_suppressions(&traces, symbolizer, &input::suppressions(&arguments.suppress, &traces)?);
-    let file = arguments.output.as_deref();
-    output::write(file, |out| match arguments.format {
-        Format::Text => text::Printer { out, symbolizer, colour: output::has_colour(file) }.report(&report),
+    let output = &arguments.output;
+    output.write(|out| match output.format {
+        Format::Text => text::Printer { out, symbolizer, colour: output.has_colour() }.report(&report),
         Format::Json => json::write(&report, out),
         Format::Sarif => sarif::write(&report, &std::env::current_dir()?, out),
         Format::Html => html::write(out, &report, &analysis::profiles(Replay::new(&traces)), symbolizer),

@@ -1,12 +1,11 @@
 //! `cutrace stats`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use cutrace_reader::stats::Stats;
 
 use super::analysis::{self, Format, Selection};
-use super::output;
+use super::output::{self, Output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,12 +17,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// What to write
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output<Format>,
     /// How many entries each ranking has [default: 5 in text, 100 in JSON]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -33,12 +28,15 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (traces, symbolizer) = arguments.selection.open()?;
-    let profiles = symbolizer.load_during(&traces, || analysis::profiles(arguments.selection.replay(&traces)));
-    let stats = |top| Stats::new(&profiles, &symbolizer, arguments.top.unwrap_or(top));
-    let file = arguments.output.as_deref();
-    output::write(file, |out| match arguments.format {
-        Format::Text => stats(5).write_text(out, output::has_colour(file)),
+    let stats = |top| {
+        let profiles = symbolizer.load_during(&traces, || analysis::profiles(arguments.selection.replay(&traces)));
+        Stats::new(&profiles, &symbolizer, arguments.top.unwrap_or(top))
+    };
+    let output = &arguments.output;
+    output.write(|out| match output.format {
+        Format::Text => stats(5).write_text(out, output.has_colour()),
         Format::Json => stats(100).write_json(out),
     })?;
+    output::warn_of_missing(&symbolizer);
     Ok(ExitCode::SUCCESS)
 }

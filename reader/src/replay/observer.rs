@@ -42,6 +42,12 @@ impl Event<'_> {
         matches!(self, Self::Host(event) if event.site.continues)
     }
 
+    /// Whether it starts a call of the program's. A block that leaves quarantine is cutrace's own doing.
+    #[inline]
+    pub(crate) fn is_call(&self) -> bool {
+        !self.continues() && !matches!(self, Self::Cuda(CudaEvent { action: CudaAction::Released { .. }, .. }))
+    }
+
     /// The bytes that it allocates or moves. A free and a launch have none.
     #[inline]
     pub fn size(&self) -> Option<u64> {

@@ -120,6 +120,32 @@ fn processes_that_claim_to_be_each_others_parents_are_replayed_once() {
     assert_eq!(replay(&[forked(1, 2, 1).build(), forked(2, 1, 1).build(), forked(3, 3, 1).build()]).len(), 3);
 }
 
+#[test]
+fn a_stream_that_is_decoded_on_its_own_thread_keeps_its_order_and_can_be_left_early() {
+    let (mut script, rounds) = (Script::new(), 60_000);
+    for round in 0..rounds {
+        let address = HEAP + round * 7919 % 5000 * 64;
+        if round % 1000 == 0 {
+            script.on(1, round + 1, round).memset(1, 1).on(0, round + 2, round);
+        }
+        if round >= 5000 {
+            script.free(address);
+        }
+        script.malloc(address, 1 + round % 48);
+    }
+    let traces = [script.build()];
+    assert_eq!(Replay::new(&traces).verify()[0].disagreements, [""; 0]);
+    let seen = replay(&traces).remove(0);
+    let mut live: Vec<_> = (rounds - 5000..rounds).map(|round| (round * 7919 % 5000 * 64, 1 + round % 48)).collect();
+    live.sort_unstable();
+    assert_eq!((seen.threads.len(), seen.live), (115_060, live));
+
+    let (filter, symbols) = (&Filter::default(), &Default::default());
+    let (listing, mut text) = (Listing { filter, form: Form::JsonLines, stacks: false, symbols }, Vec::new());
+    listing.write_live(&Replay::new(&traces), 3, &mut text).unwrap();
+    assert!(text.ends_with(b"\"event\":3,\"blocks\":2,\"bytes\":3}\n"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
 

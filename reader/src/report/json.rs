@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Outcome};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::finding::detail;
@@ -26,15 +27,19 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write_document(&document, out)
 }
 
+pub(crate) fn write_document(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    write_escaped(&serde_json::to_string_pretty(document)?, out)?;
+    writeln!(out)
+}
+
 /// JSON may hold DEL and the C1 controls as they are, but a terminal would obey them.
-pub(crate) fn write_document(document: &Value, out: &mut dyn Write) -> io::Result<()> {
-    let text = serde_json::to_string_pretty(document)?;
+pub(crate) fn write_escaped(text: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut written = 0;
     for (place, control) in text.match_indices(|letter: char| letter.is_control() && letter != '\n') {
         write!(out, "{}\\u{:04x}", &text[written..place], control.chars().next().map_or(0, u32::from))?;
         written = place + control.len();
     }
-    writeln!(out, "{}", &text[written..])
+    out.write_all(&text.as_bytes()[written..])
 }
 
 fn list<T>(items: &[T], each: impl Fn(&T) -> Value) -> Value {
@@ -89,6 +94,16 @@ pub fn frame(location: &Location) -> Value {
         "build_id": location.build_id,
         "inlined": location.inlined,
     })
+}
+
+/// Writes a field of frames.
+pub(crate) fn as_frames<S: Serializer>(stack: &impl AsRef<[Location]>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(stack.as_ref().iter().map(frame))
+}
+
+/// The same for one frame, or `null`.
+pub(crate) fn as_frame<S: Serializer>(site: &Option<Location>, serializer: S) -> Result<S::Ok, S::Error> {
+    site.as_ref().map(frame).serialize(serializer)
 }
 
 fn object(object: &Object) -> Value {

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use cutrace_format::event::{CudaAction, Entry, Note, Operation};
+use cutrace_format::event::{Entry, Note};
 use cutrace_format::finding::{Finding, Kind};
 
+use crate::replay::Event;
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
 use crate::trace::{Step, Trace};
 
@@ -30,24 +31,21 @@ pub(super) fn before(finding: &Finding, trace: &Trace, symbolizer: &Symbolizer) 
     let mut cursor = trace.cursor_near(stream, finding.position.event.saturating_sub(LOOK_BACK));
     let (mut calls, mut thread) = (VecDeque::new(), 0);
     while let Some(step) = (cursor.position() < finding.position.event).then(|| cursor.next()).flatten() {
-        match step {
-            Step::Gap(_) => calls.clear(),
-            Step::Entry(Entry::Note(Note::Tick(tick))) => thread = tick.thread,
-            _ if thread != finding.thread => {}
-            Step::Entry(Entry::Host(event)) if !event.site.continues => {
-                let size = (event.site.operation != Operation::Free).then_some(event.size);
-                calls.push_back((event.site.call, event.site.stack, size));
+        let event = match &step {
+            Step::Gap(_) => {
+                calls.clear();
+                continue;
             }
-            Step::Entry(Entry::Note(Note::Cuda(event))) => {
-                let size = match event.action {
-                    CudaAction::Allocate { size, .. } => Some(size),
-                    CudaAction::Copy { bytes, .. } | CudaAction::Set { bytes, .. } => Some(bytes),
-                    CudaAction::Released { .. } => continue,
-                    _ => None,
-                };
-                calls.push_back((event.call, event.stack, size));
+            Step::Entry(Entry::Note(Note::Tick(tick))) => {
+                thread = tick.thread;
+                continue;
             }
-            Step::Entry(_) => {}
+            Step::Entry(Entry::Host(event)) => Event::Host(event),
+            Step::Entry(Entry::Note(Note::Cuda(event))) => Event::Cuda(event),
+            Step::Entry(_) => continue,
+        };
+        if thread == finding.thread && event.is_call() {
+            calls.push_back((event.call(), event.stack(), event.size()));
         }
         calls.drain(..calls.len().saturating_sub(SHOWN));
     }

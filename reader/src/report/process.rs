@@ -44,6 +44,13 @@ impl Process {
         self.command.first().map_or("?", |program| file_name(program))
     }
 
+    /// Says that findings are missing from its trace, if some are.
+    pub(super) fn unrecorded(&self) -> Option<String> {
+        let lost = counted(self.findings_unrecorded, "finding");
+        (self.findings_unrecorded > 0)
+            .then(|| format!("{} had {lost} that found no room in its trace and went to its stderr", self.name()))
+    }
+
     /// `exited with 1` or `died of SIGSEGV`, where that is known.
     pub fn fate(&self) -> Option<String> {
         Some(match self.ending? {

@@ -18,10 +18,14 @@ const ROOT_NAME: &str = "SRCROOT";
 pub fn write(report: &Report, root: &Path, out: &mut dyn Write) -> io::Result<()> {
     let rules = Kind::ALL.map(|kind| json!({"id": kind.name(), "shortDescription": {"text": description(kind)}}));
     let results: Vec<_> = report.findings.iter().chain(&report.suppressed).map(|each| result(each, root)).collect();
-    let of_processes = report
-        .processes
-        .iter()
-        .flat_map(|process| process.damage.iter().map(ToString::to_string).chain(process.caveats.iter().cloned()));
+    let of_processes = report.processes.iter().flat_map(|process| {
+        process
+            .damage
+            .iter()
+            .map(ToString::to_string)
+            .chain(process.caveats.iter().cloned())
+            .chain(process.unrecorded())
+    });
     let warnings: std::collections::BTreeSet<_> = of_processes.chain(report.notes.iter().cloned()).collect();
     let warnings: Vec<_> = warnings.iter().map(|text| json!({"level": "warning", "message": message(text)})).collect();
     let run = json!({

@@ -149,7 +149,7 @@ impl<'a> Observer for Profiler<'a> {
                 site.margin.iter_mut().for_each(|known| known.add(margin));
                 site.margin.get_or_insert(margin);
             }
-        } else if !matches!(event, Event::Cuda(CudaEvent { action: CudaAction::Released { .. }, .. })) {
+        } else if event.is_call() {
             let call = usize::from(event.call());
             if call >= self.unsized_calls.len() {
                 self.unsized_calls.resize(call + 1, Histogram::default());

@@ -9,8 +9,8 @@ use cutrace_format::record::Frame;
 use serde::Serialize;
 
 use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, Usage, near_miss};
-use crate::names::{as_frame, as_frames, command, kernel_name};
-use crate::report::json;
+use crate::names::{command, kernel_name};
+use crate::report::json::{self, as_frame, as_frames};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
 use crate::trace::Trace;
 
@@ -142,7 +142,7 @@ pub struct NearMiss {
 impl Stats {
     /// Writes one JSON document.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        json::write_document(&serde_json::to_value(self)?, out)
+        json::write_document(self, out)
     }
 
     /// Keeps the `top` entries of each ranking.

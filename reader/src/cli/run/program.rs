@@ -25,6 +25,7 @@ pub fn start_failure(program: &Path, error: &io::Error) -> anyhow::Error {
         (io::ErrorKind::NotFound, Some(_)) => "its interpreter or dynamic loader is missing".into(),
         (io::ErrorKind::NotFound, None) if program.is_file() => format!("it is not on PATH; write ./{name}"),
         (io::ErrorKind::NotFound, None) => "no such program was found; check its name and PATH".into(),
+        (_, None) if program.is_dir() => "it is a folder".into(),
         (io::ErrorKind::PermissionDenied, Some(_)) => format!("{error}; try chmod +x"),
         _ => error.to_string(),
     };

@@ -56,20 +56,20 @@ pub struct Listing<'a> {
 }
 
 impl Listing<'_> {
-    /// Writes the events in order. A forked child's come at the fork.
-    pub fn write_events(&self, replay: &Replay, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes the events in order. A forked child's come at the fork. Returns how many there were.
+    pub fn write_events(&self, replay: &Replay, out: &mut dyn Write) -> io::Result<u64> {
         self.write(replay, None, out)
     }
 
     /// Writes the blocks that are live after each process's event number `event`, or after its last.
     pub fn write_live(&self, replay: &Replay, event: u64, out: &mut dyn Write) -> io::Result<()> {
-        self.write(replay, Some(event), out)
+        self.write(replay, Some(event), out).map(drop)
     }
 
-    fn write(&self, replay: &Replay, live_at: Option<u64>, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, replay: &Replay, live_at: Option<u64>, out: &mut dyn Write) -> io::Result<u64> {
         let sink = RefCell::new(Sink { out, form: self.form, result: Ok(()) });
-        replay.run(|trace, _| Lister::new(self, trace, live_at, &sink));
-        sink.into_inner().result
+        let listed = replay.run(|trace, _| Lister::new(self, trace, live_at, &sink));
+        sink.into_inner().result.map(|()| listed.iter().sum())
     }
 }
 
@@ -79,6 +79,7 @@ struct Lister<'a, 'out> {
     sink: &'a RefCell<Sink<'out>>,
     live_at: Option<u64>,
     events: u64,
+    listed: u64,
     families: Families<'a>,
     faults: Vec<Fault>,
     expected: Expected<'a>,
@@ -114,7 +115,7 @@ impl<'a, 'out> Lister<'a, 'out> {
             }
         }
         let (families, faults, places) = (Families::new(trace), Vec::new(), HashMap::default());
-        Self { listing, trace, sink, live_at, events: 0, families, faults, expected, repeatable, places }
+        Self { listing, trace, sink, live_at, events: 0, listed: 0, families, faults, expected, repeatable, places }
     }
 
     fn findings(&mut self, first: &[&RecordedFinding], call: &str, event: Event, memory: &Memory) -> Vec<&'static str> {
@@ -166,7 +167,8 @@ impl<'a, 'out> Lister<'a, 'out> {
 }
 
 impl Observer for Lister<'_, '_> {
-    type Output = ();
+    /// The events written.
+    type Output = u64;
 
     fn event(&mut self, moment: &Moment, event: Event, memory: &Memory) -> ControlFlow<()> {
         if self.live_at.is_some_and(|last| moment.number > last) || self.sink.borrow().result.is_err() {
@@ -185,6 +187,7 @@ impl Observer for Lister<'_, '_> {
         if filter.findings && findings.is_empty() {
             return ControlFlow::Continue(());
         }
+        self.listed += 1;
         let (deed, continues) = (&Deed::new(trace, event, size_of(event, memory)), event.continues());
         let (pid, Moment { number, thread, micros, .. }) = (trace.process().pid, *moment);
         let Place { call, frames: stack, text: place } = self.place(Some(event.call()), event.stack());
@@ -199,7 +202,7 @@ impl Observer for Lister<'_, '_> {
         ControlFlow::Continue(())
     }
 
-    fn finish(mut self, memory: &Memory, gaps: Gaps) {
+    fn finish(mut self, memory: &Memory, gaps: Gaps) -> u64 {
         if self.live_at.is_some() {
             self.write_blocks(memory);
         }
@@ -209,5 +212,6 @@ impl Observer for Lister<'_, '_> {
                 write!(out, "{red}process {pid} is incomplete: {reason}{red:#}")
             });
         }
+        self.listed
     }
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Form;
 use super::row::{Address, Deed};
-use crate::names::as_frames;
 use crate::replay::Verdict;
+use crate::report::json::{as_frames, write_escaped};
 use crate::symbols::Location;
 use crate::text::{counted, grouped, printable};
 
@@ -72,7 +72,9 @@ impl Sink<'_> {
                 Form::Text { colour } => {
                     text(self.out, if colour { AnsiColor::Red.on_default() } else { Style::new() })
                 }
-                Form::JsonLines => serde_json::to_writer(&mut *self.out, line).map_err(io::Error::from),
+                Form::JsonLines => {
+                    serde_json::to_string(line).map_err(io::Error::from).and_then(|json| write_escaped(&json, self.out))
+                }
             };
             self.result = written.and_then(|()| writeln!(self.out));
         }

@@ -3,7 +3,7 @@
 use cutrace_format::event::Operation;
 use cutrace_format::finding::{Bound, Finding, Kind, Object, Region};
 
-use super::Class;
+use super::tally::Class;
 use crate::replay::judge::Fault;
 use crate::replay::{Event, Memory};
 use crate::text::counted;

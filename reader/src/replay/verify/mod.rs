@@ -5,6 +5,7 @@
 //! and what they allow. The live heap must equal the allocator's own count.
 
 mod first;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use cutrace_format::event::Census;
-use cutrace_format::finding::{Access, Detection, Finding, Kind};
+use cutrace_format::finding::{Finding, Kind};
 use cutrace_format::options::Level;
 use cutrace_format::record::Caveat;
 use serde::Serialize;
@@ -21,9 +22,10 @@ use super::expected::Expected;
 use super::family::Families;
 use super::judge::Fault;
 use super::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
-use crate::text::{counted, file_name, grouped, lossy};
+use crate::text::{counted, file_name, lossy};
 use crate::trace::{RecordedFinding, Trace};
 use first::Standing;
+use tally::{Class, Tally};
 
 /// Whether one process's events bear out what it recorded.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize)]
@@ -50,51 +52,6 @@ impl Replay<'_> {
     pub fn verify(&self) -> Vec<Verdict> {
         self.run(|trace, _| Verifier::new(trace))
     }
-}
-
-/// What went wrong in a call, as far as both sides are sure to name it alike.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Class {
-    Access(Access),
-    Overlap,
-    Release,
-}
-
-impl Class {
-    fn of(kind: Kind, access: Option<Access>) -> Option<Self> {
-        match kind {
-            Kind::Overflow | Kind::Underflow | Kind::UseAfterFree => access.map(Self::Access),
-            Kind::Overlap => Some(Self::Overlap),
-            Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree => Some(Self::Release),
-            _ => None,
-        }
-    }
-
-    fn of_finding(finding: &Finding) -> Option<Self> {
-        Self::of(finding.kind, finding.access).filter(|_| finding.detection == Detection::Call)
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Access(Access::Read) => "bad read",
-            Self::Access(Access::Write) => "bad write",
-            Self::Overlap => "overlap",
-            Self::Release => "bad free",
-        }
-    }
-}
-
-/// The faults of one class in one function.
-#[derive(Default)]
-struct Tally {
-    /// Derived from events: those that must have been recorded, and all that may have been.
-    certain: u64,
-    possible: u64,
-    /// Recorded: those whose first occurrence was derived too, and all.
-    confirmed: u64,
-    recorded: u64,
-    /// The first certain fault that is no finding's first occurrence, and its event's number.
-    example: Option<(u64, Fault)>,
 }
 
 struct Verifier<'a> {
@@ -204,19 +161,7 @@ impl<'a> Verifier<'a> {
             self.verdict.unchecked.push("faults without a finding: some findings found no room in the file".into());
         }
         for ((call, class), tally) in &self.tallies {
-            let recorded = if tally.certain > tally.recorded && all_recorded {
-                tally.recorded
-            } else if tally.confirmed > tally.possible {
-                tally.confirmed
-            } else {
-                continue;
-            };
-            let derived = counted(if recorded < tally.certain { tally.certain } else { tally.possible }, class.name());
-            let example = tally.example.map_or(String::new(), |(number, Fault { kind, address, .. })| {
-                format!("; see event {number}, {} at {address:#x}", kind.name())
-            });
-            let recorded = grouped(recorded);
-            self.about_memory.push(format!("the events show {derived} in {call}, the findings {recorded}{example}"));
+            self.about_memory.extend(tally.disagreement(call, *class, all_recorded));
         }
     }
 

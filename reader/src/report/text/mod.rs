@@ -95,13 +95,7 @@ impl Printer<'_> {
         for process in &report.processes {
             process.caveats.iter().for_each(|caveat| caveats.entry(caveat).or_default().push(process));
             lines.extend(process.damage.iter().map(|damage| format!("{}: {damage}", process.trace.display())));
-            if process.findings_unrecorded > 0 {
-                let lost = counted(process.findings_unrecorded, "finding");
-                lines.push(format!(
-                    "{} had {lost} that found no room in its trace and went to its stderr",
-                    process.name()
-                ));
-            }
+            lines.extend(process.unrecorded());
         }
         lines.extend(caveats.into_iter().map(|(caveat, processes)| match processes[..] {
             _ if report.processes.len() == 1 => caveat.clone(),

@@ -8,16 +8,20 @@
 //! kind=leak function="cache::fill*" file=third_party/*
 //! ```
 
+mod generate;
+
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use cutrace_format::finding::Kind;
 use wildmatch::WildMatch;
 
-use super::{Finding, Report, explain};
+pub use generate::write_suppressions;
+
+use super::Finding;
 use crate::symbols::{Location, without_parameters};
-use crate::text::{file_name, lossy, path, printable};
+use crate::text::{lossy, path};
 use crate::trace::Trace;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -184,40 +188,4 @@ impl Rule {
         let mut frames = finding.main_stack().iter().map(Some).chain([None]);
         frames.any(|frame| self.conditions.iter().all(|condition| holds(frame, condition)))
     }
-}
-
-/// Writes a narrow rule for each of a report's findings that is not suppressed yet.
-pub fn write_suppressions(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut written = std::collections::HashSet::new();
-    for finding in &report.findings {
-        let site = finding.site();
-        let label = site.map(Location::label);
-        let file = site.and_then(|site| site.file.as_deref());
-        let conditions = [
-            ("kind", Some(finding.kind.name())),
-            ("call", finding.call.as_deref().filter(|_| !finding.is_found_later())),
-            ("kernel", finding.kernel.as_deref().map(without_parameters)),
-            // Which function of a cycle was innermost is chance.
-            (if finding.cycle.is_empty() { "site" } else { "function" }, label.as_deref().map(without_parameters)),
-            ("file", file.map(file_name)),
-            ("module", site.and_then(|site| site.module.as_deref()).filter(|_| file.is_none()).map(file_name)),
-        ];
-        let is_usable = |(key, value): &(&str, Option<&str>)| {
-            value.is_some() && (*key != "function" || site.is_some_and(|site| site.function.is_some()))
-        };
-        let condition = |(key, value): (&str, Option<&str>)| {
-            let pattern =
-                value.unwrap_or_default().replace(|letter: char| letter.is_control() || "\"'".contains(letter), "?");
-            if pattern.contains(char::is_whitespace) {
-                format!("{key}=\"{pattern}\"")
-            } else {
-                format!("{key}={pattern}")
-            }
-        };
-        let rule = conditions.into_iter().filter(is_usable).map(condition).collect::<Vec<_>>().join(" ");
-        if written.insert(rule.clone()) {
-            writeln!(out, "# {}\n{rule}", printable(&explain(finding).headline))?;
-        }
-    }
-    Ok(())
 }
