@@ -14,18 +14,26 @@ const SLOT_SHIFT: u32 = 7;
 const FROM_LATEST: u16 = 1 << 6;
 /// No event has this head: one that is predicted from the latest allocation has a short `first`.
 const NOTE_HEAD: u16 = u16::MAX;
+/// How postcard names [`Note::Define`].
+const DEFINE_VARIANT: u32 = 1;
 const SIZE_BUCKETS: usize = 64;
 const WIDTHS: [usize; 4] = [0, 1, 3, 8];
 
-/// For each combination of width codes: where `second` and `size` start in the body, and where it ends.
-const LAYOUTS: [[u8; 4]; 64] = {
-    let (mut layouts, mut codes) = ([[0; 4]; 64], 0);
-    while codes < 64 {
-        let (first, second, size) = (WIDTHS[codes >> 4] as u8, WIDTHS[codes >> 2 & 3] as u8, WIDTHS[codes & 3] as u8);
-        layouts[codes] = [first, first + second, first + second + size, 0];
-        codes += 1;
+/// For `first`, `second` and `size`, by the value's leading zeros: its width, and above that its code as it
+/// stands in the head. The three add up to an event's.
+const FIELDS: [[u32; 65]; 3] = {
+    let (mut fields, mut zeros) = ([[0; 65]; 3], 0);
+    while zeros < 64 {
+        let code = match 64 - zeros {
+            ..=8 => 1,
+            9..=24 => 2,
+            _ => 3,
+        };
+        let (width, code) = (WIDTHS[code] as u32, (code as u32) << 16);
+        (fields[0][zeros], fields[1][zeros], fields[2][zeros]) = (code << 4 | width, code << 2 | width, code | width);
+        zeros += 1;
     }
-    layouts
+    fields
 };
 
 /// The room that a writer must have before each event: enough for a tick, a definition and the event.
@@ -81,8 +89,16 @@ fn in_granules(address: u64) -> u64 {
 }
 
 #[inline(always)]
-fn width_code(value: u64) -> usize {
-    usize::from(value > 0) + usize::from(value > 0xff) + usize::from(value > 0xff_ffff)
+fn field(index: usize, value: u64) -> u32 {
+    FIELDS[index][value.leading_zeros() as usize]
+}
+
+/// A number's bytes in postcard's encoding, seven bits in each, and their count.
+#[inline(always)]
+fn varint(value: u32) -> (u64, usize) {
+    let count = (value | 1).ilog2() as usize / 7 + 1;
+    let digits = (0..5).fold(0, |bytes, index| bytes | (u64::from(value) >> (7 * index) & 0x7f) << (8 * index));
+    (digits | 0x8080_8080 & ((1 << (8 * (count - 1))) - 1), count)
 }
 
 /// A site's place in the [`Encoder`]'s table.
@@ -118,7 +134,7 @@ impl Encoder {
 
     #[inline(always)]
     fn home(key: u64) -> usize {
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize
+        ((key as u32).wrapping_mul(0x9e37_79b1) >> 23) as usize
     }
 
     /// Finds the site that was defined with `key`, which is any non-zero name that the writer likes.
@@ -137,7 +153,16 @@ impl Encoder {
         let slot = empty.unwrap_or(home ^ (self.commit.body_bytes() & 1));
         // The evicted site's values stay: they predict better than zeros.
         self.model.sites[slot].key = key;
-        self.note(content, &Note::Define { slot: slot as u16, site });
+        // A large program defines a site for every few events, and this takes a fraction of postcard's time.
+        let Site { operation, continues, call, stack } = site;
+        let (commit, mut length) = (self.commit, 0);
+        let body = &mut content[commit.body_bytes()..commit.body_bytes() + 64];
+        for value in [DEFINE_VARIANT, slot as u32, operation as u32, continues.into(), call.into(), stack] {
+            let (bytes, count) = varint(value);
+            body[length % 32..][..8].copy_from_slice(&bytes.to_le_bytes());
+            length += count;
+        }
+        self.finish(content, commit, NOTE_HEAD, Commit::new(length, 1, 0));
         Slot(slot)
     }
 
@@ -149,15 +174,15 @@ impl Encoder {
     pub fn note(&mut self, content: &mut Content, note: &Note) {
         let room = &mut content[self.commit.body_bytes()..][..MAX_ENTRY_BYTES / 2];
         let length = postcard::to_slice(note, room).map_or(0, |bytes| bytes.len());
-        self.finish(content, NOTE_HEAD, Commit::new(length, 1, matches!(note, Note::Cuda(_)).into()));
+        self.finish(content, self.commit, NOTE_HEAD, Commit::new(length, 1, matches!(note, Note::Cuda(_)).into()));
     }
 
     /// Appends an event. `operation` must be its site's; a constant here leaves only one branch's code.
     #[inline(always)]
     pub fn event(&mut self, content: &mut Content, slot: Slot, operation: Operation, [first, second, size]: [u64; 3]) {
-        let model = &mut self.model;
+        let (model, commit) = (&mut self.model, self.commit);
         let last = &mut model.sites[slot.0 % SLOTS];
-        let mut head = (slot.0 as u16) << SLOT_SHIFT;
+        let mut head = (slot.0 as u32) << SLOT_SHIFT;
         let mut predicted_size = last.size;
         let (mut coded_first, mut coded_second) = (0, 0);
         match operation {
@@ -180,7 +205,7 @@ impl Encoder {
                 coded_first += std::hint::select_unpredictable(from_latest, into_latest, zigzag(first, last.first));
                 predicted_size =
                     std::hint::select_unpredictable(first == model.latest_address, model.latest_size, predicted_size);
-                head |= u16::from(from_latest) * FROM_LATEST;
+                head += std::hint::select_unpredictable(from_latest, FROM_LATEST.into(), 0);
                 last.first = first;
                 if !matches!(operation, Operation::Read | Operation::Write) {
                     coded_second = zigzag(second, last.second);
@@ -189,26 +214,26 @@ impl Encoder {
             }
         }
         last.size = size;
-        let size_code = std::hint::select_unpredictable(size == predicted_size, 0, width_code(size | 1));
-        let codes = width_code(coded_first) * 16 + width_code(coded_second) * 4 + size_code;
-        let [second_at, size_at, length, _] = LAYOUTS[codes % 64].map(usize::from);
-        // Each field is stored whole and the next overwrites its excess. The masks only spare bounds checks.
-        let body = &mut content[self.commit.body_bytes().min(CONTENT_BYTES - 40)..][..40];
+        // Each field is stored whole, and the next overwrites its excess. The masks only spare bounds checks.
+        let body = &mut content[commit.body_bytes()..commit.body_bytes() + 40];
         body[..8].copy_from_slice(&coded_first.to_le_bytes());
+        let mut fields = field(0, coded_first);
         if !matches!(operation, Operation::Allocate | Operation::Free | Operation::Read | Operation::Write) {
-            body[second_at % 32..][..8].copy_from_slice(&coded_second.to_le_bytes());
+            body[fields as usize % 32..][..8].copy_from_slice(&coded_second.to_le_bytes());
+            fields += field(1, coded_second);
         }
-        body[size_at % 32..][..8].copy_from_slice(&size.to_le_bytes());
-        self.finish(content, head | codes as u16, Commit::new(length, 1, 1));
+        // Most frees have no size.
+        if operation != Operation::Free || size != predicted_size {
+            body[fields as usize % 32..][..8].copy_from_slice(&size.to_le_bytes());
+            fields += field(2, std::hint::select_unpredictable(size == predicted_size, 0, size | 1));
+        }
+        self.finish(content, commit, (head + (fields >> 16)) as u16, Commit::new((fields as u8).into(), 1, 1));
     }
 
     #[inline(always)]
-    fn finish(&mut self, content: &mut Content, head: u16, added: Commit) {
-        let heads = content.as_chunks_mut().0;
-        if let Some(place) = heads.get_mut((CONTENT_BYTES / 2 - 1).wrapping_sub(self.commit.entries())) {
-            *place = head.to_le_bytes();
-        }
-        self.commit = self.commit.plus(added);
+    fn finish(&mut self, content: &mut Content, commit: Commit, head: u16, added: Commit) {
+        content.as_chunks_mut().0[(CONTENT_BYTES / 2 - 1).wrapping_sub(commit.entries())] = head.to_le_bytes();
+        self.commit = commit.plus(added);
     }
 }
 

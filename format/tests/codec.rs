@@ -37,7 +37,7 @@ fn entry() -> impl Strategy<Value = Entry> {
             let operation = OPERATIONS[stack as usize % 8];
             let has_second =
                 matches!(operation, Operation::Reallocate | Operation::Copy | Operation::Move | Operation::Compare);
-            let site = Site { operation, continues: stack % 3 == 0, call: stack as u16, stack };
+            let site = Site { operation, continues: stack % 3 == 0, call: stack as u16, stack: stack << (stack % 22) };
             Entry::Host(HostEvent { site, first, second: if has_second { second } else { 0 }, size })
         });
     let tick =
@@ -75,7 +75,7 @@ proptest! {
             match entry {
                 Entry::Note(note) => encoder.note(&mut content, &note),
                 Entry::Host(HostEvent { site, first, second, size }) => {
-                    let key = u64::from(site.stack) + 1;
+                    let key = u64::from(site.call) + 1;
                     let slot = encoder.find(key).unwrap_or_else(|| encoder.define(&mut content, key, site));
                     encoder.event(&mut content, slot, site.operation, [first, second, size]);
                 }

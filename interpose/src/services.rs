@@ -41,6 +41,8 @@ pub fn log(call: &'static Call, event: CudaEvent) {
     if let Some(mut context) = Context::enter(Registers::here()).filter(|_| options().record >= level) {
         intern::log(event.stack);
         context.events.landmark(level, &Note::Cuda(CudaEvent { call: call.id(), ..event }));
+        // That raised the epoch, and the next host call would take the general path to find out why.
+        context.synchronise();
     }
 }
 

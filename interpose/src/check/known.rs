@@ -7,14 +7,8 @@ use cutrace_format::finding::Access;
 
 use crate::arch::{Registers, WORD};
 use crate::heap::table::{self, MODULE};
-use crate::sys::arena::{Zeroable, forever};
-use crate::sys::table::{Table, mix};
-
-const PLACES: usize = 512;
-const RANGES: usize = 256;
-/// A thread that keeps replacing its entries, as PyTorch's do, gets this many times more, once.
-const GROWTH: usize = 32;
-const REPLACEMENTS_BEFORE_GROWTH: usize = 1 << 16;
+use crate::sys::sets::Sets;
+use crate::sys::table::{SPREAD, Table, mix};
 
 /// An access from one call site to one address.
 #[derive(Clone, Copy, Default)]
@@ -37,16 +31,9 @@ struct GlobalRange {
     reads_only: bool,
 }
 
-// SAFETY: only integers.
-unsafe impl Zeroable for Place {}
-// SAFETY: only integers and booleans.
-unsafe impl Zeroable for GlobalRange {}
-
 pub struct Known {
-    /// Each has a power of two of entries.
-    places: &'static mut [Place],
-    ranges: &'static mut [GlobalRange],
-    replacements: usize,
+    places: Sets<Place>,
+    ranges: Sets<GlobalRange>,
     /// The longest extent that has been offered to the reader, by call site and place.
     pub extents: Table<usize>,
 }
@@ -57,35 +44,24 @@ fn place_key(caller: Registers, address: usize, access: Access) -> u64 {
 }
 
 #[inline(always)]
-fn range_index(address: usize, count: usize) -> usize {
-    ((address >> 5).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) & (count - 1)
+fn range_hash(address: usize) -> u64 {
+    (address as u64 >> 5).wrapping_mul(SPREAD)
 }
 
 impl Known {
-    pub fn new() -> Option<Self> {
-        Some(Self { places: forever(PLACES)?, ranges: forever(RANGES)?, replacements: 0, extents: Table::new() })
-    }
-
-    fn count_replacement(&mut self) {
-        self.replacements += 1;
-        if self.replacements == REPLACEMENTS_BEFORE_GROWTH
-            && let (Some(places), Some(ranges)) = (forever(GROWTH * PLACES), forever(GROWTH * RANGES))
-        {
-            (self.places, self.ranges) = (places, ranges);
-        }
+    pub fn new() -> Self {
+        Self { places: Sets::new(), ranges: Sets::new(), extents: Table::new() }
     }
 
     pub fn forget(&mut self) {
-        self.places.fill(Place::default());
-        self.ranges.fill(GlobalRange::default());
-        self.extents.clear();
+        *self = Self::new();
     }
 
     /// `stack` is the thread's own.
     #[inline(always)]
     pub fn fits(&self, caller: Registers, stack: &Range<usize>, access: Access, address: usize, length: usize) -> bool {
-        match table::span_at(address) {
-            Some(span) if length <= span.room(address) => true,
+        match table::span_aliasing(address) {
+            Some(span) if span.holds(address, length) => true,
             None if !stack.contains(&address) => true,
             Some(span) if std::ptr::eq(span, &MODULE) && self.fits_range(access, address, length) => true,
             _ => self.fits_place(caller, access, address, length),
@@ -94,19 +70,30 @@ impl Known {
 
     #[inline(always)]
     fn fits_range(&self, access: Access, address: usize, length: usize) -> bool {
-        let Some(range) = self.ranges.get(range_index(address, self.ranges.len())) else { return false };
-        let room = (range.length as usize).saturating_sub(address.wrapping_sub(range.start));
-        room != 0 && (range.is_open || length <= room) && (access == Access::Read || !range.reads_only)
+        self.ranges.any(
+            range_hash(address),
+            #[inline(always)]
+            |range| {
+                let room = (range.length as usize).saturating_sub(address.wrapping_sub(range.start));
+                room != 0 && (range.is_open || length <= room) && (access == Access::Read || !range.reads_only)
+            },
+        )
     }
 
     #[inline(always)]
     fn fits_place(&self, caller: Registers, access: Access, address: usize, length: usize) -> bool {
         let key = place_key(caller, address, access);
-        let Some(place) = self.places.get((key >> 40) as usize & (self.places.len() - 1)) else { return false };
-        // SAFETY: the entry was made at this stack pointer, for a word between it and the stack's top.
-        let found =
-            || unsafe { ((caller.sp - WORD + WORD * usize::from(place.words_up)) as *const u16).read_volatile() };
-        place.key == key && length <= place.length as usize && (place.words_up == 0 || found() == place.return_address)
+        self.places.any(
+            key,
+            #[inline(always)]
+            |place| {
+                let word = caller.sp - WORD + WORD * usize::from(place.words_up);
+                // SAFETY: the entry was made at this stack pointer, for a word between it and the stack's top.
+                let is_same_frame =
+                    || place.words_up == 0 || unsafe { (word as *const u16).read_volatile() } == place.return_address;
+                place.key == key && length <= place.length as usize && is_same_frame()
+            },
+        )
     }
 
     /// `owner` is the frame that holds the buffer, on the thread's own stack.
@@ -122,22 +109,17 @@ impl Known {
         let Ok(words_up) = u16::try_from(owner.sp.wrapping_sub(caller.sp) / WORD) else { return };
         let key = place_key(caller, address, access);
         let length = length.try_into().unwrap_or(u32::MAX);
-        self.count_replacement();
-        self.places[(key >> 40) as usize & (self.places.len() - 1)] =
-            Place { key, length, words_up, return_address: owner.pc as u16 };
+        self.places.put(key, Place { key, length, words_up, return_address: owner.pc as u16 });
     }
 
     pub fn remember_variable(&mut self, address: usize, variable: Range<usize>) {
         let length = variable.len().try_into().unwrap_or(0);
-        self.count_replacement();
-        self.ranges[range_index(address, self.ranges.len())] =
-            GlobalRange { start: variable.start, length, is_open: false, reads_only: false };
+        self.ranges
+            .put(range_hash(address), GlobalRange { start: variable.start, length, is_open: false, reads_only: false });
     }
 
     pub fn remember_gap(&mut self, address: usize, gap: Range<usize>, reads_only: bool) {
         let length = gap.len().try_into().unwrap_or(0);
-        self.count_replacement();
-        self.ranges[range_index(address, self.ranges.len())] =
-            GlobalRange { start: gap.start, length, is_open: true, reads_only };
+        self.ranges.put(range_hash(address), GlobalRange { start: gap.start, length, is_open: true, reads_only });
     }
 }

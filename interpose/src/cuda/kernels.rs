@@ -10,6 +10,7 @@ use super::site::caveat;
 use super::state;
 use super::types::{Handle, INVALID_VALUE, NOT_SUPPORTED};
 use crate::services::note;
+use crate::sys::table::Table;
 
 /// No kernel has more than 32 KiB of parameters.
 const MOST_PARAMETERS: usize = 32 << 10;
@@ -24,32 +25,48 @@ pub struct Kernel {
 }
 
 pub struct Kernels {
-    by_handle: BTreeMap<Handle, Arc<Kernel>>,
+    /// Indices of `all`.
+    by_handle: Table<usize>,
+    all: Vec<Arc<Kernel>>,
     ids: BTreeMap<Arc<[u8]>, u32>,
 }
 
 impl Kernels {
     pub const fn new() -> Self {
-        Self { by_handle: BTreeMap::new(), ids: BTreeMap::new() }
+        Self { by_handle: Table::new(), all: Vec::new(), ids: BTreeMap::new() }
     }
 
     /// Handles are reused once their code is unloaded.
     pub fn forget_handles(&mut self) {
         self.by_handle.clear();
+        self.all.clear();
+    }
+
+    fn get(&mut self, handle: Handle) -> Option<&mut Arc<Kernel>> {
+        self.all.get_mut(*self.by_handle.get(handle)?)
+    }
+
+    fn set(&mut self, handle: Handle, kernel: Arc<Kernel>) {
+        if let Some(stale) = self.get(handle) {
+            *stale = kernel;
+        } else if handle != 0 {
+            self.by_handle.insert(handle, self.all.len());
+            self.all.push(kernel);
+        }
     }
 }
 
 impl Kernel {
     /// The runtime can unload code past the hooks, and a stale layout would read beyond the launch's arguments.
     fn is_current(&self) -> bool {
-        let last = self.parameters.iter().flatten().enumerate().last();
+        let last = self.parameters.as_deref().unwrap_or_default().iter().enumerate().next_back();
         self.code.name().map_or(0, |name| name.as_ptr() as usize) == self.name_address
             && last.is_none_or(|(index, parameter)| self.code.parameter(index) == Ok(*parameter))
     }
 }
 
 pub fn describe(handle: Handle) -> Option<Arc<Kernel>> {
-    let known = state::with(|state| state.kernels.by_handle.get(&handle).cloned());
+    let known = state::with(|state| state.kernels.get(handle).cloned());
     known.filter(|kernel| kernel.is_current()).or_else(|| learn(handle))
 }
 
@@ -63,7 +80,7 @@ fn learn(handle: Handle) -> Option<Arc<Kernel>> {
         let next_id = state.kernels.ids.len() as u32 + 1;
         let id = *state.kernels.ids.entry(name.clone()).or_insert(next_id);
         let kernel = Arc::new(Kernel { id, name, parameters, code, name_address });
-        state.kernels.by_handle.insert(handle, kernel.clone());
+        state.kernels.set(handle, kernel.clone());
         Some((kernel, id == next_id))
     })?;
     if is_new {

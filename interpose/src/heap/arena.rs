@@ -4,21 +4,24 @@
 //! empty and go back to the kernel while its own thread sleeps, or after that has ended.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::lanes::{LANES, Lane};
-use super::span::{Slot, Span};
+use super::span::Span;
 use crate::sys::arena::forever;
 use crate::sys::lock::Lock;
 
 /// A small span's place in its arena. Only the arena's lock holder uses it, except for `reserved`.
+#[repr(C)]
 pub struct Membership {
     arena: AtomicPtr<Lock<Arena>>,
     /// A bit for each slot that has come back from quarantine.
     available: &'static [AtomicU64],
+    /// How many more slots must come back before the span is worth reusing, or once it is, before it is empty.
+    awaited: AtomicUsize,
+    is_listed: AtomicBool,
     /// The slots that the arena's thread has taken to hand out. They are its own.
     pub reserved: &'static [AtomicU64],
-    available_count: AtomicUsize,
     lane: AtomicUsize,
     /// The span's index in its list, while it is worth reusing.
     position: AtomicUsize,
@@ -30,7 +33,8 @@ impl Membership {
         arena: AtomicPtr::new(std::ptr::null_mut()),
         available: &[],
         reserved: &[],
-        available_count: AtomicUsize::new(0),
+        awaited: AtomicUsize::new(0),
+        is_listed: AtomicBool::new(false),
         lane: AtomicUsize::new(0),
         position: AtomicUsize::new(0),
     };
@@ -47,12 +51,18 @@ impl Membership {
     }
 }
 
+/// Starts the count for a span that has no slot available.
+fn await_reuse(span: &Span) {
+    span.membership.awaited.store(worth_reusing(span), Relaxed);
+    span.membership.is_listed.store(false, Relaxed);
+}
+
 /// Gives a new span to an arena's thread, with every slot reserved.
 pub fn join(span: &Span, arena: &'static Lock<Arena>, lane: Lane) {
     let membership = &span.membership;
     membership.lane.store(lane, Relaxed);
     membership.arena.store(std::ptr::from_ref(arena).cast_mut(), Relaxed);
-    membership.available_count.store(0, Relaxed);
+    await_reuse(span);
     for (group, (available, reserved)) in membership.available.iter().zip(membership.reserved).enumerate() {
         available.store(0, Relaxed);
         reserved.store(u64::MAX >> (64 * (group + 1)).saturating_sub(span.words.len()), Relaxed);
@@ -79,7 +89,7 @@ impl Arena {
     /// Reserves all the available slots of one span.
     pub fn reserve(&mut self, lane: Lane) -> Option<&'static Span> {
         let span = self.lists[lane].pop()?;
-        span.membership.available_count.store(0, Relaxed);
+        await_reuse(span);
         for (available, reserved) in span.membership.available.iter().zip(span.membership.reserved) {
             reserved.store(available.load(Relaxed), Relaxed);
             available.store(0, Relaxed);
@@ -89,23 +99,24 @@ impl Arena {
 
     /// Makes a slot available. Returns true if that emptied its span, which has then left the arena.
     #[inline]
-    pub fn put(&mut self, slot: Slot) -> bool {
-        let membership = &slot.span.membership;
-        let (group, bit) = (&membership.available[slot.index / 64], 1 << (slot.index % 64));
+    pub fn put(&mut self, span: &'static Span, index: usize) -> bool {
+        let Membership { available, awaited, .. } = &span.membership;
+        let (group, bit) = (&available[index / 64], 1 << (index % 64));
+        let (before, left) = (group.load(Relaxed), awaited.load(Relaxed).wrapping_sub(1));
         // Two threads that free one block at the same moment can both get it past the check.
-        if group.load(Relaxed) & bit != 0 {
+        if before & bit != 0 {
             return false;
         }
-        group.store(group.load(Relaxed) | bit, Relaxed);
-        let count = membership.available_count.load(Relaxed) + 1;
-        membership.available_count.store(count, Relaxed);
-        (count == worth_reusing(slot.span) || count == slot.span.words.len()) && self.relist(slot.span, count)
+        group.store(before | bit, Relaxed);
+        awaited.store(left, Relaxed);
+        left == 0 && self.relist(span)
     }
 
     #[inline(never)]
-    fn relist(&mut self, span: &'static Span, available: usize) -> bool {
+    fn relist(&mut self, span: &'static Span) -> bool {
         let list = &mut self.lists[span.membership.lane.load(Relaxed)];
-        if available < span.words.len() {
+        if !span.membership.is_listed.swap(true, Relaxed) {
+            span.membership.awaited.store(span.words.len() - worth_reusing(span), Relaxed);
             span.membership.position.store(list.len(), Relaxed);
             list.push(span);
             return false;

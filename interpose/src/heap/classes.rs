@@ -43,7 +43,7 @@ static CLASS_BY_SIZE: [u8; LARGEST_SMALL / 16 + 1] = {
 
 #[inline(always)]
 pub fn class_of(size: usize) -> Option<usize> {
-    CLASS_BY_SIZE.get(size.div_ceil(16)).map(|class| usize::from(*class))
+    CLASS_BY_SIZE.get(size.checked_add(15)? / 16).map(|class| usize::from(*class))
 }
 
 /// A span's first block is as aligned as its stride, so every block is.

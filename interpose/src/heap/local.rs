@@ -1,7 +1,6 @@
 //! A thread's side of the heap: allocating and freeing.
 //!
-//! The `try_` functions are the fast paths. They take no lock and call nothing, and give up without
-//! having changed anything.
+//! The functions that take a [`Wide`] are the fast paths. They give up without having changed a block.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -19,6 +18,7 @@ use super::word::{Family, Word};
 use super::zones::{SmallSlot, WHOLLY_PAINTED};
 use super::{Request, large, table};
 use crate::arch::vector;
+use crate::arch::wide::Wide;
 use crate::sys::arena::{Zeroable, forever};
 use crate::sys::lock::Lock;
 use crate::trace::events::Writer;
@@ -27,18 +27,37 @@ use crate::trace::events::Writer;
 const QUICK_SIZES: usize = WHOLLY_PAINTED - 128;
 
 /// The slots of one lane that the thread is handing out, in address order: up to 64 of one span.
+#[repr(align(64))]
 struct Bin {
     slots: u64,
     /// The block and the word of the slot that bit 0 stands for.
     first_block: usize,
     first_word: *const AtomicU64,
     stride: usize,
+    /// Whether the span is new, so that the slots have never been used.
+    is_fresh: bool,
     span: Option<&'static Span>,
     next_group: usize,
 }
 
-// SAFETY: integers, and pointers that may be null.
+// SAFETY: integers, a boolean, and pointers that may be null.
 unsafe impl Zeroable for Bin {}
+
+/// A live small block with intact zones, for which the quarantine has room.
+#[derive(Clone, Copy)]
+pub struct Intact {
+    slot: Slot,
+    memory: SmallSlot,
+    word: Word,
+    stride: usize,
+}
+
+impl Intact {
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        self.word.size()
+    }
+}
 
 pub struct Local {
     /// [`QUICK_SIZES`], or 0 when every allocation needs a closer look.
@@ -70,24 +89,37 @@ impl Local {
     }
 
     #[inline(always)]
-    pub fn try_allocate(&mut self, size: usize, family: Family, stack: StackId) -> Option<usize> {
+    pub fn try_allocate(
+        &mut self,
+        wide: Wide,
+        size: usize,
+        family: Family,
+        stack: StackId,
+        events: &mut Writer,
+    ) -> Option<usize> {
         if size >= self.quick_sizes {
             return None;
         }
-        let bin =
-            &mut self.bins[self.lifetimes.lane(classes::class_of(size % QUICK_SIZES.next_power_of_two())?, stack)];
-        let index = std::num::NonZero::new(bin.slots)?.trailing_zeros() as usize;
-        let start = bin.first_block + index * bin.stride;
+        // SAFETY: `quick_sizes` is never more.
+        unsafe { std::hint::assert_unchecked(size < QUICK_SIZES) };
+        let lane = self.lifetimes.lane(classes::class_of(size)?, stack);
+        if self.bins[lane].slots == 0 {
+            self.refill(lane, events)?;
+        }
+        let bin = &mut self.bins[lane];
+        let (index, left, stride) = (bin.slots.trailing_zeros() as usize, bin.slots & (bin.slots - 1), bin.stride);
+        let (start, next) = (bin.first_block + index * stride, left.trailing_zeros() as usize);
         // SAFETY: a set bit is a slot of the bin's span that this thread has reserved.
-        let (slot, word) = unsafe { (SmallSlot::new(start, bin.stride), &*bin.first_word.add(index)) };
-        if Word(word.load(Relaxed)).is_unused() {
+        let (slot, word) = unsafe { (SmallSlot::new(wide, start, stride), &*bin.first_word.add(index)) };
+        // The next block has probably left the cache during its quarantine.
+        vector::prefetch(bin.first_block + next * stride - HEAD, stride);
+        vector::prefetch_line(bin.first_word.wrapping_add(next) as usize);
+        if bin.is_fresh {
             slot.paint_zones(size);
         } else if !slot.is_all_pattern() {
             return None;
         }
-        bin.slots &= bin.slots - 1;
-        // The next block has probably left the cache during its quarantine.
-        vector::prefetch(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride - HEAD, bin.stride);
+        bin.slots = left;
         word.store(Word::live(size as u16, family, stack).0, Release);
         self.lifetimes.count(stack, 1);
         Some(start)
@@ -96,36 +128,39 @@ impl Local {
     /// Finds the small block at `address`, and starts to fetch what freeing it will read.
     #[inline(always)]
     pub fn approach(address: usize) -> Option<Slot> {
-        let (slot, 0) = table::span_at(address)?.locate(address)? else { return None };
+        vector::prefetch_line(address.wrapping_sub(HEAD));
+        let (slot, 0) = table::span_aliasing(address)?.locate(address)? else { return None };
         if slot.span.stride.wrapping_sub(1) >= WHOLLY_PAINTED {
             return None;
         }
-        vector::prefetch(address - HEAD, slot.span.stride);
+        vector::prefetch_line(address + slot.span.stride - 2 * HEAD);
         slot.prefetch_word();
         Some(slot)
     }
 
-    /// Whether a slot from [`approach`](Self::approach) has an undamaged block of this family, which
-    /// [`free_quickly`](Self::free_quickly) can take.
+    /// Looks at a slot from [`approach`](Self::approach), which should have a block of this family.
     #[inline(always)]
-    pub fn is_quick_to_free(&self, slot: Slot, address: usize, family: Family) -> bool {
-        let word = slot.word();
+    pub fn inspect(&self, wide: Wide, slot: Slot, address: usize, family: Family) -> Option<Intact> {
+        let (word, stride) = (slot.word(), slot.span.stride);
+        if !word.is_plain(family) || !self.quarantine.has_room() {
+            return None;
+        }
         // SAFETY: the program is freeing this live block.
-        word.is_plain(family)
-            && self.quarantine.has_room()
-            && unsafe { SmallSlot::new(address, slot.span.stride) }.zones_are_intact(word.size())
+        let memory = unsafe { SmallSlot::new(wide, address, stride) };
+        memory.zones_are_intact(word.size()).then_some(Intact { slot, memory, word, stride })
     }
 
     #[inline(always)]
-    pub fn free_quickly(&mut self, slot: Slot, address: usize, stack: StackId) {
-        self.quarantine.push(slot);
-        self.lifetimes.count(slot.word().allocated_at(), -1);
-        // SAFETY: the slot has passed `is_quick_to_free`.
-        unsafe { SmallSlot::new(address, slot.span.stride) }.paint_block();
-        slot.set_word(slot.word().freed(stack));
+    pub fn free_quickly(&mut self, Intact { slot, memory, word, stride }: Intact, stack: StackId) {
+        self.quarantine.push(slot, stride);
+        self.lifetimes.count(word.allocated_at(), -1);
+        memory.paint();
+        slot.set_word(word.freed(stack));
     }
 
-    /// Gives a bin more slots.
+    /// Makes sure that a bin has slots.
+    #[cold]
+    #[inline(never)]
     fn refill(&mut self, lane: Lane, events: &mut Writer) -> Option<()> {
         let (bin, class) = (&mut self.bins[lane], lanes::class_of(lane));
         while bin.slots == 0 {
@@ -142,6 +177,7 @@ impl Local {
                 continue;
             }
             let reused = self.arena.lock()?.reserve(lane);
+            bin.is_fresh = reused.is_none();
             let span = reused.or_else(|| {
                 let new = CENTRAL.lock()?.new_small_span(class, bin.span.is_some(), events)?;
                 arena::join(new, self.arena, lane);
@@ -149,22 +185,9 @@ impl Local {
             })?;
             (bin.span, bin.next_group, bin.stride) = (Some(span), 0, STRIDES[class]);
         }
-        Some(())
-    }
-
-    /// The fast path again, for when its bin was only empty.
-    #[inline(never)]
-    pub fn restock_and_allocate(
-        &mut self,
-        size: usize,
-        family: Family,
-        stack: StackId,
-        events: &mut Writer,
-    ) -> Option<usize> {
-        let class = classes::class_of(size).filter(|_| size < self.quick_sizes)?;
-        self.refill(self.lifetimes.lane(class, stack), events)?;
+        // The slots may have come back from quarantine in a later epoch than the hook started in.
         events.catch_up();
-        self.try_allocate(size, family, stack)
+        Some(())
     }
 
     fn allocate_small(&mut self, class: usize, request: &Request, events: &mut Writer) -> Option<Slot> {
@@ -174,7 +197,7 @@ impl Local {
         let bin = &mut self.bins[lane];
         let slot = bin.span?.slot_at(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride)?;
         bin.slots &= bin.slots - 1;
-        if !slot.word().is_unused() && !slot.is_intact() {
+        if !slot.word().is_unused() && !slot.is_surely_intact() && !slot.is_intact() {
             self.damages.extend(damage::diagnose(slot));
             slot.paint_freed();
         }
@@ -211,7 +234,7 @@ impl Local {
         self.lifetimes.count(slot.word().allocated_at(), -1);
         slot.paint_freed();
         slot.set_word(slot.word().freed(stack));
-        self.quarantine.push(slot);
+        self.quarantine.push(slot, slot.span.stride);
         self.quarantine.settle(events, &mut self.damages);
     }
 

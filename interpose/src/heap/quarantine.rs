@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::arena::Arena;
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
 use super::span::{Slot, Span};
-use crate::sys::lock::{Guard, Lock};
+
 use crate::trace::epoch;
 use crate::trace::events::Writer;
 
@@ -27,9 +26,9 @@ impl Held {
     }
 
     #[inline(always)]
-    fn slot(self) -> Option<Slot> {
+    fn span(self) -> &'static Span {
         // SAFETY: made from a descriptor, and those are never freed.
-        unsafe { &*((self.0 & ((1 << INDEX_SHIFT) - 1)) as *const Span) }.slot(self.0 >> INDEX_SHIFT)
+        unsafe { &*((self.0 & ((1 << INDEX_SHIFT) - 1)) as *const Span) }
     }
 }
 
@@ -62,9 +61,9 @@ impl Quarantine {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, slot: Slot) {
-        self.room -= slot.span.stride as isize;
+    pub fn push(&mut self, slot: Slot, stride: usize) {
         self.newest.push(Held::new(slot));
+        self.room -= stride as isize;
     }
 
     /// Closes the newest batch if it is full, and lets the oldest go.
@@ -90,20 +89,22 @@ impl Quarantine {
 }
 
 /// Returns the spans that became empty. Only one lock is held at a time.
-fn return_to_arenas(blocks: &[Held]) -> Vec<&'static Span> {
+fn return_to_arenas(mut blocks: &[Held]) -> Vec<&'static Span> {
     let mut emptied = Vec::new();
-    let mut locked: Option<(&Lock<Arena>, Option<Guard<Arena>>)> = None;
-    for slot in blocks.iter().filter_map(|held| held.slot()) {
-        let Some(arena) = slot.span.membership.arena() else { continue };
-        if !locked.as_ref().is_some_and(|(current, _)| std::ptr::eq(*current, arena)) {
-            drop(locked.take());
-            locked = Some((arena, arena.lock()));
-        }
+    while let [first, rest @ ..] = blocks {
         // Without the lock, in a signal handler, the slot is never reused.
-        if let Some((_, Some(guard))) = &mut locked
-            && guard.put(slot)
+        let Some((arena, mut locked)) = first.span().membership.arena().and_then(|arena| Some((arena, arena.lock()?)))
+        else {
+            blocks = rest;
+            continue;
+        };
+        while let [held, rest @ ..] = blocks
+            && held.span().membership.arena().is_some_and(|own| std::ptr::eq(own, arena))
         {
-            emptied.push(slot.span);
+            if locked.put(held.span(), held.0 >> INDEX_SHIFT) {
+                emptied.push(held.span());
+            }
+            blocks = rest;
         }
     }
     emptied

@@ -47,6 +47,9 @@ impl SharedRange {
     }
 }
 
+#[repr(align(64))]
+struct CacheLine;
+
 /// The fields that a lookup needs come first, in one cache line.
 #[repr(C, align(64))]
 pub struct Span {
@@ -61,6 +64,9 @@ pub struct Span {
     large_size: AtomicUsize,
     pub kind: Kind,
     is_active: AtomicBool,
+    _line: [CacheLine; 0],
+    /// Returning a slot needs only this line.
+    pub membership: Membership,
     /// The span's granules.
     pub memory: SharedRange,
     /// The part of them that can be touched.
@@ -69,7 +75,6 @@ pub struct Span {
     pub is_direct: AtomicBool,
     /// The trace generation in which the span was last set up, which tells inherited ones in a child.
     pub generation: AtomicU32,
-    pub membership: Membership,
     older: Option<&'static Span>,
 }
 
@@ -96,6 +101,7 @@ impl Span {
             open: SharedRange::new(),
             is_direct: AtomicBool::new(false),
             generation: AtomicU32::new(0),
+            _line: [],
             membership: Membership::NONE,
             older: None,
         }
@@ -175,6 +181,15 @@ impl Span {
         let Some((slot, offset)) = self.locate(address) else { return 0 };
         let word = slot.word();
         if word.is_freed() { 0 } else { slot.size_by(word).saturating_sub(offset) }
+    }
+
+    /// Whether `address` is in a live block or at its end, with that much room.
+    #[inline(always)]
+    pub fn holds(&'static self, address: usize, length: usize) -> bool {
+        self.locate(address).is_some_and(|(slot, offset)| {
+            let word = slot.word();
+            !word.is_freed() && slot.size_by(word).checked_sub(offset).is_some_and(|room| length <= room)
+        })
     }
 
     /// The nearest slots in use whose blocks start at or before `address`, and after it.

@@ -24,10 +24,16 @@ pub static CLAIMED: Span = Span::marker();
 
 #[inline(always)]
 pub fn span_at(address: usize) -> Option<&'static Span> {
+    span_aliasing(address).filter(|_| address < LEAVES * LEAF_GRANULES * GRANULE)
+}
+
+/// Ignores the bits that no address of a program has, for callers that go on to look for a slot there.
+#[inline(always)]
+pub fn span_aliasing(address: usize) -> Option<&'static Span> {
     let granule = address / GRANULE;
     // SAFETY: neither leaves nor descriptors are ever freed.
     unsafe {
-        ROOT.get(granule / LEAF_GRANULES)?.load(Acquire).as_ref()?[granule % LEAF_GRANULES].load(Acquire).as_ref()
+        ROOT[granule / LEAF_GRANULES % LEAVES].load(Acquire).as_ref()?[granule % LEAF_GRANULES].load(Acquire).as_ref()
     }
 }
 

@@ -6,10 +6,11 @@ use cutrace_format::finding::Kind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::local::Local;
+use super::local::{Intact, Local};
 use super::span::Slot;
 use super::word::Family;
 use super::{MINIMUM_ALIGNMENT, Request, damage, table};
+use crate::arch::wide::{self, Wide};
 use crate::trace::events::Writer;
 
 struct Heap {
@@ -36,6 +37,7 @@ fn bytes<'a>(start: usize, length: usize) -> &'a mut [u8] {
 
 impl Heap {
     fn new(quarantine: usize) -> Self {
+        wide::detect();
         let mut local = Local::new().unwrap();
         local.configure(true, quarantine);
         Self { local, events: Writer::new(0).unwrap() }
@@ -44,17 +46,19 @@ impl Heap {
     /// As the hooks do: quickly if that works.
     fn allocate(&mut self, request: Request) -> usize {
         let is_plain = request.alignment == MINIMUM_ALIGNMENT && !request.zeroed;
-        let quick = is_plain.then(|| self.local.try_allocate(request.size, request.family, 0)).flatten();
+        let quick = Wide::get()
+            .filter(|_| is_plain)
+            .and_then(|wide| self.local.try_allocate(wide, request.size, request.family, 0, &mut self.events));
         quick.unwrap_or_else(|| self.local.allocate(&request, request.size, &mut self.events).unwrap().start())
     }
 
-    fn quick_to_free(&self, address: usize) -> Option<Slot> {
-        Local::approach(address).filter(|slot| self.local.is_quick_to_free(*slot, address, Family::Malloc))
+    fn quick_to_free(&self, address: usize) -> Option<Intact> {
+        self.local.inspect(Wide::get()?, Local::approach(address)?, address, Family::Malloc)
     }
 
     fn free(&mut self, address: usize) {
         match self.quick_to_free(address) {
-            Some(slot) => self.local.free_quickly(slot, address, 0),
+            Some(intact) => self.local.free_quickly(intact, 0),
             None => self.local.free(slot_at(address), 0, &mut self.events),
         }
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::classes::{HEAD, LEAD};
 use super::span::{Kind, Slot};
 use crate::arch::vector;
+use crate::arch::wide::{WIDTH, Wide};
 use crate::sys::memory;
 
 /// Not text, not a small number, and as a pointer not canonical.
@@ -43,6 +44,7 @@ impl Zone {
         unsafe { (self.0.start as *mut u8).write_bytes(PATTERN, self.0.len()) };
     }
 
+    #[inline]
     pub fn is_intact(&self) -> bool {
         // SAFETY: see the type.
         unsafe {
@@ -129,9 +131,10 @@ impl Slot {
         if self.index == 0 || !(1..=crate::arch::PAGE).contains(&self.span.stride) {
             return false;
         }
-        // SAFETY: the slot is only read, and the caller keeps its span from being released.
-        let (small, word) = (unsafe { SmallSlot::new(self.start(), self.span.stride) }, self.word());
-        if word.is_freed() { small.is_all_pattern() } else { small.zones_are_intact(word.size()) }
+        let (word, end) = (self.word(), self.start() - HEAD + self.span.stride);
+        let tail = Zone(self.start() + if word.is_freed() { 0 } else { word.size() }..end);
+        // SAFETY: the caller keeps the span from being released.
+        (unsafe { is_pattern(self.start() - HEAD) }) && tail.is_intact()
     }
 
     /// Paints the zones of a block that is about to have this size.
@@ -161,7 +164,9 @@ impl Slot {
 /// The same rules for a wholly painted slot, as the fast paths need them.
 #[derive(Clone, Copy)]
 pub struct SmallSlot {
-    start: usize,
+    wide: Wide,
+    /// Where its head zone starts.
+    head: usize,
     stride: usize,
 }
 
@@ -170,8 +175,8 @@ impl SmallSlot {
     /// A slot of this stride, at most [`WHOLLY_PAINTED`], has its block at `start` and is the caller's to
     /// hand out or to free. Sizes that are passed later fit the slot.
     #[inline(always)]
-    pub unsafe fn new(start: usize, stride: usize) -> Self {
-        Self { start, stride }
+    pub unsafe fn new(wide: Wide, start: usize, stride: usize) -> Self {
+        Self { wide, head: start - HEAD, stride }
     }
 
     #[inline(always)]
@@ -184,32 +189,33 @@ impl SmallSlot {
     pub fn paint_zones(self, size: usize) {
         // SAFETY: within the slot. Starting eight bytes early makes the tail a whole vector long.
         unsafe {
-            ((self.start - HEAD) as *mut u64).write(PATTERN_WORD);
-            vector::fill(self.start + size - 8, self.tail_bytes(size) + 8, PATTERN);
+            (self.head as *mut u64).write(PATTERN_WORD);
+            vector::fill(self.head + size, self.tail_bytes(size) + HEAD, PATTERN);
         }
     }
 
     #[inline(always)]
     pub fn is_all_pattern(self) -> bool {
-        // SAFETY: the whole slot.
-        unsafe { vector::is_filled(self.start - HEAD, self.stride, PATTERN) }
+        // SAFETY: the whole slot, and none is shorter than a vector.
+        unsafe { self.wide.is_filled(self.head, self.stride, PATTERN) }
     }
 
     #[inline(always)]
     pub fn zones_are_intact(self, size: usize) -> bool {
-        let (tail, length) = (self.start + size, self.tail_bytes(size));
-        // SAFETY: within the slot; a tail has at least eight bytes.
+        let (end, length) = (self.head + self.stride, self.tail_bytes(size));
+        // SAFETY: within the slot.
         unsafe {
-            let word = |offset: usize| ((tail + offset.min(length - 8)) as *const u64).read_unaligned() ^ PATTERN_WORD;
-            // Blocks under 256 bytes have no longer tail, so for them nothing branches on the size.
-            is_pattern(self.start - HEAD) & (word(0) | word(8) | word(16) | word(24) | word(32) == 0)
-                && (length <= 40 || vector::is_filled(tail, length, PATTERN))
+            // Blocks under 256 bytes have at most a word more than a vector, so for them nothing branches on the size.
+            is_pattern(self.head)
+                && is_pattern(end - length)
+                && (self.wide.count_back(end, PATTERN) + size_of::<u64>() >= length
+                    || length > WIDTH && self.wide.is_filled(end - length, length, PATTERN))
         }
     }
 
     #[inline(always)]
-    pub fn paint_block(self) {
-        // SAFETY: the slot but for its two smallest zones.
-        unsafe { vector::fill(self.start, self.stride - 2 * HEAD, PATTERN) };
+    pub fn paint(self) {
+        // SAFETY: the whole slot.
+        unsafe { self.wide.fill(self.head, self.stride, PATTERN) };
     }
 }

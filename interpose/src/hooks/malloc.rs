@@ -2,6 +2,7 @@
 
 use cutrace_format::event::Operation;
 
+use super::quick::Quick;
 use crate::arch::Registers;
 use crate::check::frees::{self, Release, Verdict};
 use crate::check::{guard_sites, stores};
@@ -15,13 +16,10 @@ use crate::trace::events::Action;
 
 /// The fast path of an allocation with no special alignment.
 #[inline(always)]
-pub fn try_allocate(call: &'static Call, caller: Registers, size: usize, family: Family) -> Option<usize> {
+pub fn try_allocate(Quick { call, caller, wide }: Quick, size: usize, family: Family) -> Option<usize> {
     let work = &mut *Occupied::own(caller.sp)?;
-    let stack = work.stacks.capture(caller);
-    let block = match work.heap.try_allocate(size, family, stack) {
-        Some(block) => block,
-        None => work.heap.restock_and_allocate(size, family, stack, &mut work.events)?,
-    };
+    let stack = work.stacks.capture_quickly(wide, caller);
+    let block = work.heap.try_allocate(wide, size, family, stack, &mut work.events)?;
     work.events.log_with_stack(Action::new(call, Operation::Allocate), stack, [block, 0, size]);
     Some(block)
 }
@@ -29,8 +27,7 @@ pub fn try_allocate(call: &'static Call, caller: Registers, size: usize, family:
 /// The fast path of a free. `size` is a sized delete's argument.
 #[inline(always)]
 pub fn try_free(
-    call: &'static Call,
-    caller: Registers,
+    Quick { call, caller, wide }: Quick,
     address: usize,
     family: Family,
     size: Option<usize>,
@@ -41,33 +38,32 @@ pub fn try_free(
     let work = &mut *Occupied::own(caller.sp)?;
     let slot = Local::approach(address)?;
     // The stack is taken while the block is on its way to the cache.
-    let stack = work.stacks.capture(caller);
-    if !work.heap.is_quick_to_free(slot, address, family) || size.is_some_and(|size| size != slot.word().size()) {
+    let stack = work.stacks.capture_quickly(wide, caller);
+    let intact = work.heap.inspect(wide, slot, address, family)?;
+    if size.is_some_and(|size| size != intact.size()) {
         return None;
     }
-    work.heap.free_quickly(slot, address, stack);
+    work.heap.free_quickly(intact, stack);
     work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
     Some(0)
 }
 
 /// The fast path of a realloc from one small size to another.
 #[inline(always)]
-pub fn try_reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
+pub fn try_reallocate(Quick { call, caller, wide }: Quick, address: usize, size: usize) -> Option<usize> {
     let work = &mut *Occupied::own(caller.sp)?;
     let old = Local::approach(address)?;
-    let stack = work.stacks.capture(caller);
-    if size == 0 || !work.heap.is_quick_to_free(old, address, Family::Malloc) {
-        return None;
-    }
+    let stack = work.stacks.capture_quickly(wide, caller);
+    let intact = work.heap.inspect(wide, old, address, Family::Malloc).filter(|_| size != 0)?;
     let block = if work.heap.can_resize(old, size) {
         work.heap
             .resize(old, &Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false });
         address
     } else {
-        let block = work.heap.restock_and_allocate(size, Family::Malloc, stack, &mut work.events)?;
+        let block = work.heap.try_allocate(wide, size, Family::Malloc, stack, &mut work.events)?;
         // SAFETY: two different live blocks, each at least this large.
-        unsafe { (block as *mut u8).copy_from_nonoverlapping(address as *const u8, old.size().min(size)) };
-        work.heap.free_quickly(old, address, stack);
+        unsafe { (block as *mut u8).copy_from_nonoverlapping(address as *const u8, intact.size().min(size)) };
+        work.heap.free_quickly(intact, stack);
         block
     };
     work.events.log_with_stack(Action::new(call, Operation::Reallocate), stack, [block, address, size]);

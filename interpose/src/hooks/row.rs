@@ -101,16 +101,17 @@ macro_rules! quick_hooks {
                 use $crate::arch::Registers;
                 static HOOK: Hook = Hook::new(concat!($symbol, "\0"), $behaviour);
 
-                unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+                for_wide!(unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
                     let (b, c, d) = (if $arity > 1 { b } else { 0 }, if $arity > 2 { c } else { 0 }, if $arity > 3 { d } else { 0 });
-                    // SAFETY: the entry point passes its own registers, and the program the function's arguments.
+                    // SAFETY: the entry point has checked the processor, and passes its own registers and the program's arguments.
                     unsafe {
-                        match $quick(&HOOK.call, [a, b, c, d], Registers::of_caller(sp, fp)) {
+                        let (caller, wide) = (Registers::of_caller(sp, fp), $crate::arch::wide::Wide::assumed());
+                        match $quick($crate::hooks::quick::Quick { call: &HOOK.call, caller, wide }, [a, b, c, d]) {
                             Some(result) => result,
                             None => full(a, b, c, d, sp, fp),
                         }
                     }
-                }
+                });
 
                 #[cold]
                 #[inline(never)]
@@ -119,7 +120,7 @@ macro_rules! quick_hooks {
                     $crate::hooks::run_in_full(&HOOK, [a, b, c, d], unsafe { Registers::of_caller(sp, fp) })
                 }
 
-                direct_entry_point!($symbol $($version)?, quick);
+                direct_entry_point!($symbol $($version)?, quick, full);
             }
         };)+)*
     };

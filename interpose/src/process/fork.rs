@@ -17,6 +17,7 @@ use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
 use crate::trace::file::TraceFile;
 use crate::trace::{self, epoch};
+use crate::unwind::intern;
 use crate::{crash, sys};
 
 struct Held {
@@ -128,6 +129,7 @@ pub fn start_child() {
     }
     let first = if seen == 0 { epoch::inherited() + 1 } else { seen };
     if !config::options().no_follow {
+        intern::forget_logged();
         trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }));
         modules::all().for_each(modules::Module::log);
     }

@@ -31,6 +31,7 @@ pub fn ensure() -> bool {
         return true;
     }
     symbols::adopt_builtins();
+    crate::arch::wide::detect();
     symbols::count_startup_objects();
     stderr::remember();
     fork::remember_process();

@@ -121,7 +121,7 @@ impl Thread {
     #[inline(never)]
     fn make() -> Option<&'static Thread> {
         let _growing = GROWING.lock();
-        let (heap, events, known) = (Local::new()?, Writer::new(COUNT.fetch_add(1, Relaxed))?, Known::new()?);
+        let (heap, events, known) = (Local::new()?, Writer::new(COUNT.fetch_add(1, Relaxed))?, Known::new());
         let thread = Box::into_raw(Box::new(Thread {
             busy: AtomicUsize::new(0),
             arena: heap.arena,

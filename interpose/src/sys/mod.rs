@@ -6,6 +6,7 @@ pub mod file;
 pub mod lock;
 pub mod memory;
 pub mod sandbox;
+pub mod sets;
 pub mod spare_stack;
 pub mod stderr;
 pub mod table;

@@ -1,6 +1,8 @@
 //! A thread's own hash table from a non-zero word to a small value: one multiply, and linear probing.
 
 const FIRST_CAPACITY: usize = 64;
+/// Multiplying by this leaves a hash in the upper bits.
+pub const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Mixes two words into a key. Different pairs collide about once in 2^63.
 #[inline(always)]
@@ -11,7 +13,7 @@ pub fn mix(one: u64, other: u64) -> u64 {
 
 #[inline(always)]
 fn home(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize
+    (key.wrapping_mul(SPREAD) >> 40) as usize
 }
 
 pub struct Table<V> {

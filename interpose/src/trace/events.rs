@@ -1,5 +1,6 @@
 //! One stream's way into the ring.
 
+use std::hint::assert_unchecked;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cutrace_format::StackId;
@@ -16,6 +17,7 @@ use crate::arch::PAGE;
 use crate::process::config;
 use crate::sys::arena::{self, Zeroable};
 use crate::sys::memory;
+use crate::sys::table::SPREAD;
 use crate::unwind::intern;
 
 /// A head and three fields.
@@ -55,7 +57,7 @@ impl Action {
     /// `place` is a return address or a stack's id.
     #[inline(always)]
     fn key(self, place: usize) -> u64 {
-        self.call.tag ^ ((self.operation as u64) << 1 | u64::from(self.continues)) << 56 ^ place as u64
+        self.call.tag ^ ((self.operation as u64) << 1 | u64::from(self.continues)).wrapping_mul(SPREAD) ^ place as u64
     }
 }
 
@@ -144,12 +146,18 @@ impl Writer {
     /// Logs an event if that takes nothing but the encoding. Returns false, having done nothing, otherwise.
     #[inline(always)]
     pub fn try_log(&mut self, action: Action, place: usize, values: [usize; 3]) -> bool {
-        if self.level < action.level() {
-            return true;
+        // A stream that records no allocations has no countdown either.
+        if self.countdown == 0 || action.level() == Level::All && self.level != Level::All {
+            return self.level < action.level();
         }
-        let (Some(slot), 1..) = (&mut self.slot, self.countdown) else { return false };
         let Some(site) = self.encoder.find(action.key(place)) else { return false };
         self.countdown -= 1;
+        let commit = self.encoder.commit();
+        // SAFETY: see `countdown`.
+        let slot = unsafe {
+            assert_unchecked(commit.body_bytes() < CONTENT_BYTES - 64 && commit.entries() < CONTENT_BYTES / 2);
+            self.slot.as_mut().unwrap_unchecked()
+        };
         self.encoder.event(
             slot.content(),
             site,
@@ -214,6 +222,7 @@ impl Writer {
         if let Some(slot) = self.prepare(matches!(note, Note::Cuda(_))).then_some(()).and(self.slot.as_mut()) {
             self.encoder.note(slot.content(), note);
             slot.publish(self.encoder.commit());
+            self.limit_countdown();
         }
         self.fence();
     }

@@ -3,6 +3,7 @@
 //! No descriptor is kept. The file is mapped in windows that double in size, each made by having
 //! `mremap` extend a second view of the last page of the one before.
 
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
@@ -106,7 +107,8 @@ impl TraceFile {
     /// The slot's memory. Only the slot's owner may call this.
     pub fn slot(&self, index: u32) -> Option<Slot> {
         let window = (index / FIRST_WINDOW_SLOTS + 1).ilog2() as usize;
-        Some(Slot { address: self.window(window)? + (index - first_slot_of(window)) as usize * CHUNK_BYTES })
+        let address = self.window(window)? + (index - first_slot_of(window)) as usize * CHUNK_BYTES;
+        Some(Slot { address: NonZero::new(address)? })
     }
 
     /// Gives disk space to a new slot's state word and first page.
@@ -164,12 +166,12 @@ impl TraceFile {
 
 /// A slot that its holder has claimed. The holder writes only to pages that it has secured.
 pub struct Slot {
-    address: usize,
+    address: NonZero<usize>,
 }
 
 impl Slot {
     pub fn bytes(&self, range: Range<usize>) -> Range<usize> {
-        self.address + range.start..self.address + range.end
+        self.address.get() + range.start..self.address.get() + range.end
     }
 
     /// Starts a chunk. At every moment the slot holds the old chunk whole, no chunk, or the new one.
@@ -177,10 +179,10 @@ impl Slot {
         let bytes = header.to_bytes();
         // SAFETY: the slot is ours, and aligned.
         unsafe {
-            let magic = AtomicU32::from_ptr(self.address as *mut u32);
+            let magic = AtomicU32::from_ptr(self.address.get() as *mut u32);
             magic.store(0, Relaxed);
             std::sync::atomic::fence(Release);
-            (self.address as *mut u8).add(4).copy_from(bytes[4..].as_ptr(), CHUNK_HEADER_BYTES - 4);
+            (self.address.get() as *mut u8).add(4).copy_from(bytes[4..].as_ptr(), CHUNK_HEADER_BYTES - 4);
             magic.store(u32::from_ne_bytes(chunk::CHUNK_MAGIC), Release);
         }
     }
@@ -188,20 +190,21 @@ impl Slot {
     #[inline(always)]
     pub fn content(&mut self) -> &mut Content {
         // SAFETY: the slot is ours; other processes only read it.
-        unsafe { &mut *((self.address + CHUNK_HEADER_BYTES) as *mut Content) }
+        unsafe { &mut *((self.address.get() + CHUNK_HEADER_BYTES) as *mut Content) }
     }
 
     #[inline(always)]
     pub fn publish(&mut self, commit: Commit) {
         // SAFETY: an aligned word of our slot.
-        unsafe { AtomicU64::from_ptr((self.address + chunk::COMMIT_OFFSET) as *mut u64) }.store(commit.0, Release);
+        unsafe { AtomicU64::from_ptr((self.address.get() + chunk::COMMIT_OFFSET) as *mut u64) }
+            .store(commit.0, Release);
     }
 
     pub fn seal(&mut self, checksum: u32) {
         // SAFETY: aligned fields of our slot's header.
         unsafe {
-            AtomicU32::from_ptr((self.address + chunk::CHECKSUM_OFFSET) as *mut u32).store(checksum, Relaxed);
-            AtomicU8::from_ptr((self.address + chunk::SEALED_OFFSET) as *mut u8).store(1, Release);
+            AtomicU32::from_ptr((self.address.get() + chunk::CHECKSUM_OFFSET) as *mut u32).store(checksum, Relaxed);
+            AtomicU8::from_ptr((self.address.get() + chunk::SEALED_OFFSET) as *mut u8).store(1, Release);
         }
     }
 }

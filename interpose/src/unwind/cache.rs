@@ -1,8 +1,4 @@
-//! A thread's memory of the stacks that it has had, so that most calls need no walk.
-//!
-//! An entry is found by the call site and the stack pointer, and lists where each return address lay.
-//! Comparing those words takes independent loads, where a walk takes a chain of lookups. At the first
-//! word that differs, the word found leads to the next entry to try, which goes on from there.
+//! Gives a thread's stacks their ids: from memory where it can, and otherwise by a walk.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,19 +7,16 @@ use cutrace_format::StackId;
 use cutrace_format::record::Frame;
 
 use super::intern;
+use super::seen::Seen;
 use super::walk::{Rules, Walk};
+use crate::arch::wide::Wide;
 use crate::arch::{Registers, WORD};
 use crate::sys::table::{Table, mix};
 
 /// Deeper stacks keep their innermost frames.
 pub const MOST_FRAMES: usize = 128;
-/// The cache starts afresh when it has this many groups of checks, 1 MiB. While it is filled mostly with
-/// stacks that it has had before, it grows instead, up to 32 MiB.
-const FIRST_GROUPS: usize = 1 << 15;
-const MOST_GROUPS: usize = 1 << 20;
 const MOST_SITES: usize = 1 << 16;
-const GROUP: usize = 4;
-const COUNT_BITS: u32 = 8;
+
 /// The depth for host calls in a process that uses CUDA. A training step allocates from tens of thousands of stacks
 /// that are a hundred frames deep, mostly in the interpreter. CUDA calls keep their whole stacks.
 const MOST_HOST_FRAMES_WITH_CUDA: usize = 48;
@@ -38,42 +31,16 @@ pub fn expect_cuda() {
     USES_CUDA.store(true, Relaxed);
 }
 
-/// The low half of a return address, and its distance from the stack pointer.
-#[derive(Clone, Copy, Default)]
-struct Check {
-    offset: u32,
-    value: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    /// The index of its first group, above [`COUNT_BITS`] that count its groups.
-    groups: u32,
-    stack: StackId,
-}
-
-/// Where a lookup ended.
-#[derive(Clone, Copy)]
-struct Miss {
-    key: u64,
-    checks_passed: usize,
-}
-
 pub struct Stacks {
     pub rules: Rules,
     /// The thread's own stack, the only one that is cached: others may shrink or vanish.
     own: Range<usize>,
-    entries: Table<Entry>,
+    seen: Seen,
     sites: Table<StackId>,
-    groups: Vec<[Check; GROUP]>,
-    group_limit: usize,
-    /// The highest stack id from before the cache last started afresh, and how many entries are for those.
-    last_forgotten: StackId,
-    relearned: usize,
     /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
     previous: Vec<(Frame, StackId)>,
     walked: Vec<Frame>,
-    checks: Vec<Check>,
+    places: Vec<u32>,
 }
 
 impl Stacks {
@@ -81,15 +48,11 @@ impl Stacks {
         Self {
             rules: Rules::new(),
             own: 0..0,
-            entries: Table::new(),
+            seen: Seen::new(),
             sites: Table::new(),
-            groups: Vec::new(),
-            group_limit: FIRST_GROUPS,
-            last_forgotten: 0,
-            relearned: 0,
             previous: Vec::new(),
             walked: Vec::new(),
-            checks: Vec::new(),
+            places: Vec::new(),
         }
     }
 
@@ -101,20 +64,14 @@ impl Stacks {
     pub fn move_to(&mut self, own: Range<usize>) {
         if own != self.own {
             self.own = own;
-            self.forget_stacks();
+            self.seen.forget();
         }
-    }
-
-    fn forget_stacks(&mut self) {
-        self.entries.clear();
-        self.groups.clear();
-        (self.last_forgotten, self.relearned) = (intern::last_id(), 0);
     }
 
     pub fn forget_code(&mut self) {
         self.rules = Rules::new();
         self.sites.clear();
-        self.forget_stacks();
+        self.seen.forget();
     }
 
     pub fn walk(&mut self, from: Registers) -> Walk<'_> {
@@ -133,46 +90,43 @@ impl Stacks {
     }
 
     /// The stack of a frame that is live on this thread.
-    #[inline(always)]
     pub fn capture(&mut self, from: Registers) -> StackId {
-        match self.look_up(from) {
-            Ok(stack) => stack,
-            Err(miss) => self.walk_and_remember(from.pc, from.sp, from.fp, miss),
+        match Wide::get() {
+            Some(wide) => self.capture_quickly(wide, from),
+            None => self.find(from.pc, from.sp, from.fp),
         }
     }
 
     #[inline(always)]
-    fn look_up(&self, from: Registers) -> Result<StackId, Miss> {
-        let mut miss = Miss { key: mix(from.pc as u64, from.sp as u64), checks_passed: 0 };
-        'entries: loop {
-            let entry = self.entries.get(miss.key).ok_or(miss)?;
-            let first = (entry.groups >> COUNT_BITS) as usize;
-            let groups = self.groups.get(first..first + usize::from(entry.groups as u8)).ok_or(miss)?;
-            for (index, group) in groups.iter().enumerate() {
-                for (within, check) in group.iter().enumerate() {
-                    // SAFETY: the entry was made at this stack pointer, for words between it and the stack's top.
-                    let found = unsafe { ((from.sp + check.offset as usize) as *const u32).read_volatile() };
-                    if found != check.value {
-                        miss.key = mix(miss.key, u64::from(check.offset) << 32 | u64::from(found));
-                        miss.checks_passed += index * GROUP + within;
-                        continue 'entries;
-                    }
-                }
-            }
-            return Ok(entry.stack);
-        }
+    pub fn capture_quickly(&mut self, wide: Wide, from: Registers) -> StackId {
+        self.seen.guess(wide, from).unwrap_or_else(|| self.find(from.pc, from.sp, from.fp))
     }
 
+    /// Takes the registers one by one, so that the fast path need not lay them out in memory.
     #[cold]
     #[inline(never)]
-    fn walk_and_remember(&mut self, pc: usize, sp: usize, fp: usize, miss: Miss) -> StackId {
+    fn find(&mut self, pc: usize, sp: usize, fp: usize) -> StackId {
+        let from = Registers { pc, sp, fp };
+        self.seen.search(from).unwrap_or_else(|gap| {
+            let (stack, is_cacheable) = self.walk_and_intern(from);
+            if is_cacheable {
+                // SAFETY: the places are on the thread's own stack, and `move_to` forgets them with it.
+                unsafe { self.seen.remember(from, gap, &self.places, stack) };
+            }
+            stack
+        })
+    }
+
+    /// Also says whether `places` now holds where all the return addresses lay.
+    fn walk_and_intern(&mut self, from: Registers) -> (StackId, bool) {
+        let Registers { pc, sp, .. } = from;
         self.walked.clear();
-        self.checks.clear();
-        let mut cacheable = self.own.contains(&sp);
+        self.places.clear();
+        let mut cacheable = self.own.contains(&sp) && sp.is_multiple_of(WORD);
         // Only the CUDA hooks take their stacks from inside the library.
         let is_cuda_call = self.rules.at(pc).is_ours;
         let depth = if !is_cuda_call && USES_CUDA.load(Relaxed) { MOST_HOST_FRAMES_WITH_CUDA } else { MOST_FRAMES };
-        for step in Walk::new(&mut self.rules, Registers { pc, sp, fp }, &self.own).take(depth) {
+        for step in Walk::new(&mut self.rules, from, &self.own).take(depth) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }
@@ -185,14 +139,11 @@ impl Stacks {
                 cacheable &= !step.code.is_signal_return()
                     && caller.sp <= self.own.end
                     && caller.sp.wrapping_sub(sp) <= u32::MAX as usize;
-                self.checks.push(Check { offset: caller.sp.wrapping_sub(sp + WORD) as u32, value: caller.pc as u32 });
+                self.places.push((caller.sp.wrapping_sub(sp + WORD) / WORD) as u32);
             }
         }
         let stack = self.intern_walked(is_cuda_call).or_else(|| intern::child(0, *self.walked.first()?)).unwrap_or(0);
-        if cacheable {
-            self.remember(miss, stack);
-        }
-        stack
+        (stack, cacheable)
     }
 
     fn intern_walked(&mut self, is_cuda_call: bool) -> Option<StackId> {
@@ -205,23 +156,5 @@ impl Stacks {
             self.previous.push((*frame, stack));
         }
         Some(stack)
-    }
-
-    fn remember(&mut self, miss: Miss, stack: StackId) {
-        self.relearned += usize::from(stack <= self.last_forgotten);
-        if self.groups.len().max(self.entries.len()) + MOST_FRAMES >= self.group_limit {
-            if self.group_limit == MOST_GROUPS || 2 * self.relearned < self.entries.len() {
-                return self.forget_stacks();
-            }
-            self.group_limit *= 2;
-        }
-        let first_group = self.groups.len();
-        let remaining = self.checks.get(miss.checks_passed..).unwrap_or_default();
-        // A short group repeats its last check.
-        self.groups.extend(
-            remaining.chunks(GROUP).map(|checks| std::array::from_fn(|index| checks[index.min(checks.len() - 1)])),
-        );
-        let groups = (first_group << COUNT_BITS | (self.groups.len() - first_group)) as u32;
-        self.entries.insert(miss.key, Entry { groups, stack });
     }
 }

@@ -28,8 +28,6 @@ struct Node {
     parent: AtomicU32,
     first_child: AtomicU32,
     siblings: [AtomicU32; 2],
-    /// The generation of the trace that defines this stack.
-    logged: AtomicU32,
 }
 
 // SAFETY: only integers.
@@ -38,6 +36,8 @@ unsafe impl Zeroable for Node {}
 static PAGES: [AtomicPtr<[Node; PAGE_NODES]>; CAPACITY as usize / PAGE_NODES] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 static LAST_ID: AtomicU32 = AtomicU32::new(0);
+/// A bit for each stack that the current trace defines. Apart from the nodes, they stay in the cache.
+static LOGGED: [AtomicU64; CAPACITY as usize / 64] = [const { AtomicU64::new(0) }; _];
 
 #[inline]
 fn node(id: StackId) -> Option<&'static Node> {
@@ -110,15 +110,36 @@ pub fn frames(id: StackId) -> Vec<Frame> {
     nodes(id).map(|(_, node)| node.frame()).collect()
 }
 
+fn logged_bit(id: StackId) -> (&'static AtomicU64, u64) {
+    (&LOGGED[id as usize / 64 % LOGGED.len()], 1 << (id % 64))
+}
+
+fn is_logged(id: StackId) -> bool {
+    let (word, bit) = logged_bit(id);
+    word.load(Relaxed) & bit != 0
+}
+
+/// For a forked child, whose trace defines nothing yet.
+pub fn forget_logged() {
+    LOGGED[..=last_id() as usize / 64].iter().for_each(|word| word.store(0, Relaxed));
+}
+
 /// Makes sure that the current trace defines this stack.
+#[inline]
 pub fn log(id: StackId) {
-    let generation = trace::generation();
-    let missing: Vec<_> = nodes(id).take_while(|(_, node)| node.logged.load(Relaxed) != generation).collect();
+    if !is_logged(id) {
+        log_missing(id);
+    }
+}
+
+#[cold]
+fn log_missing(id: StackId) {
+    let missing: Vec<_> = nodes(id).take_while(|(id, _)| !is_logged(*id)).collect();
     let Some((_, outermost)) = missing.last() else { return };
     let parent = outermost.parent.load(Relaxed);
     let link = |(id, node): &(StackId, &Node)| (id.wrapping_sub(node.parent.load(Relaxed)) as i32, node.frame());
     trace::records::append(&Record::Stacks { parent, chain: missing.iter().rev().map(link).collect() });
-    missing.iter().for_each(|(_, node)| node.logged.store(generation, Relaxed));
+    missing.iter().map(|(id, _)| logged_bit(*id)).for_each(|(word, bit)| _ = word.fetch_or(bit, Relaxed));
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ pub mod builtins;
 pub mod signal_frame;
 pub mod variadic;
 pub mod vector;
+#[macro_use]
+pub mod wide;
 
 use std::arch::{asm, global_asm};
 

@@ -30,11 +30,15 @@ macro_rules! entry_point {
     };
 }
 
-/// Exports a hook of up to four integer arguments. `$function` gets those, then its entry's stack and
-/// frame pointers, for [`Registers::of_caller`].
+/// Exports a hook of up to four integer arguments. `$quick`, or `$full` on an old processor, gets those, then
+/// its entry's stack and frame pointers, for [`Registers::of_caller`].
 macro_rules! direct_entry_point {
-    ($symbol:literal $($version:literal)?, $function:path) => {
-        entry_point!($symbol $($version)?, ["mov r8, rsp", "mov r9, rbp", "jmp {function}"], function = sym $function);
+    ($symbol:literal $($version:literal)?, $quick:path, $full:path) => {
+        entry_point!(
+            $symbol $($version)?,
+            ["mov r8, rsp", "mov r9, rbp", "cmp byte ptr [rip + {is_wide}], 0", "jne {quick}", "jmp {full}"],
+            is_wide = sym $crate::arch::wide::IS_PRESENT, quick = sym $quick, full = sym $full
+        );
     };
 }
 

@@ -1,80 +1,143 @@
 //! Every block by address, and the ones released lately.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 
 use cutrace_format::fit;
 
 use super::block::{Backing, Block, Key};
+use crate::sys::table::SPREAD;
 
 /// The host runs ahead of the device, so damage may be seen in a block that is long gone.
 const REMEMBERED: usize = 16_384;
-/// No allocation lies this low, which settles most of a launch's arguments at once.
-const LOWEST_ADDRESS: u64 = 1 << 32;
-const HIGHEST_ADDRESS: u64 = 1 << 57;
+const HINT_BITS: u32 = 13;
+/// The driver reserves addresses in pieces of about this size.
+const DISTRICT: u64 = 32 << 20;
+const DISTRICT_BITS: u32 = 16;
+
+/// An index of [`Table::places`].
+type Place = u32;
 
 pub struct Table {
-    blocks: BTreeMap<u64, Box<Block>>,
-    released: VecDeque<Box<Block>>,
+    /// The blocks, and whether each is present or released.
+    places: Vec<(bool, Block)>,
+    present: BTreeMap<u64, Place>,
+    /// Newest first.
+    released: VecDeque<Place>,
+    /// Where an address with this hash was last found. A training step asks for the same ones every time.
+    hints: Vec<Cell<Place>>,
+    /// A bit for the hash of each district that has had a block. It settles most of a launch's arguments.
+    districts: Vec<u64>,
+}
+
+fn hash(value: u64, bits: u32) -> usize {
+    (value.wrapping_mul(SPREAD) >> (64 - bits)) as usize
 }
 
 impl Table {
     pub const fn new() -> Self {
-        Self { blocks: BTreeMap::new(), released: VecDeque::new() }
+        Self {
+            places: Vec::new(),
+            present: BTreeMap::new(),
+            released: VecDeque::new(),
+            hints: Vec::new(),
+            districts: Vec::new(),
+        }
     }
 
+    /// The block overlaps none that is present.
     pub fn insert(&mut self, block: Block) {
-        self.blocks.insert(block.base, Box::new(block));
+        self.hints.resize(1 << HINT_BITS, Cell::new(0));
+        self.districts.resize((1 << DISTRICT_BITS) / 64, 0);
+        for district in block.base / DISTRICT..=block.allocation_end() / DISTRICT {
+            let bit = hash(district, DISTRICT_BITS);
+            self.districts[bit / 64] |= 1 << (bit % 64);
+        }
+        let oldest = (self.released.len() > REMEMBERED).then(|| self.released.pop_back()).flatten();
+        let place = oldest.unwrap_or(self.places.len() as Place);
+        [block.base, block.start()].into_iter().for_each(|address| self.hints[hash(address, HINT_BITS)].set(place));
+        if let Some(replaced) = self.present.insert(block.base, place) {
+            self.retire(replaced);
+        }
+        match oldest {
+            Some(_) => self.places[place as usize] = (true, block),
+            None => self.places.push((true, block)),
+        }
+    }
+
+    fn retire(&mut self, place: Place) {
+        self.places[place as usize].0 = false;
+        self.released.push_front(place);
     }
 
     /// Takes a block out, but remembers it.
     pub fn release(&mut self, key: Key) -> Option<Block> {
         self.get(key)?;
-        let block = self.blocks.remove(&key.base)?;
-        if self.released.len() == REMEMBERED {
-            self.released.pop_back();
-        }
-        let copy = (*block).clone();
-        self.released.push_front(block);
-        Some(copy)
+        let place = self.present.remove(&key.base)?;
+        self.retire(place);
+        Some(self.at(place).clone())
+    }
+
+    fn at(&self, place: Place) -> &Block {
+        &self.places[place as usize].1
+    }
+
+    fn at_mut(&mut self, place: Place) -> &mut Block {
+        &mut self.places[place as usize].1
+    }
+
+    #[inline]
+    fn find(&self, address: u64) -> Option<Place> {
+        let bit = hash(address / DISTRICT, DISTRICT_BITS);
+        self.districts.get(bit / 64).filter(|bits| *bits >> (bit % 64) & 1 == 1)?;
+        let holds = |place: &Place| {
+            let (is_present, block) = &self.places[*place as usize];
+            *is_present && (block.base..block.allocation_end()).contains(&address)
+        };
+        let hint = &self.hints[hash(address, HINT_BITS)];
+        Some(hint.get())
+            .filter(holds)
+            .or_else(|| self.last_from(address).filter(holds).inspect(|place| hint.set(*place)))
+    }
+
+    fn last_from(&self, address: u64) -> Option<Place> {
+        self.present.range(..=address).next_back().map(|(_, place)| *place)
     }
 
     pub fn get(&self, key: Key) -> Option<&Block> {
-        self.blocks.get(&key.base).map(Box::as_ref).filter(|block| block.generation == key.generation)
+        self.holding(key.base).filter(|block| block.generation == key.generation)
     }
 
     pub fn get_mut(&mut self, key: Key) -> Option<&mut Block> {
-        self.blocks.get_mut(&key.base).map(Box::as_mut).filter(|block| block.generation == key.generation)
+        self.holding_mut(key.base).filter(|block| block.generation == key.generation)
     }
 
     /// The block of that generation which starts at `start`, also if it was released.
     pub fn recall(&mut self, start: u64, generation: u64) -> Option<&mut Block> {
-        let present = self.blocks.range_mut(..=start).next_back().map(|(_, block)| block);
-        present.into_iter().chain(&mut self.released).map(Box::as_mut).find(|block| block.generation == generation)
+        let mut places = self.last_from(start).into_iter().chain(self.released.iter().copied());
+        places.find(|place| self.at(*place).generation == generation).map(|place| self.at_mut(place))
     }
 
     /// The last released block that held `address`.
     pub fn released_at(&self, address: u64) -> Option<&Block> {
-        self.released.iter().map(Box::as_ref).find(|block| address.wrapping_sub(block.start()) < block.size)
+        self.released.iter().map(|place| self.at(*place)).find(|block| address.wrapping_sub(block.start()) < block.size)
     }
 
     /// The block, present or released lately, whose allocation began at `base` when the clock read `clock`.
     pub fn began_at(&self, base: u64, clock: u64) -> Option<&Block> {
-        let all = self.blocks.get(&base).into_iter().chain(&self.released).map(Box::as_ref);
+        let all = self.present.get(&base).into_iter().chain(&self.released).map(|place| self.at(*place));
         all.filter(|block| block.base == base && block.backing != Backing::Spacer)
             .find(|block| block.generation < clock)
     }
 
     /// The block whose allocation, zones included, holds `address`.
+    #[inline]
     pub fn holding(&self, address: u64) -> Option<&Block> {
-        if !(LOWEST_ADDRESS..HIGHEST_ADDRESS).contains(&address) {
-            return None;
-        }
-        let (_, block) = self.blocks.range(..=address).next_back()?;
-        (address < block.allocation_end()).then_some(block)
+        self.find(address).map(|place| self.at(place))
     }
 
     pub fn holding_mut(&mut self, address: u64) -> Option<&mut Block> {
-        self.get_mut(self.holding(address)?.key())
+        self.find(address).map(|place| self.at_mut(place))
     }
 
     /// The block whose apron is this one's front zone.
@@ -83,6 +146,7 @@ impl Table {
     }
 
     /// The block that an access which starts in one of the allocations was meant for.
+    #[inline]
     pub fn aimed_at(&self, address: u64, length: u64) -> Option<&Block> {
         let holder = self.holding(address)?;
         if holder.bounds().room(address) > 0 {
@@ -100,15 +164,38 @@ impl Table {
 
     /// The blocks whose allocations reach into the range.
     pub fn overlapping(&self, start: u64, end: u64) -> Vec<Key> {
-        let lower = self.blocks.range(..end).rev().map(|(_, block)| block);
+        let lower = self.present.range(..end).rev().map(|(_, place)| self.at(*place));
         lower.take_while(|block| block.allocation_end() > start).map(|block| block.key()).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.values().map(Box::as_ref)
+        self.present.values().map(|place| self.at(*place))
     }
 
+    /// In no particular order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Block> {
-        self.blocks.values_mut().map(Box::as_mut)
+        self.places.iter_mut().filter_map(|(is_present, block)| is_present.then_some(block))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::memory::block::Layout;
+
+    #[test]
+    fn an_address_finds_only_its_present_block_while_places_are_reused() {
+        let (mut table, base) = (Table::new(), (1 << 40) - 512);
+        for generation in 0..3 * REMEMBERED as u64 {
+            let size = 256 << (generation % 3);
+            table.insert(Block { base, size, generation, layout: Layout::bare(size), ..Block::default() });
+            let found =
+                [base - 1, base, base + size - 1, base + size].map(|address| table.holding(address).map(Block::key));
+            let key = Key { base, generation };
+            assert_eq!(found, [None, Some(key), Some(key), None]);
+            assert!(table.release(key).is_some() && table.holding(base).is_none());
+            assert_eq!(table.released_at(base).map(Block::key), Some(key));
+        }
+        assert_eq!(table.places.len(), REMEMBERED + 1);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cutrace_format::StackId;
 
+use crate::arch::vector;
 use crate::cuda::kernels::Kernel;
 use crate::cuda::memory::block::Key;
 
@@ -62,20 +63,23 @@ pub struct History {
     services: VecDeque<Served>,
 }
 
-fn append<T>(list: &mut VecDeque<T>, item: T) {
+/// `owned` is the memory that dropping an item writes to. The oldest have long left the cache.
+fn append<T>(list: &mut VecDeque<T>, item: T, owned: fn(&T) -> usize) {
     if list.len() == LENGTH {
         list.pop_front();
+        vector::prefetch_line(owned(&list[0]));
+        vector::prefetch(std::ptr::from_ref(&list[1]) as usize, size_of::<T>());
     }
     list.push_back(item);
 }
 
 impl History {
     pub fn launched(&mut self, launch: Issued) {
-        append(&mut self.launches, launch);
+        append(&mut self.launches, launch, |old| old.arguments.as_ref().map_or(0, |list| list.as_ptr() as usize));
     }
 
     pub fn served(&mut self, service: Served) {
-        append(&mut self.services, service);
+        append(&mut self.services, service, |old| old.visited.as_ptr() as usize);
     }
 
     pub fn launches(&self) -> impl Iterator<Item = &Issued> {

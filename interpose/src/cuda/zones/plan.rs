@@ -73,7 +73,7 @@ impl Planner<'_> {
     pub fn plan(mut self, request: Request) -> Option<Service> {
         let rebuilds = self.choose_means();
         let by_copies = self.context.staging.is_some();
-        let mut keys = Vec::new();
+        let mut keys = Vec::with_capacity(ORDERS);
         let (unserved, sweep) = self.take_lanes(request, &mut keys);
         let victims = self.victims(request);
         let is_idle = keys.is_empty() && victims.is_empty() && !unserved && sweep == Sweep::None;
@@ -82,6 +82,7 @@ impl Planner<'_> {
         }
         keys.append(&mut self.context.unarmed);
         keys.extend(request.arguments.iter().map(|argument| argument.block));
+        keys.dedup();
         let sweep = if rebuilds { self.list_all(&mut keys) } else { self.choose_sweep(sweep, &mut keys) };
         keys.sort_unstable();
         keys.dedup();

@@ -1,38 +1,38 @@
 //! The malloc family.
 
-use crate::arch::{PAGE, Registers};
+use crate::arch::PAGE;
 use crate::heap::central::CENTRAL;
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, table};
+use crate::hooks::quick::Quick;
 use crate::hooks::{Behaviour, Invocation, Next, allocators, malloc};
 use crate::process::context::Context;
 use crate::sys;
-use crate::trace::call::Call;
 
 #[inline(always)]
-pub unsafe fn quick_malloc(call: &'static Call, [size, ..]: [usize; 4], caller: Registers) -> Option<usize> {
-    malloc::try_allocate(call, caller, size, Family::Malloc)
+pub unsafe fn quick_malloc(quick: Quick, [size, ..]: [usize; 4]) -> Option<usize> {
+    malloc::try_allocate(quick, size, Family::Malloc)
 }
 
 #[inline(always)]
-pub unsafe fn quick_calloc(call: &'static Call, [count, size, ..]: [usize; 4], caller: Registers) -> Option<usize> {
+pub unsafe fn quick_calloc(quick: Quick, [count, size, ..]: [usize; 4]) -> Option<usize> {
     let size = count.checked_mul(size)?;
     // SAFETY: the block is new, and this large.
-    malloc::try_allocate(call, caller, size, Family::Malloc)
+    malloc::try_allocate(quick, size, Family::Malloc)
         .inspect(|block| unsafe { (*block as *mut u8).write_bytes(0, size) })
 }
 
 #[inline(always)]
-pub unsafe fn quick_free(call: &'static Call, [address, ..]: [usize; 4], caller: Registers) -> Option<usize> {
-    malloc::try_free(call, caller, address, Family::Malloc, None)
+pub unsafe fn quick_free(quick: Quick, [address, ..]: [usize; 4]) -> Option<usize> {
+    malloc::try_free(quick, address, Family::Malloc, None)
 }
 
 #[inline(always)]
-pub unsafe fn quick_realloc(call: &'static Call, [address, size, ..]: [usize; 4], caller: Registers) -> Option<usize> {
+pub unsafe fn quick_realloc(quick: Quick, [address, size, ..]: [usize; 4]) -> Option<usize> {
     if address == 0 {
-        malloc::try_allocate(call, caller, size, Family::Malloc)
+        malloc::try_allocate(quick, size, Family::Malloc)
     } else {
-        malloc::try_reallocate(call, caller, address, size)
+        malloc::try_reallocate(quick, address, size)
     }
 }
 
@@ -122,7 +122,7 @@ pub const USABLE_SIZE: Behaviour = Behaviour::new(|call| {
 });
 
 #[inline(always)]
-pub unsafe fn quick_usable_size(_: &'static Call, [address, ..]: [usize; 4], _: Registers) -> Option<usize> {
+pub unsafe fn quick_usable_size(_: Quick, [address, ..]: [usize; 4]) -> Option<usize> {
     table::span_at(address).map(|span| span.room(address)).filter(|room| *room != 0)
 }
 

@@ -4,33 +4,28 @@
 //! new-handler, and throws or returns null as the form demands.
 
 use super::allocation;
-use crate::arch::Registers;
+
 use crate::heap::word::Family;
+use crate::hooks::quick::Quick;
 use crate::hooks::{Behaviour, Invocation, Next, allocators, malloc};
 use crate::loader::symbols::{self, call_address};
-use crate::trace::call::Call;
 
 const fn family(is_array: bool) -> Family {
     if is_array { Family::NewArray } else { Family::New }
 }
 
 #[inline(always)]
-pub unsafe fn quick_new<const ARRAY: bool>(
-    call: &'static Call,
-    [size, ..]: [usize; 4],
-    caller: Registers,
-) -> Option<usize> {
-    if allocators::is_operator_new_ours() { malloc::try_allocate(call, caller, size, family(ARRAY)) } else { None }
+pub unsafe fn quick_new<const ARRAY: bool>(quick: Quick, [size, ..]: [usize; 4]) -> Option<usize> {
+    if allocators::is_operator_new_ours() { malloc::try_allocate(quick, size, family(ARRAY)) } else { None }
 }
 
 #[inline(always)]
 pub unsafe fn quick_delete<const ARRAY: bool, const SIZED: bool>(
-    call: &'static Call,
+    quick: Quick,
     [address, size, ..]: [usize; 4],
-    caller: Registers,
 ) -> Option<usize> {
     if allocators::is_operator_new_ours() {
-        malloc::try_free(call, caller, address, family(ARRAY), SIZED.then_some(size))
+        malloc::try_free(quick, address, family(ARRAY), SIZED.then_some(size))
     } else {
         None
     }
