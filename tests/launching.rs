@@ -21,6 +21,7 @@ tests![
     the_tree_shows_which_process_failed,
     one_bug_on_many_ranks_is_one_finding,
     a_crash_shows_the_last_calls,
+    a_crash_that_no_handler_sees_is_a_finding,
 ];
 
 /// Overflows, and then waits to be killed.
@@ -157,4 +158,16 @@ fn a_crash_shows_the_last_calls() {
     let calls: Vec<_> =
         items(&report["findings"][0]["last_calls"]).iter().map(|call| json!([call["call"], call["size"]])).collect();
     assert!(calls.ends_with(&[json!(["malloc", 77]), json!(["memset", 33])]), "{calls:?}");
+}
+
+fn a_crash_that_no_handler_sees_is_a_finding() {
+    let source = "int main(int argc, char **argv) { sigset_t one = {}; sigaddset(&one, SIGSEGV); \
+        sigprocmask(SIG_BLOCK, &one, NULL); strdup(\"last\"); return *argv[argc]; }";
+    let scratch = Scratch::with_app(source, &[]);
+    scratch.run(&[], &["env", "./app"]).exits(FINDINGS_STATUS).says("last calls").says("strdup");
+    let report = scratch.report();
+    let [finding] = items(&report["findings"]) else { panic!("{report}") };
+    assert_eq!([&finding["kind"], &finding["signal"]], ["crash", "SIGSEGV"]);
+    assert!(!scratch.cutrace(&["report", TRACES]).stdout.contains("damaged"));
+    scratch.cutrace(&["replay", "--verify", TRACES]).exits(0);
 }

@@ -5,6 +5,8 @@
 
 #[doc(hidden)]
 pub mod collect;
+#[doc(hidden)]
+pub mod death;
 pub mod diff;
 pub mod export;
 pub mod html;

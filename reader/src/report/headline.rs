@@ -185,6 +185,9 @@ fn crash(finding: &Finding) -> String {
     let signal = detail!(finding.recorded, Detail::Signal(signal) => signal);
     let cause = match (message.filter(|message| !message.trim().is_empty()), signal) {
         (Some(message), _) => format!("glibc aborts the program with \"{}\"", message.trim()),
+        (None, Some(_)) if finding.recorded.stack.is_empty() => {
+            "the program crashes where no handler can run, as while the signal is blocked".into()
+        }
         (None, Some(signal)) => signal_cause(signal, finding.access),
         (None, None) => "the program crashes".into(),
     };

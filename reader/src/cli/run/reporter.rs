@@ -2,11 +2,13 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use cutrace_reader::collect::News;
+use cutrace_reader::death;
 use cutrace_reader::report::text::{Printer, summary};
 use cutrace_reader::report::{Finding, Report, Suppressions};
 use cutrace_reader::symbols::{Search, Symbolizer};
@@ -117,9 +119,24 @@ impl Reporter {
         }
     }
 
+    /// Makes sure that the program's last image has a finding if it has crashed.
+    fn record_death(&mut self, signal: i32) -> anyhow::Result<()> {
+        let images = self.traces.iter_mut().filter(|trace| trace.process().pid == self.root);
+        if let Some(last) = images.max_by_key(|trace| trace.process().started)
+            && death::record(last, signal)?
+        {
+            *last = Trace::open(last.path())?;
+            self.has_findings = true;
+        }
+        Ok(())
+    }
+
     /// Prints what has not been printed, and a summary. `untraced` is a finding of a process without a trace.
     /// Also returns whether there was a finding, which counts even if its trace has been deleted since.
     pub fn finish(mut self, folder: &Path, status: ExitStatus, untraced: Option<String>) -> (Report, bool) {
+        if let Some(Err(error)) = status.signal().map(|signal| self.record_death(signal)) {
+            output::warn(format!("cannot add the program's crash to its trace: {error}"));
+        }
         let traces = Trace::link(std::mem::take(&mut self.traces));
         if !self.has_findings {
             std::mem::swap(&mut self.symbolizer, &mut self.local);
@@ -137,7 +154,6 @@ impl Reporter {
         if let Some(finding) = &untraced {
             output::say("error", &format!("a process that could write no trace had a finding: {}", printable(finding)));
         }
-        // A fault in a thread that blocks its signal kills without running any handler, and so leaves no finding.
         if report.has_findings() && !status.success() || status.code().is_none() {
             output::say("note", &format!("the program itself ended with {status}"));
         }
