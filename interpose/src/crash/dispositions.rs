@@ -135,8 +135,11 @@ pub fn adopt(signal: i32) {
 pub fn install() {
     for signal in WATCHED {
         let before = exchange(signal, Some(&wrap(signal, &default_action())));
-        if before.sa_sigaction != SIG_DFL {
-            exchange(signal, Some(&wrap(signal, &before)));
+        match before.sa_sigaction {
+            SIG_DFL => {}
+            // A program is left to see what it has inherited, by whatever means it looks.
+            SIG_IGN => _ = exchange(signal, Some(&before)),
+            _ => _ = exchange(signal, Some(&wrap(signal, &before))),
         }
     }
 }

@@ -84,6 +84,16 @@ int main(int argc, char **argv) {
   sigrelse(SIGSEGV);
   survive_fault();
   sigprocmask(SIG_BLOCK, &all, NULL);
+  static char stack[1 << 16];
+  ucontext_t here, task;
+  getcontext(&task);
+  print("context", &task.uc_sigmask);
+  sigdelset(&task.uc_sigmask, SIGSEGV);
+  task.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+  task.uc_link = &here;
+  makecontext(&task, survive_fault, 0);
+  swapcontext(&here, &task);
+  sigprocmask(SIG_BLOCK, &all, NULL);
   printf("%d %d\n", sigprocmask(99, &all, NULL), pthread_sigmask(99, &all, NULL));
 
   pthread_t thread;
@@ -95,6 +105,7 @@ int main(int argc, char **argv) {
   wait(NULL);
   posix_spawn(&(pid_t){0}, argv[0], NULL, NULL, (char *[]){argv[0], "spawn", NULL}, environ);
   wait(NULL);
+  system("grep -E 'Sig(Blk|Ign)' /proc/self/status");
   execl("/missing", "missing", NULL);
   show("after a failed exec");
 

@@ -74,7 +74,7 @@ pub const SET_MASK: Behaviour = Behaviour::new(|call| {
     Next::Return(failure)
 });
 
-/// The old interfaces to the mask, which get to work on the real one.
+/// The old interfaces to the mask, and `getcontext`, whose copy the program may edit. They get the real one.
 pub const OTHER_MASK_CALL: Behaviour = Behaviour::new(|_| {
     masks::close();
     Next::Forward

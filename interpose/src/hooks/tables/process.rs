@@ -19,7 +19,7 @@ hooks! {
     "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" => SET_HANDLER;
     "sigset" => SET_HANDLER_AND_MASK;
     "sigprocmask" | "pthread_sigmask" => SET_MASK;
-    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" => OTHER_MASK_CALL;
+    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" | "getcontext" => OTHER_MASK_CALL;
     "raise" => RAISE;
     "kill" => KILL;
     "pthread_kill" "@GLIBC_2.34" => KILL_THREAD;
