@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -36,6 +37,10 @@ static int sink(void) { return open("/dev/null", O_WRONLY); }
 static int peer(void) {
   int ends[2];
   return socketpair(AF_UNIX, SOCK_STREAM, 0, ends) ? -1 : ends[0];
+}
+static int writable(void) {
+  int set = epoll_create1(0);
+  return epoll_ctl(set, EPOLL_CTL_ADD, peer(), &(struct epoll_event){EPOLLOUT}) ? -1 : set;
 }
 static long at(const void *found, const void *start) { return found ? (const char *)found - (const char *)start : -1; }
 static int sign(int order) { return (order > 0) - (order < 0); }
@@ -134,6 +139,10 @@ int main(int argc, char **argv) {
   WRITES("wcsrtombs", n, wcsrtombs(b, &(const wchar_t *){wide}, n, NULL))
   WRITES("confstr", confstr(_CS_PATH, NULL, 0), confstr(_CS_PATH, b, size))
   WRITES("inet_ntop", 8, at(inet_ntop(AF_INET, "\1\2\3\4", b, size), b))
+  WRITES("stat", sizeof(struct stat), stat("app", (struct stat *)b) || !memset(b + 72, 0, 16))
+  WRITES("pipe", 8, pipe((int *)b))
+  WRITES("gmtime_r", sizeof moment, at(gmtime_r(&(time_t){n}, (struct tm *)b), b) || !memset(b + 48, 0, 7))
+  WRITES("epoll_wait", 12, epoll_wait(writable(), (struct epoll_event *)b, 1, 0))
   WRITES("poll", 16, poll((struct pollfd *)b, size / 8, 0) >= 0)
 
   READS("memcpy", n, text, at(memcpy(scratch, b, n), scratch))
@@ -178,6 +187,7 @@ int main(int argc, char **argv) {
   READS("wcscpy+", n * W, wide, at(wcscpy(wide_scratch, w), wide_scratch))
   READS("fputs+", n, text, fputs(b, fdopen(sink(), "w")) >= 0)
   READS("sscanf+", n, text, sscanf(b, "%3s", scratch))
+  READS("getenv+", n, text, getenv(b) != NULL)
   READS("open+", n, text, open(b, O_RDONLY))
   READS("access+", n, text, access(b, F_OK))
 }

@@ -2,7 +2,7 @@
 
 use cutrace_format::finding::Access::Read;
 
-use super::fills::{Fill, Told, fill};
+use super::filling::{Fill, Told, fill};
 use crate::check::access::Touch;
 use crate::hooks::row::WIDE;
 use crate::hooks::{Behaviour, Invocation, Next};

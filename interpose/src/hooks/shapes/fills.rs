@@ -1,122 +1,11 @@
 //! Calls that fill a caller's buffer with as much as they have, up to a limit.
 
-use cutrace_format::finding::Access::Write;
-
-use super::landing::Landing;
+use super::filling::{Fill, Told, fill};
 use super::{paths, reads};
-use crate::check::access::{self, Touch};
-use crate::hooks::row::WIDE;
+use crate::check::access;
 use crate::hooks::{Behaviour, Invocation, Next};
 use crate::loader::symbols::real;
 use crate::sys;
-
-/// How the result tells what was written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Told {
-    /// It counts elements of this many bytes, or is negative.
-    Count(usize),
-    /// It counts characters, after which comes a terminator if the limit has room. Negative is an error.
-    Length,
-    /// The same, where 0 also means that the content is unspecified.
-    NonzeroLength,
-    /// The buffer holds a string if the result is its address,
-    TextIfReturned,
-    /// if the `int` result is 0,
-    TextIfZero,
-    /// or if it is not 0.
-    TextIfNonzero,
-    /// It holds a line from this stream, which may have zeros in it, if the result is its address.
-    Line(usize),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Fill {
-    pub(super) buffer: usize,
-    /// In bytes.
-    pub(super) limit: usize,
-    pub(super) told: Told,
-    /// The fortified form aborts on the limit alone.
-    pub(super) is_limit_enforced: bool,
-    /// The result is an `int`.
-    pub(super) is_int: bool,
-}
-
-pub(super) const fn fill(buffer: usize, limit: usize, told: Told) -> Fill {
-    Fill { buffer, limit, told, is_limit_enforced: true, is_int: false }
-}
-
-impl Fill {
-    /// A line ends at a newline, at the limit, or where the stream does. Only the last cannot be told from a zero in it.
-    fn line_length(&self, call: &Invocation, target: usize, stream: usize) -> usize {
-        let most = (self.limit / call.unit()).saturating_sub(1);
-        let is_newline = |index: usize| call.character(call.unit(), target, index) == u32::from(b'\n');
-        let has_stopped = || {
-            [real!(c"feof_unlocked"), real!(c"ferror_unlocked")]
-                .into_iter()
-                .any(|ask| call.call(ask, [stream]) as i32 != 0)
-        };
-        let length = call.length(target, most);
-        if length == most || length.checked_sub(1).is_some_and(is_newline) || has_stopped() {
-            return length;
-        }
-        (length..most).find(|index| is_newline(*index)).map_or(most, |newline| newline + 1)
-    }
-
-    fn written(&self, call: &Invocation, target: usize, result: isize) -> usize {
-        let text = || call.bytes(call.length(target, self.limit / call.unit()).saturating_add(1));
-        let written = match self.told {
-            Told::Count(element) if result > 0 => (result as usize).saturating_mul(element),
-            Told::Length if result >= 0 => call.bytes(result as usize + 1),
-            Told::NonzeroLength if result > 0 => call.bytes(result as usize + 1),
-            Told::TextIfReturned if result as usize == target => text(),
-            Told::Line(stream) if result as usize == target => call.bytes(self.line_length(call, target, stream) + 1),
-            Told::TextIfZero if result as i32 == 0 => text(),
-            Told::TextIfNonzero if result != 0 => text(),
-            _ => 0,
-        };
-        written.min(self.limit)
-    }
-
-    pub(super) fn run(self, call: &mut Invocation) -> Next {
-        self.run_with(call, Invocation::real)
-    }
-
-    pub(super) fn run_with(self, call: &mut Invocation, real: impl FnOnce(&Invocation) -> usize) -> Next {
-        let address = call.args[self.buffer];
-        let landing = (address != 0)
-            .then(|| call.check(|checker| Landing::prepare(checker, address, self.limit, call.fortified())))
-            .flatten();
-        let Some(landing) = landing else { return Next::Forward };
-        call.args[self.buffer] = landing.target();
-        if let Some(argument) = call.fortify_argument().filter(|_| landing.is_diverted()) {
-            call.args[argument] = usize::MAX / WIDE;
-        }
-        let result = real(call);
-        let (errno, signed) = (sys::errno(), if self.is_int { result as i32 as isize } else { result as isize });
-        let told = self.written(call, landing.target(), signed);
-        let written = landing.written(told);
-        let is_text = !matches!(self.told, Told::Count(_));
-        let touch = Touch {
-            text: is_text.then(|| call.text(landing.target(), written / call.unit())),
-            limit: (self.limit != usize::MAX).then_some(self.limit),
-            is_limit_enforced: self.is_limit_enforced,
-            ..Touch::new(Write, written)
-        };
-        let judged = call.check(|checker| {
-            checker.context.events.expect_delay();
-            landing.judge(checker, touch)
-        });
-        let delivered = judged.unwrap_or(written);
-        landing.deliver(call, written, delivered, is_text.then_some(call.unit()));
-        sys::set_errno(errno);
-        Next::Return(match self.told {
-            Told::TextIfReturned | Told::Line(_) if result == landing.target() => address,
-            Told::Count(element) if delivered < told => delivered / element,
-            Told::Length | Told::NonzeroLength if delivered < told => (delivered / call.unit()).saturating_sub(1),
-            _ => result,
-        })
-    }
-}
 
 /// `read(descriptor, buffer, limit)`.
 pub const RECEIVE: Behaviour = Behaviour::new(|call| {
@@ -200,9 +89,28 @@ pub const GROUPS: Behaviour = Behaviour::new(|call| {
     Fill { is_int: true, ..fill(1, call.count(0) * element, Told::Count(element)) }.run(call)
 });
 
+/// `fstat(descriptor, buffer)`.
+pub const STATUS: Behaviour = Behaviour::new(|call| fill(1, size_of::<libc::stat>(), Told::AllIfZero).run(call));
+/// `pipe(buffer)`.
+pub const PIPE: Behaviour = Behaviour::new(|call| fill(0, size_of::<[i32; 2]>(), Told::AllIfZero).run(call));
+/// `localtime_r(time, buffer)`.
+pub const CALENDAR_TIME: Behaviour =
+    Behaviour::new(|call| fill(1, size_of::<libc::tm>(), Told::AllIfReturned).run(call));
+
+/// `epoll_wait(descriptor, buffer, limit)`.
+pub const READY_EVENTS: Behaviour = Behaviour::new(|call| {
+    let element = size_of::<libc::epoll_event>();
+    Fill { is_int: true, ..fill(1, call.count(2) * element, Told::Count(element)) }.run(call)
+});
+
 fn after_path(call: &mut Invocation, path: usize, fill: Fill) -> Next {
     call.check(|checker| paths::path(call, checker, call.args[path]));
     fill.run(call)
+}
+
+/// `stat(path, buffer)` and its relatives, by the places of those two.
+pub const fn status<const PATH: usize, const BUFFER: usize>() -> Behaviour {
+    Behaviour::new(|call| after_path(call, PATH, fill(BUFFER, size_of::<libc::stat>(), Told::AllIfZero)))
 }
 
 pub const LINK_TARGET: Behaviour = Behaviour::new(|call| after_path(call, 0, fill(1, call.args[2], Told::Count(1))));

@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod conversions;
+mod filling;
 pub mod fills;
 mod format_string;
 mod landing;

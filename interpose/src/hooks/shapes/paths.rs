@@ -38,8 +38,7 @@ fn paths<const N: usize>(call: &Invocation, arguments: [usize; N]) -> Next {
 }
 
 pub const PATH: Behaviour = Behaviour::new(|call| paths(call, [0]));
-/// The path follows a descriptor or a version number.
+/// The path follows a descriptor.
 pub const SECOND_PATH: Behaviour = Behaviour::new(|call| paths(call, [1]));
-pub const THIRD_PATH: Behaviour = Behaviour::new(|call| paths(call, [2]));
 pub const TWO_PATHS: Behaviour = Behaviour::new(|call| paths(call, [0, 1]));
 pub const TWO_PATHS_AT: Behaviour = Behaviour::new(|call| paths(call, [1, 3]));

@@ -63,6 +63,14 @@ pub const TWO_STRINGS: Behaviour = Behaviour::new(|call| forward_after(call, [wh
 pub const BOUNDED_STRING: Behaviour =
     Behaviour::new(|call| forward_after(call, [(call.args[0], reach(call, call.args[0], call.args[1]))]));
 
+/// The first arguments are strings, up to one that is null.
+pub const fn optional_strings<const N: usize>() -> Behaviour {
+    Behaviour::new(|call| {
+        (0..N).take_while(|argument| call.args[*argument] != 0).for_each(|argument| string(call, argument));
+        Next::Forward
+    })
+}
+
 /// Runs the real search, whose result says how far it read.
 fn search<const N: usize>(call: &Invocation, reads: impl FnOnce(usize) -> [(usize, usize); N]) -> Next {
     let result = call.real();

@@ -32,6 +32,8 @@ hooks! {
     "poll" | "ppoll" => POLL;
     "__poll_chk" => POLL.fortified(3);
     "__ppoll_chk" => POLL.fortified(4);
+    "epoll_wait" | "epoll_pwait" => READY_EVENTS;
+    "pipe" | "pipe2" => PIPE;
     "__fdelt_chk" | "__fdelt_warn" => DESCRIPTOR_SET_INDEX.named("FD_SET");
 
     "getcwd" => RETURNED_TEXT;
@@ -58,15 +60,17 @@ hooks! {
     "__inet_pton_chk" "@GLIBC_2.42" => ADDRESS.fortified(3);
 
     "open" | "open64" | "__open_2" | "__open64_2" | "creat" | "creat64" | "fopen" | "fopen64" | "freopen" | "freopen64" => PATH;
-    "stat" "@GLIBC_2.33" | "stat64" "@GLIBC_2.33" | "lstat" "@GLIBC_2.33" | "lstat64" "@GLIBC_2.33" => PATH;
+    "stat" "@GLIBC_2.33" | "stat64" "@GLIBC_2.33" | "lstat" "@GLIBC_2.33" | "lstat64" "@GLIBC_2.33" => status::<0, 1>();
+    "fstat" "@GLIBC_2.33" | "fstat64" "@GLIBC_2.33" => STATUS;
     "access" | "opendir" | "chdir" | "mkdir" | "rmdir" | "unlink" | "remove" => PATH;
     "chmod" | "chown" | "truncate" | "truncate64" | "mkstemp" | "mkstemp64" | "mkdtemp" | "mkfifo" => PATH;
     "openat" | "openat64" | "__openat_2" | "__openat64_2" => SECOND_PATH;
-    "fstatat" "@GLIBC_2.33" | "fstatat64" "@GLIBC_2.33" | "statx" "@GLIBC_2.28" => SECOND_PATH;
+    "fstatat" "@GLIBC_2.33" | "fstatat64" "@GLIBC_2.33" => status::<1, 2>();
+    "statx" "@GLIBC_2.28" => SECOND_PATH;
     "faccessat" | "mkdirat" | "unlinkat" | "fchmodat" | "fchownat" => SECOND_PATH;
-    "__xstat" | "__xstat64" => SECOND_PATH.named("stat");
-    "__lxstat" | "__lxstat64" => SECOND_PATH.named("lstat");
-    "__fxstatat" | "__fxstatat64" => THIRD_PATH.named("fstatat");
+    "__xstat" | "__xstat64" => status::<1, 2>().named("stat");
+    "__lxstat" | "__lxstat64" => status::<1, 2>().named("lstat");
+    "__fxstatat" | "__fxstatat64" => status::<2, 3>().named("fstatat");
     "rename" | "link" | "symlink" => TWO_PATHS;
     "renameat" | "linkat" => TWO_PATHS_AT;
 }

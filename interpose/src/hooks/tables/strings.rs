@@ -91,6 +91,9 @@ hooks! {
     "__xpg_strerror_r" => SECOND_NAME.named("strerror_r");
     "strftime" => FORMATTED;
     "wcsftime" => FORMATTED.wide();
+    "localtime_r" | "gmtime_r" => CALENDAR_TIME;
+    "getenv" | "secure_getenv" | "unsetenv" | "perror" => optional_strings::<1>();
+    "setenv" => optional_strings::<2>();
     "ctime_r" | "asctime_r" => TIME_TEXT;
 
     "mbstowcs" => CONVERT.wide();
