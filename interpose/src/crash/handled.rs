@@ -145,7 +145,7 @@ pub fn on_own_thread(context: &mut Context) -> Option<Unfinished> {
     outermost.read(outermost.own_origin(context))
 }
 
-fn waiting_in(shared: &Shared) -> Option<Unfinished> {
+fn waiting_in(own: &mut Context, shared: &Shared) -> Option<Unfinished> {
     let thread = Some(shared.thread.load(Acquire)).filter(|id| ![0, locals::get().id.get()].contains(id)).map(Task)?;
     let [context, pc, stream, events] = shared.words.each_ref().map(|word| word.load(Relaxed));
     let handled = HandledFault { context, pc, events: events as u64 };
@@ -159,10 +159,18 @@ fn waiting_in(shared: &Shared) -> Option<Unfinished> {
             None
         })
     });
-    (context.checked_sub(looks.next()?.sp()?)? < HANDLER_BYTES).then_some(unfinished)
+    let asleep = looks.next()?.frame()?;
+    // After a jump out of the handler, it may also lie untouched within the frame of a later call.
+    let is_buried = own
+        .stacks
+        .walk(asleep)
+        .take(HANDLER_DEPTH)
+        .take_while(|step| !step.code.is_signal_return())
+        .any(|step| step.caller.is_some_and(|caller| caller.sp > context));
+    (context.checked_sub(asleep.sp)? < HANDLER_BYTES && !is_buried).then_some(unfinished)
 }
 
 /// A fault in whose handler another thread is asleep, as it is while a crash reporter's thread does the work.
-pub fn on_waiting_thread() -> Option<Unfinished> {
-    LATEST.iter().find_map(waiting_in)
+pub fn on_waiting_thread(context: &mut Context) -> Option<Unfinished> {
+    LATEST.iter().find_map(|shared| waiting_in(context, shared))
 }

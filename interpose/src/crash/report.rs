@@ -75,7 +75,8 @@ fn record(context: &mut Context, fault: &Fault, masked: Option<&Unfinished>) {
 
 /// Reports the first thing that went wrong, once, and any damage that may have led to it.
 fn report_first(context: &mut Context, latest: Option<&Fault>, is_failure: bool) -> bool {
-    let masked = handled::on_own_thread(context).or_else(|| is_failure.then(handled::on_waiting_thread).flatten());
+    let masked =
+        handled::on_own_thread(context).or_else(|| is_failure.then(|| handled::on_waiting_thread(context)).flatten());
     let earlier = masked.as_ref().map(Unfinished::fault);
     let Some(fault) = earlier.as_ref().or(latest) else { return false };
     if !REPORTED.swap(true, Relaxed) {

@@ -1,6 +1,7 @@
 //! What `/proc` tells about the process's other threads.
 
 use super::file::File;
+use crate::arch::Registers;
 
 /// A thread, by its id.
 #[derive(Clone, Copy)]
@@ -14,8 +15,9 @@ pub struct Sleep {
 }
 
 impl Sleep {
-    pub fn sp(&self) -> Option<usize> {
-        self.registers.last_chunk().map(|[sp, _pc]| *sp)
+    /// The kernel does not tell the frame pointer.
+    pub fn frame(&self) -> Option<Registers> {
+        self.registers.last_chunk().map(|&[sp, pc]| Registers { pc, sp, fp: 0 })
     }
 }
 

@@ -167,6 +167,8 @@ pub const FIND_SYMBOL: Behaviour = Behaviour::new(|call| {
             allocators::expect_direct_lookups();
         } else if name.to_bytes().starts_with(b"_Zn") || name.to_bytes().starts_with(b"_Zd") {
             frees::expect_mixed_families();
+        } else if [c"sigprocmask", c"pthread_sigmask"].contains(&name) {
+            masks::give_up();
         }
     }
     // Another interposer asks for the next function, and would be sent back to us.
