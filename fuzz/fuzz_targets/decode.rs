@@ -1,4 +1,4 @@
-//! Opens arbitrary bytes as a trace, reads all its events and reports on it.
+//! Opens arbitrary bytes as a trace, replays all its events and reports on it.
 //!
 //! ```text
 //! cargo run -- run -o fuzz/corpus/decode -- sh -c 'ls | wc'
@@ -9,6 +9,7 @@
 
 use cutrace_format::chunk::{CHUNK_HEADER_BYTES, ChunkHeader, ChunkKind};
 use cutrace_format::header::{HEADER_BYTES, STATES_OFFSET};
+use cutrace_reader::replay::Replay;
 use cutrace_reader::report::{Report, json, text};
 use cutrace_reader::symbols::Symbolizer;
 use cutrace_reader::trace::Trace;
@@ -25,6 +26,8 @@ fn read(bytes: Vec<u8>) {
     trace.streams().iter().for_each(|stream| _ = trace.cursor(stream).count());
     trace.verify();
     let traces = [trace];
+    Replay::new(&traces).profile();
+    Replay::new(&traces).verify();
     let symbolizer = Symbolizer::new(Default::default(), &traces);
     let report = Report::new(&traces, &symbolizer);
     json::write(&report, &mut Vec::new()).unwrap();
