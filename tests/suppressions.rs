@@ -49,7 +49,8 @@ fn generated_rules_hide_only_what_was_there() {
     for flags in [&[][..], &["-s"]] {
         let scratch = Scratch::with_app(source, flags);
         scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
-        scratch.cutrace(&["report", "--format", "suppressions", "-o", "rules", TRACES]);
+        let generated = scratch.cutrace(&["report", "--format", "suppressions", TRACES]).stdout;
+        scratch.write("rules", format!("kind=leak{generated}"));
         scratch.remove_traces();
         scratch.run(&["--suppress", "rules"], &["./app"]).exits(0).says("no findings, 1 suppressed");
         // The trace remembers the file.

@@ -36,7 +36,8 @@ pub fn write_suppressions(report: &Report, out: &mut dyn Write) -> io::Result<()
         };
         let rule = conditions.into_iter().filter(is_usable).map(condition).collect::<Vec<_>>().join(" ");
         if written.insert(rule.clone()) {
-            writeln!(out, "# {}\n{rule}", printable(&explain(finding).headline))?;
+            // The output may be appended to a file whose last line has no end.
+            writeln!(out, "\n# {}\n{rule}", printable(&explain(finding).headline))?;
         }
     }
     Ok(())
