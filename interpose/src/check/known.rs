@@ -8,7 +8,7 @@ use cutrace_format::finding::Access;
 use crate::arch::{Registers, WORD};
 use crate::heap::table::{self, MODULE};
 use crate::sys::sets::Sets;
-use crate::sys::table::{SPREAD, Table, mix};
+use crate::sys::table::{SPREAD, Table};
 
 /// An access from one call site to one address.
 #[derive(Clone, Copy, Default)]
@@ -40,12 +40,12 @@ pub struct Known {
 
 #[inline(always)]
 fn place_key(caller: Registers, address: usize, access: Access) -> u64 {
-    mix((caller.pc ^ caller.sp << 24) as u64, address as u64 ^ (access as u64) << 63)
+    ((caller.pc ^ caller.sp << 24) as u64).wrapping_mul(SPREAD) ^ address as u64 ^ (access as u64) << 63
 }
 
 #[inline(always)]
-fn range_hash(address: usize) -> u64 {
-    (address as u64 >> 5).wrapping_mul(SPREAD)
+fn range_key(address: usize) -> u64 {
+    address as u64 >> 5
 }
 
 impl Known {
@@ -71,7 +71,7 @@ impl Known {
     #[inline(always)]
     fn fits_range(&self, access: Access, address: usize, length: usize) -> bool {
         self.ranges.any(
-            range_hash(address),
+            range_key(address),
             #[inline(always)]
             |range| {
                 let room = (range.length as usize).saturating_sub(address.wrapping_sub(range.start));
@@ -115,11 +115,11 @@ impl Known {
     pub fn remember_variable(&mut self, address: usize, variable: Range<usize>) {
         let length = variable.len().try_into().unwrap_or(0);
         self.ranges
-            .put(range_hash(address), GlobalRange { start: variable.start, length, is_open: false, reads_only: false });
+            .put(range_key(address), GlobalRange { start: variable.start, length, is_open: false, reads_only: false });
     }
 
     pub fn remember_gap(&mut self, address: usize, gap: Range<usize>, reads_only: bool) {
         let length = gap.len().try_into().unwrap_or(0);
-        self.ranges.put(range_hash(address), GlobalRange { start: gap.start, length, is_open: true, reads_only });
+        self.ranges.put(range_key(address), GlobalRange { start: gap.start, length, is_open: true, reads_only });
     }
 }

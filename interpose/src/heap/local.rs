@@ -197,7 +197,7 @@ impl Local {
         let bin = &mut self.bins[lane];
         let slot = bin.span?.slot_at(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride)?;
         bin.slots &= bin.slots - 1;
-        if !slot.word().is_unused() && !slot.is_surely_intact() && !slot.is_intact() {
+        if !slot.word().is_unused() && !slot.is_intact() {
             self.damages.extend(damage::diagnose(slot));
             slot.paint_freed();
         }

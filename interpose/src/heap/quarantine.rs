@@ -112,7 +112,7 @@ fn return_to_arenas(mut blocks: &[Held]) -> Vec<&'static Span> {
 
 /// A freed block is checked when its slot is next handed out. These never will be, so it happens now.
 fn release(span: &'static Span, events: &mut Writer, damages: &mut Vec<Damage>) {
-    damages.extend(span.slots().filter(|slot| !slot.is_surely_intact()).filter_map(damage::diagnose));
+    damages.extend(span.doubtful_slots().filter_map(damage::diagnose));
     if let Some(mut central) = CENTRAL.lock() {
         central.release(span, events);
     }

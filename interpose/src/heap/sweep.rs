@@ -36,7 +36,7 @@ fn is_damaged(slot: Slot) -> bool {
 }
 
 /// Returns `None` if the heap's lock cannot be had.
-pub fn sweep() -> Option<Sweep> {
+pub fn sweep(takes_census: bool) -> Option<Sweep> {
     // Nothing is unmapped or changes class while this is held.
     let _central = CENTRAL.lock_unless_stuck()?;
     let mut sweep = Sweep { census: Census { exact: true, ..Census::default() }, ..Sweep::default() };
@@ -49,14 +49,12 @@ pub fn sweep() -> Option<Sweep> {
                 continue;
             }
         }
-        for slot in span.slots().filter(|slot| !slot.word().is_unused()) {
-            if slot.word().is_live() {
-                sweep.census.count(slot.start() as u64, slot.size() as u64);
-            }
-            if !slot.is_surely_intact() && is_damaged(slot) {
-                sweep.damages.extend(damage::diagnose(slot));
-            }
+        if takes_census {
+            span.slots()
+                .filter(|slot| slot.word().is_live())
+                .for_each(|slot| sweep.census.count(slot.start() as u64, slot.size() as u64));
         }
+        sweep.damages.extend(span.doubtful_slots().filter(|slot| is_damaged(*slot)).filter_map(damage::diagnose));
     }
     Some(sweep)
 }

@@ -4,10 +4,12 @@
 //! tail, and only their first [`FREED_BYTES`] are painted when they are freed.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::classes::{HEAD, LEAD};
-use super::span::{Kind, Slot};
+use super::span::{Kind, Slot, Span};
+use super::word::Word;
 use crate::arch::vector;
 use crate::arch::wide::{WIDTH, Wide};
 use crate::sys::memory;
@@ -125,18 +127,6 @@ impl Slot {
         self.head().is_intact() && self.tail().is_intact() && self.freed_body().is_intact()
     }
 
-    /// A quicker [`is_intact`](Self::is_intact) for going through many slots, which says false when in doubt.
-    #[inline(always)]
-    pub fn is_surely_intact(self) -> bool {
-        if self.index == 0 || !(1..=crate::arch::PAGE).contains(&self.span.stride) {
-            return false;
-        }
-        let (word, end) = (self.word(), self.start() - HEAD + self.span.stride);
-        let tail = Zone(self.start() + if word.is_freed() { 0 } else { word.size() }..end);
-        // SAFETY: the caller keeps the span from being released.
-        (unsafe { is_pattern(self.start() - HEAD) }) && tail.is_intact()
-    }
-
     /// Paints the zones of a block that is about to have this size.
     pub fn paint_zones(self, size: usize) {
         self.head().paint();
@@ -160,6 +150,36 @@ impl Slot {
         unsafe { (self.start() as *mut u8).write_bytes(0, size) };
     }
 }
+
+impl Span {
+    /// The slots in use that may be damaged. It is quick to rule the others out.
+    pub fn doubtful_slots(&'static self) -> impl Iterator<Item = Slot> {
+        // The first slot has a longer head, and one that is a page long may have been protected.
+        let wide = Wide::get().filter(|_| (1..=crate::arch::PAGE).contains(&self.stride));
+        // SAFETY: the processor has the instructions.
+        let after =
+            move |slot: &Slot| self.slot(wide.map_or(slot.index + 1, |wide| unsafe { next_doubtful(wide, *slot) }));
+        std::iter::successors(self.slot(0), after).filter(|slot| !slot.word().is_unused())
+    }
+}
+
+for_wide!(
+    /// The index of the next slot of a wholly painted span that has damage, or the number of its slots.
+    fn next_doubtful(wide: Wide, before: Slot) -> usize {
+        let (Span { words, stride, .. }, mut start) = (before.span, before.start());
+        for (index, word) in words.iter().enumerate().skip(before.index + 1) {
+            start += stride;
+            // SAFETY: the slot is only read, and the caller keeps its span from being released.
+            let (memory, word) = (unsafe { SmallSlot::new(wide, start, *stride) }, Word(word.load(Acquire)));
+            if !word.is_unused()
+                && !if word.is_freed() { memory.is_all_pattern() } else { memory.zones_are_intact(word.size()) }
+            {
+                return index;
+            }
+        }
+        words.len()
+    }
+);
 
 /// The same rules for a wholly painted slot, as the fast paths need them.
 #[derive(Clone, Copy)]

@@ -36,8 +36,13 @@ pub extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize 
 }
 
 /// Runs a row for a quick path that has given up.
+///
+/// # Safety
+/// The arguments are those of an entry point that has yet to return.
 #[inline(never)]
-fn run_in_full(hook: &'static Hook, [a, b, c, d]: [usize; 4], caller: Registers) -> usize {
+unsafe fn run_in_full(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize, hook: &'static Hook) -> usize {
+    // SAFETY: the caller's promise.
+    let caller = unsafe { Registers::of_caller(sp, fp) };
     let mut call = Invocation::new(hook, [a, b, c, d, 0, 0], caller, VaList::of(&[]));
     match (hook.behaviour.run)(&mut call) {
         Next::Forward => call.real(),

@@ -117,7 +117,7 @@ macro_rules! quick_hooks {
                 #[inline(never)]
                 unsafe extern "C" fn full(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
                     // SAFETY: as above.
-                    $crate::hooks::run_in_full(&HOOK, [a, b, c, d], unsafe { Registers::of_caller(sp, fp) })
+                    unsafe { $crate::hooks::run_in_full(a, b, c, d, sp, fp, &HOOK) }
                 }
 
                 direct_entry_point!($symbol $($version)?, quick, full);

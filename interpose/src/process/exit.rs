@@ -34,7 +34,7 @@ pub fn before_exec() {
     }
     crash::report_masked_fault(false);
     // A forked child that has called no hook is only there to exec, and should do so at once.
-    let damages = (!epoch::is_in_new_process()).then(sweep::sweep).flatten().unwrap_or_default().damages;
+    let damages = (!epoch::is_in_new_process()).then(|| sweep::sweep(false)).flatten().unwrap_or_default().damages;
     if let Some(mut context) = damages.first().and_then(|_| Context::enter(Registers::here())) {
         damages.iter().for_each(|damage| stores::report(&mut context, damage, Detection::AtExit));
     }
@@ -50,7 +50,7 @@ pub fn finish(status: i32, is_orderly: bool) {
         return;
     }
     let has_crashed = crash::report_masked_fault(status != 0);
-    let found = sweep::sweep().unwrap_or_default();
+    let found = sweep::sweep(true).unwrap_or_default();
     // A forked child that has called no hook and done no damage needs no trace.
     if epoch::is_in_new_process() && found.damages.is_empty() {
         return;

@@ -1,9 +1,11 @@
-//! A thread's own cache of small values, two for each hash. It grows while it keeps replacing them.
+//! A thread's own cache of small values, two for each key. It grows while it keeps replacing them.
+
+use super::table::SPREAD;
 
 const FIRST_SETS: usize = 64;
 const MOST_SETS: usize = 1 << 15;
 /// It grows once it has taken this many values for each set.
-const PUTS_BEFORE_GROWTH: usize = 8;
+const PUTS_BEFORE_GROWTH: usize = 2;
 const GROWTH: usize = 4;
 
 pub struct Sets<V> {
@@ -18,28 +20,27 @@ impl<V: Copy + Default> Sets<V> {
     }
 
     #[inline(always)]
-    fn index(&self, hash: u64) -> usize {
-        (hash >> 40) as usize & self.sets.len().wrapping_sub(1)
+    fn index(&self, key: u64) -> usize {
+        (key.wrapping_mul(SPREAD) >> 40) as usize & self.sets.len().wrapping_sub(1)
     }
 
-    /// Whether either of the hash's values passes the test. They may be defaults, or other hashes'.
+    /// Whether either of the key's values passes the test. They may be defaults, or other keys'.
     #[inline(always)]
-    pub fn any(&self, hash: u64, test: impl Fn(&V) -> bool) -> bool {
-        self.sets.get(self.index(hash)).is_some_and(|[newer, older]| test(newer) || test(older))
+    pub fn any(&self, key: u64, test: impl Fn(&V) -> bool) -> bool {
+        self.sets.get(self.index(key)).is_some_and(|[newer, older]| test(newer) || test(older))
     }
 
-    pub fn put(&mut self, hash: u64, value: V) {
+    pub fn put(&mut self, key: u64, value: V) {
         let count = self.sets.len();
         if self.puts >= PUTS_BEFORE_GROWTH * count && count < MOST_SETS {
             // A value's new set is one of the copies of its old one.
-            self.sets = if count == 0 {
-                vec![[V::default(); 2]; FIRST_SETS]
-            } else {
-                self.sets.repeat(GROWTH.min(MOST_SETS / count))
+            self.sets = match MOST_SETS.checked_div(count) {
+                Some(most) => self.sets.repeat(GROWTH.min(most)),
+                None => vec![[V::default(); 2]; FIRST_SETS],
             };
             self.puts = 0;
         }
-        let index = self.index(hash);
+        let index = self.index(key);
         (self.sets[index], self.puts) = ([value, self.sets[index][0]], self.puts + 1);
     }
 }

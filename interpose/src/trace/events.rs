@@ -4,7 +4,7 @@ use std::hint::assert_unchecked;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cutrace_format::StackId;
-use cutrace_format::chunk::{CHUNK_BYTES, CHUNK_HEADER_BYTES, CONTENT_BYTES, ChunkHeader, ChunkKind};
+use cutrace_format::chunk::{CHUNK_BYTES, CHUNK_HEADER_BYTES, CONTENT_BYTES, ChunkHeader, ChunkKind, Commit};
 use cutrace_format::codec::{Encoder, MAX_ENTRY_BYTES};
 use cutrace_format::event::{Note, Operation, Site, Tick};
 use cutrace_format::finding::Position;
@@ -14,6 +14,7 @@ use super::call::Call;
 use super::file::{Slot, TraceFile};
 use super::{clock, epoch, records};
 use crate::arch::PAGE;
+use crate::arch::wide::Wide;
 use crate::process::config;
 use crate::sys::arena::{self, Zeroable};
 use crate::sys::memory;
@@ -78,6 +79,22 @@ pub struct Writer {
     thread: u32,
     last_look: u64,
     events_per_look: u32,
+    /// How full the chunk was when its next lines were last fetched.
+    fetched: Commit,
+}
+
+/// Keeps both columns' next lines in the cache. The collector's core has them, and a store that waits for
+/// one holds up all of the program's own.
+fn fetch_ahead(slot: &Slot, before: Commit, now: Commit) {
+    const BODY_AHEAD: usize = 2048;
+    const HEADS_AHEAD: usize = 1024;
+    let (content, Some(wide)) = (slot.bytes(CHUNK_HEADER_BYTES..CHUNK_BYTES), Wide::get()) else { return };
+    let (body, heads) = (now.body_bytes() + BODY_AHEAD, now.head_bytes() + HEADS_AHEAD);
+    let is_new = now.entries() == 0;
+    let (had_body, had_heads) =
+        if is_new { (0, 0) } else { (before.body_bytes() + BODY_AHEAD, before.head_bytes() + HEADS_AHEAD) };
+    wide.prefetch_for_writing(content.start + had_body..content.start + body);
+    wide.prefetch_for_writing(content.end - heads..content.end - had_heads);
 }
 
 impl Writer {
@@ -96,6 +113,7 @@ impl Writer {
             thread: 0,
             last_look: 0,
             events_per_look: 1,
+            fetched: Commit(0),
         })
     }
 
@@ -252,6 +270,7 @@ impl Writer {
                 (self.events_per_look / 16).max(1)
             };
             (self.countdown, self.last_look) = (self.events_per_look - 1, tick.micros);
+            fetch_ahead(slot, std::mem::replace(&mut self.fetched, self.encoder.commit()), self.encoder.commit());
             let before = self.written_tick;
             if self.encoder.commit().entries() == 0
                 || (tick.epoch, tick.thread) != (before.epoch, before.thread)

@@ -14,7 +14,7 @@ use cutrace_format::StackId;
 
 use super::intern;
 use crate::arch::wide::Wide;
-use crate::arch::{Registers, WORD, vector};
+use crate::arch::{CACHE_LINE, Registers, WORD, vector};
 use crate::sys::table::{SPREAD, Table, mix};
 
 /// The memory starts afresh when it has this many groups, 1.5 MiB. While it is filled mostly with stacks
@@ -159,9 +159,13 @@ impl Seen {
         let guess = self.guesses.get(index).filter(|guess| guess.site == site)?;
         if self.guesses.len() > CACHED_GUESSES {
             let next_groups = self.groups.as_ptr().wrapping_add(guess.next_group as usize) as usize;
-            [self.guesses.as_ptr().wrapping_add(guess.next_guess as usize) as usize, next_groups, next_groups + 64]
-                .into_iter()
-                .for_each(vector::prefetch_line);
+            [
+                self.guesses.as_ptr().wrapping_add(guess.next_guess as usize) as usize,
+                next_groups,
+                next_groups + CACHE_LINE,
+            ]
+            .into_iter()
+            .for_each(vector::prefetch_line);
         }
         // SAFETY: the guess was made at this stack pointer, and goes when its groups do.
         if unsafe { digest(wide, from.sp, self.groups.get_unchecked(guess.entry.groups())) } != guess.digest {

@@ -29,8 +29,6 @@ pub struct Code {
 }
 
 impl Code {
-    #[cold]
-    #[inline(never)]
     fn of(pc: usize) -> Self {
         let address = pc.wrapping_sub(1);
         let Some(module) = modules::of_code(address) else {
@@ -74,11 +72,14 @@ impl Rules {
         Self(Table::new())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, pc: usize) -> Code {
-        if let Some(code) = self.0.get(pc as u64) {
-            return *code;
-        }
+        self.0.get(pc as u64).copied().unwrap_or_else(|| self.learn(pc))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn learn(&mut self, pc: usize) -> Code {
         if self.0.len() >= MOST_RULES {
             self.0.clear();
         }
@@ -125,7 +126,7 @@ impl<'a> Walk<'a> {
         Some(unsafe { (address as *const usize).read_volatile() })
     }
 
-    #[inline]
+    #[inline(always)]
     fn caller_of(&mut self, frame: Registers, rule: Rule) -> Option<Registers> {
         let offset = rule.offset as isize;
         let sp = match rule.base {
@@ -155,7 +156,7 @@ impl<'a> Walk<'a> {
 impl Iterator for Walk<'_> {
     type Item = Step;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Step> {
         let registers = self.next?;
         let code = self.rules.at(registers.pc);

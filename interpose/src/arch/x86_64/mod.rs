@@ -12,6 +12,7 @@ pub mod wide;
 use std::arch::{asm, global_asm};
 
 pub const PAGE: usize = 4096;
+pub const CACHE_LINE: usize = 64;
 pub const WORD: usize = 8;
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;

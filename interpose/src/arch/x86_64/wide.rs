@@ -2,7 +2,10 @@
 
 use std::arch::asm;
 use std::arch::x86_64::*;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::CACHE_LINE;
 
 /// The entry points read this.
 pub static IS_PRESENT: AtomicBool = AtomicBool::new(false);
@@ -111,6 +114,14 @@ impl Wide {
         unsafe {
             let found = ((end - WIDTH) as *const __m256i).read_unaligned();
             _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_set1_epi8(byte as i8))).leading_ones() as usize
+        }
+    }
+
+    /// Asks for the lines of a range, which is about to be written.
+    pub fn prefetch_for_writing(self, range: Range<usize>) {
+        for line in range.step_by(CACHE_LINE) {
+            // SAFETY: a hint, which never faults.
+            unsafe { asm!("prefetchw [{}]", in(reg) line, options(nostack, nomem, preserves_flags)) };
         }
     }
 
