@@ -38,5 +38,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Format::Json => stats(100).write_json(out),
     })?;
     output::warn_of_missing(&symbolizer);
+    // Freeing every table one by one would only delay the exit.
+    std::mem::forget((traces, symbolizer));
     Ok(ExitCode::SUCCESS)
 }

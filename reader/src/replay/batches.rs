@@ -2,22 +2,22 @@
 
 use std::thread::{Builder, Scope};
 
-use crossbeam_channel::{Receiver, bounded};
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::trace::{Batch, Cursor, Stream, Trace};
 
 /// A process may have thousands of streams, and each holds a batch.
 const SMALL_BATCH: usize = 256;
-/// Waking a thread costs as much as decoding some hundred events.
-const LARGE_BATCH: usize = 4000;
-const BATCHES_AHEAD: usize = 8;
+/// A core that has gone idle can take milliseconds to wake in a virtual machine, and the batches must last that long.
+const LARGE_BATCH: usize = 32 << 10;
+const BATCHES_AHEAD: usize = 4;
 const FEWEST_EVENTS_FOR_A_THREAD: u64 = 100_000;
 /// A stream gets a thread only if it has one in this many of its process's events.
 const MOST_THREADS: u64 = 8;
 
 pub(super) enum Batches<'a> {
     Here(Cursor<'a>),
-    Ahead(Receiver<Batch>),
+    Ahead { full: Receiver<Batch>, used: Sender<Batch> },
 }
 
 impl<'a> Batches<'a> {
@@ -28,12 +28,18 @@ impl<'a> Batches<'a> {
     {
         let fewest = FEWEST_EVENTS_FOR_A_THREAD.max(trace.events() / MOST_THREADS);
         let ahead = |stream: &'a Stream| {
-            let ((sender, receiver), mut cursor) = (bounded(BATCHES_AHEAD), trace.cursor(stream));
+            // The same few batches go round, which bounds both queues.
+            let ((decoded, full), (used, to_fill)) = (unbounded(), unbounded());
+            let mut cursor = trace.cursor(stream);
             let decode = move || {
-                let batches = std::iter::repeat_with(|| cursor.read_batch(LARGE_BATCH));
-                batches.take_while(|batch| !batch.is_empty()).try_for_each(|batch| sender.send(batch)).ok();
+                for mut batch in std::iter::repeat_with(Batch::default).take(BATCHES_AHEAD).chain(to_fill) {
+                    cursor.refill(&mut batch, LARGE_BATCH);
+                    if batch.is_empty() || decoded.send(batch).is_err() {
+                        break;
+                    }
+                }
             };
-            Builder::new().name("decoder".into()).spawn_scoped(scope, decode).ok().map(|_| Self::Ahead(receiver))
+            Builder::new().name("decoder".into()).spawn_scoped(scope, decode).ok().map(|_| Self::Ahead { full, used })
         };
         let batches = |stream: &'a Stream| {
             Some(stream)
@@ -44,11 +50,11 @@ impl<'a> Batches<'a> {
         trace.streams().iter().map(batches).collect()
     }
 
-    /// An empty one at the end.
-    pub fn next(&mut self) -> Batch {
+    /// Replaces `batch` with the next one, which is empty at the end.
+    pub fn refill(&mut self, batch: &mut Batch) {
         match self {
-            Self::Here(cursor) => cursor.read_batch(SMALL_BATCH),
-            Self::Ahead(receiver) => receiver.recv().unwrap_or_default(),
+            Self::Here(cursor) => cursor.refill(batch, SMALL_BATCH),
+            Self::Ahead { full, used } => _ = used.send(std::mem::replace(batch, full.recv().unwrap_or_default())),
         }
     }
 }

@@ -56,7 +56,8 @@ impl<'a> Lane<'a> {
     #[inline(never)]
     fn make_ready(&mut self, memory: &Memory) {
         if self.taken == self.batch.events.len() && self.batch.others.is_empty() {
-            (self.batch, self.taken, self.fetched) = (self.batches.next(), 0, 0);
+            self.batches.refill(&mut self.batch);
+            (self.taken, self.fetched) = (0, 0);
             self.fetch_pages(0, memory);
             self.fetch_pages(STRIDE, memory);
             self.fetch_blocks(0, memory);

@@ -77,7 +77,7 @@ pub struct Cursor<'a> {
     /// Whether something was skipped that no gap has told of yet.
     skipped: bool,
     end: u64,
-    /// Empty between steps.
+    /// Spares an allocation at each step.
     spare: Batch,
 }
 
@@ -103,16 +103,11 @@ impl<'a> Cursor<'a> {
         self.position
     }
 
-    /// Reads about `most` steps. The batch is empty at the end.
-    pub(crate) fn read_batch(&mut self, most: usize) -> Batch {
-        let mut batch = Batch::default();
-        batch.events.reserve(if self.has_ended() { 0 } else { most });
-        self.read_into(&mut batch, most);
-        batch
-    }
-
+    /// Replaces the batch's steps with about `most` new ones, or with none at the end.
     #[inline(never)]
-    fn read_into(&mut self, batch: &mut Batch, most: usize) {
+    pub(crate) fn refill(&mut self, batch: &mut Batch, most: usize) {
+        batch.events.clear();
+        batch.others.clear();
         // Other steps take more room.
         while batch.events.len() + 4 * batch.others.len() < most {
             match self.decoder.next(&self.columns.body, &self.columns.heads) {
@@ -173,7 +168,7 @@ impl Iterator for Cursor<'_> {
 
     fn next(&mut self) -> Option<Step> {
         let mut one = std::mem::take(&mut self.spare);
-        self.read_into(&mut one, 1);
+        self.refill(&mut one, 1);
         let event = one.events.pop().map(|event| Step::Entry(Entry::Host(event)));
         let step = event.or_else(|| Some(one.others.pop_front()?.1));
         self.spare = one;
