@@ -150,6 +150,12 @@ impl Checker {
         {
             return touch.length;
         }
+        if touch.copied_from.is_some() && crate::cuda::is_driver_code(context.caller.pc) {
+            // It carries out a CUDA copy, which was judged as a whole, or packs a launch's arguments.
+            let caller = context.caller;
+            self.context.known.remember_place(caller, None, touch.access, address, usize::MAX);
+            return touch.length;
+        }
         let buffer = self.locate(address, fortified);
         self.judge(&buffer, touch)
     }
@@ -164,10 +170,6 @@ impl Checker {
     /// Like [`fitting`](Self::fitting), for a buffer that has been located.
     pub fn judge(&mut self, buffer: &Buffer, touch: &Touch) -> usize {
         let end = touch.offset.saturating_add(touch.length);
-        if touch.copied_from.is_some() && crate::cuda::is_driver_code(self.context.caller.pc) {
-            // It carries out a CUDA copy, which was judged as a whole.
-            return touch.length;
-        }
         let strays =
             touch.length != 0 && (end > buffer.fortified || end > buffer.room && !is_deliberate(buffer, touch));
         if strays {

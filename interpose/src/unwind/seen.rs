@@ -21,10 +21,10 @@ use crate::sys::table::{SPREAD, Table, mix};
 /// that it has had before, it grows instead, up to 48 MiB.
 const FIRST_GROUPS: usize = 1 << 15;
 const MOST_GROUPS: usize = 1 << 20;
-const FIRST_GUESSES: usize = 1 << 7;
+const FIRST_PAIRS: usize = 1 << 6;
 /// So few stay in the cache by themselves.
-const CACHED_GUESSES: usize = 1 << 11;
-const MOST_GUESSES: usize = 1 << 16;
+const CACHED_PAIRS: usize = 1 << 11;
+const MOST_PAIRS: usize = 1 << 16;
 const GROUP: usize = 7;
 const COUNT_BITS: u32 = 8;
 
@@ -61,24 +61,28 @@ impl Entry {
 }
 
 #[derive(Clone, Copy, Default)]
-#[repr(align(32))]
 struct Guess {
     site: u64,
     digest: u64,
     entry: Entry,
     /// What the capture after this one read, to be fetched ahead: a large program's entries leave the cache.
-    next_guess: u32,
+    next_pair: u32,
     next_group: u32,
 }
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Pair([Guess; 2]);
 
 /// Where a search ended.
 pub struct Gap(u64);
 
 pub struct Seen {
-    /// None, or a power of two of them.
-    guesses: Vec<Guess>,
+    /// None, or a power of two of pairs, in which the newer comes first.
+    guesses: Vec<Pair>,
     groups: Vec<Group>,
     last_stack: StackId,
+    /// Twice its pair's index, and one more for the older.
     last_guess: u32,
     /// The low halves of each group's return addresses.
     values: Vec<[u32; GROUP]>,
@@ -139,7 +143,7 @@ impl Seen {
     }
 
     pub fn forget(&mut self) {
-        self.guesses.fill(Guess::default());
+        self.guesses.fill(Pair::default());
         self.groups.clear();
         self.values.clear();
         self.entries.clear();
@@ -147,20 +151,30 @@ impl Seen {
     }
 
     #[inline(always)]
-    fn guess_index(&self, site: u64) -> usize {
+    fn pair_index(&self, site: u64) -> usize {
         ((site ^ u64::from(self.last_stack)).wrapping_mul(SPREAD) >> 48) as usize & self.guesses.len().wrapping_sub(1)
     }
 
     /// `from` is a frame that is live on this thread, here and below.
     #[inline(always)]
     pub fn guess(&mut self, wide: Wide, from: Registers) -> Option<StackId> {
+        self.confirm(wide, from, false)
+    }
+
+    #[inline(always)]
+    fn confirm(&mut self, wide: Wide, from: Registers, skips_newer: bool) -> Option<StackId> {
         let site = site_of(from);
-        let index = self.guess_index(site);
-        let guess = self.guesses.get(index).filter(|guess| guess.site == site)?;
-        if self.guesses.len() > CACHED_GUESSES {
+        let index = self.pair_index(site);
+        let Pair([newer, older]) = self.guesses.get(index)?;
+        let (guess, way) = match (newer.site == site && !skips_newer, older.site == site) {
+            (true, _) => (newer, 0),
+            (_, true) => (older, 1),
+            _ => return None,
+        };
+        if self.guesses.len() > CACHED_PAIRS {
             let next_groups = self.groups.as_ptr().wrapping_add(guess.next_group as usize) as usize;
             [
-                self.guesses.as_ptr().wrapping_add(guess.next_guess as usize) as usize,
+                self.guesses.as_ptr().wrapping_add(guess.next_pair as usize) as usize,
                 next_groups,
                 next_groups + CACHE_LINE,
             ]
@@ -171,11 +185,14 @@ impl Seen {
         if unsafe { digest(wide, from.sp, self.groups.get_unchecked(guess.entry.groups())) } != guess.digest {
             return None;
         }
-        (self.last_stack, self.last_guess) = (guess.entry.stack, index as u32);
+        (self.last_stack, self.last_guess) = (guess.entry.stack, 2 * index as u32 + way);
         Some(guess.entry.stack)
     }
 
     pub fn search(&mut self, from: Registers) -> Result<StackId, Gap> {
+        if let Some(stack) = Wide::get().and_then(|wide| self.confirm(wide, from, true)) {
+            return Ok(stack);
+        }
         let mut key = site_of(from);
         loop {
             let entry = *self.entries.get(key).ok_or(Gap(key))?;
@@ -198,19 +215,19 @@ impl Seen {
     fn expect_again(&mut self, from: Registers, entry: Entry) -> StackId {
         let Some(wide) = Wide::get() else { return entry.stack };
         let count = self.guesses.len();
-        if self.displaced_guesses >= 2 * count && count < MOST_GUESSES.min(8 * self.entries.len()) {
-            (self.guesses, self.displaced_guesses) = (vec![Guess::default(); FIRST_GUESSES.max(2 * count)], 0);
+        if self.displaced_guesses >= count && count < MOST_PAIRS.min(2 * self.entries.len()) {
+            (self.guesses, self.displaced_guesses) = (vec![Pair::default(); FIRST_PAIRS.max(2 * count)], 0);
         }
         let site = site_of(from);
-        let index = self.guess_index(site);
-        let last = &mut self.guesses[self.last_guess as usize];
-        (last.next_guess, last.next_group) = (index as u32, entry.groups().start as u32);
-        let guess = &mut self.guesses[index];
-        self.displaced_guesses += usize::from(![0, site].contains(&guess.site));
+        let index = self.pair_index(site);
+        let last = &mut self.guesses[self.last_guess as usize / 2].0[self.last_guess as usize % 2];
+        (last.next_pair, last.next_group) = (index as u32, entry.groups().start as u32);
+        let Pair([newer, older]) = &mut self.guesses[index];
+        self.displaced_guesses += usize::from(![0, site].contains(&older.site));
         // SAFETY: the entry was made at this stack pointer.
         let digest = unsafe { digest(wide, from.sp, &self.groups[entry.groups()]) };
-        *guess = Guess { site, digest, entry, ..*guess };
-        (self.last_stack, self.last_guess) = (entry.stack, index as u32);
+        *older = std::mem::replace(newer, Guess { site, digest, entry, ..Guess::default() });
+        (self.last_stack, self.last_guess) = (entry.stack, 2 * index as u32);
         entry.stack
     }
 
