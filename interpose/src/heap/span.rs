@@ -4,8 +4,8 @@
 //! races with a span's release, which only a faulty program can make it do, still reads valid memory.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use cutrace_format::finding::{Bound, Object, Region};
 use cutrace_format::fit::Bounds;
@@ -14,6 +14,7 @@ use super::arena::Membership;
 use super::classes::{self, STRIDES};
 use super::word::{EXCUSED, Word};
 use crate::sys::arena::forever;
+use crate::sys::list::List;
 use crate::unwind::intern;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,16 +76,13 @@ pub struct Span {
     pub is_direct: AtomicBool,
     /// The trace generation in which the span was last set up, which tells inherited ones in a child.
     pub generation: AtomicU32,
-    older: Option<&'static Span>,
 }
 
-static NEWEST: AtomicPtr<Span> = AtomicPtr::new(std::ptr::null_mut());
+static ALL: List<Span> = List::new();
 
 /// Every descriptor that is in use.
 pub fn all() -> impl Iterator<Item = &'static Span> {
-    // SAFETY: descriptors are never freed.
-    std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |span| span.older)
-        .filter(|span| span.is_active.load(Acquire))
+    ALL.iter().filter(|span| span.is_active.load(Acquire))
 }
 
 impl Span {
@@ -103,7 +101,6 @@ impl Span {
             generation: AtomicU32::new(0),
             _line: [],
             membership: Membership::NONE,
-            older: None,
         }
     }
 
@@ -115,22 +112,7 @@ impl Span {
         };
         let reciprocal = usize::MAX.checked_div(stride).map_or(0, |quotient| quotient + 1);
         let membership = if stride == 0 { Membership::NONE } else { Membership::new(slots)? };
-        let span = Box::into_raw(Box::new(Self {
-            reciprocal,
-            stride,
-            words: forever(slots)?,
-            kind,
-            membership,
-            ..Self::marker()
-        }));
-        // SAFETY: the descriptor is ours alone until the exchange succeeds, and is never freed.
-        unsafe {
-            let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
-                (*span).older = older.as_ref();
-                Some(span)
-            });
-            Some(&*span)
-        }
+        Some(ALL.push(Self { reciprocal, stride, words: forever(slots)?, kind, membership, ..Self::marker() }))
     }
 
     /// Puts the descriptor to use, with all its words zero.

@@ -6,7 +6,6 @@
 
 use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::{self, Read, Write};
-use cutrace_format::fit;
 
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, vector};
@@ -65,7 +64,7 @@ fn log_slowly(
 
 #[inline(always)]
 unsafe fn transfer(quick: Quick, operation: Operation, to: usize, from: usize, length: usize) -> Option<usize> {
-    if operation == Operation::Copy && fit::overlaps(to as u64, from as u64, length as u64) {
+    if operation == Operation::Copy && (to.wrapping_sub(from) < length || from.wrapping_sub(to) < length) {
         return None;
     }
     pass(quick, operation, [(Write, to), (Read, from)], length)?;

@@ -11,6 +11,7 @@ use super::globals::Globals;
 use super::image::{Image, LinkMap};
 use super::symbols::{self, call_address};
 use crate::sys::file::{self, File};
+use crate::sys::list::List;
 use crate::sys::table::mix;
 use crate::{heap, process, trace};
 
@@ -28,10 +29,9 @@ pub struct Module {
     shares_operators: AtomicU8,
     /// The generation of the trace that has this module's record.
     logged: AtomicU32,
-    older: Option<&'static Module>,
 }
 
-static NEWEST: AtomicPtr<Module> = AtomicPtr::new(std::ptr::null_mut());
+static ALL: List<Module> = List::new();
 /// By a hash of their start. PyTorch has hundreds of modules, too many to search at every call.
 static RECENT: [AtomicPtr<Module>; 256] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
@@ -50,8 +50,7 @@ struct FoundObject {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
-    // SAFETY: modules are never freed.
-    std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |module| module.older)
+    ALL.iter()
 }
 
 pub fn by_id(id: u16) -> Option<&'static Module> {
@@ -175,7 +174,7 @@ fn register(image: Image) -> &'static Module {
     let module = all().filter(same_file).find(|module| module.range == range).unwrap_or_else(|| {
         let id = all().find(same_file).map(|module| module.record.id);
         let id = id.unwrap_or_else(|| u16::try_from(NEXT_ID.fetch_add(1, Relaxed)).unwrap_or(0));
-        push(Box::new(Module {
+        ALL.push(Module {
             record: record::Module {
                 id,
                 path: path.clone(),
@@ -183,7 +182,7 @@ fn register(image: Image) -> &'static Module {
                 bias: image.bias as u64,
                 stamp,
             },
-            is_ours: image.segment_at(&raw const NEWEST as usize, 0).is_some(),
+            is_ours: image.segment_at(&raw const ALL as usize, 0).is_some(),
             pages,
             image,
             range,
@@ -192,24 +191,11 @@ fn register(image: Image) -> &'static Module {
             loaded: AtomicBool::new(false),
             shares_operators: AtomicU8::new(0),
             logged: AtomicU32::new(0),
-            older: None,
-        }))
+        })
     });
     module.log();
     module.loaded.store(true, Release);
     module
-}
-
-fn push(module: Box<Module>) -> &'static Module {
-    let module = Box::into_raw(module);
-    // SAFETY: the module is ours alone until the exchange succeeds, and is never freed.
-    unsafe {
-        let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
-            (*module).older = older.as_ref();
-            Some(module)
-        });
-        &*module
-    }
 }
 
 impl Module {

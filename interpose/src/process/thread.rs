@@ -2,8 +2,8 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use super::{config, identity, locals};
 use crate::check::guard_sites::{self, GuardedSites};
@@ -12,6 +12,7 @@ use crate::crash::signal_stack;
 use crate::heap::arena::Arena;
 use crate::heap::local::Local;
 use crate::hooks::allocators;
+use crate::sys::list::List;
 use crate::sys::lock::Lock;
 use crate::trace::epoch;
 use crate::trace::events::Writer;
@@ -48,13 +49,12 @@ pub struct Thread {
     /// A signal stack's mapping, kept for the next thread.
     pub signal_stack: AtomicUsize,
     in_use: AtomicBool,
-    older: Option<&'static Thread>,
 }
 
 // SAFETY: `work` is only reached through a `Context`, by the one thread that has claimed the state.
 unsafe impl Sync for Thread {}
 
-static NEWEST: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
+static ALL: List<Thread> = List::new();
 static COUNT: AtomicU32 = AtomicU32::new(0);
 static EXIT_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
 static CODE_GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -62,8 +62,7 @@ static CODE_GENERATION: AtomicU32 = AtomicU32::new(0);
 pub static GROWING: Lock<()> = Lock::new(());
 
 pub fn all() -> impl Iterator<Item = &'static Thread> {
-    // SAFETY: states are never freed.
-    std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |thread| thread.older)
+    ALL.iter()
 }
 
 pub fn in_use() -> impl Iterator<Item = &'static Thread> {
@@ -122,7 +121,7 @@ impl Thread {
     fn make() -> Option<&'static Thread> {
         let _growing = GROWING.lock();
         let (heap, events, known) = (Local::new()?, Writer::new(COUNT.fetch_add(1, Relaxed))?, Known::new());
-        let thread = Box::into_raw(Box::new(Thread {
+        Some(ALL.push(Thread {
             busy: AtomicUsize::new(0),
             arena: heap.arena,
             work: UnsafeCell::new(Work {
@@ -137,16 +136,7 @@ impl Thread {
             launch: Default::default(),
             signal_stack: AtomicUsize::new(0),
             in_use: AtomicBool::new(true),
-            older: None,
-        }));
-        // SAFETY: the state is ours alone until the exchange succeeds, and is never freed.
-        unsafe {
-            let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
-                (*thread).older = older.as_ref();
-                Some(thread)
-            });
-            Some(&*thread)
-        }
+        }))
     }
 
     pub fn release(&self) {

@@ -13,7 +13,8 @@ use super::memory::{self, READ_WRITE, page_start};
 use crate::arch::PAGE;
 
 const SMALLEST: usize = 16;
-const FIRST_REGION: usize = 1 << 20;
+/// Enough for a short process, with two leaves of the heap's table.
+const FIRST_REGION: usize = 2 << 20;
 const LARGEST_REGION: usize = 16 << 20;
 /// By the time that regions are this large they hold mostly blocks' words, which every check reads.
 const HUGE_PAGES_FROM: usize = 8 << 20;

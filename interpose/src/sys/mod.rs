@@ -3,6 +3,7 @@
 
 pub mod arena;
 pub mod file;
+pub mod list;
 pub mod lock;
 pub mod memory;
 pub mod sandbox;

@@ -1,32 +1,18 @@
 //! The seccomp filters that the program has installed. A filter may kill the process for a system call
 //! that the program itself never makes, so each of ours is run past them first.
 
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
-
 use libc::{
     BPF_A, BPF_ABS, BPF_ALU, BPF_AND, BPF_IMM, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_MEM,
     BPF_MISC, BPF_OR, BPF_RET, BPF_RSH, BPF_ST, BPF_X, sock_filter, sock_fprog,
 };
 
+use super::list::List;
 use super::memory::read_available;
 use crate::arch;
 
-struct Filter {
-    program: Vec<sock_filter>,
-    older: Option<&'static Filter>,
-}
+type Filter = Vec<sock_filter>;
 
-static NEWEST: AtomicPtr<Filter> = AtomicPtr::new(std::ptr::null_mut());
-
-fn add(program: Vec<sock_filter>) {
-    let filter = Box::into_raw(Box::new(Filter { program, older: None }));
-    // SAFETY: the filter is ours alone until the exchange succeeds, and is never freed.
-    let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| unsafe {
-        (*filter).older = older.as_ref();
-        Some(filter)
-    });
-}
+static FILTERS: List<Filter> = List::new();
 
 /// Takes note of the `sock_fprog` at this address, which the program is about to install.
 pub fn expect_filter(address: usize) {
@@ -48,13 +34,13 @@ pub fn expect_filter(address: usize) {
     };
     // The kernel refuses an empty one; some programs probe with it.
     if bytes.len() >= size_of::<sock_filter>() {
-        add(bytes.as_chunks().0.iter().map(instruction).collect());
+        FILTERS.push(bytes.as_chunks().0.iter().map(instruction).collect());
     }
 }
 
 /// Strict mode allows nothing that we need.
 pub fn expect_strict_mode() {
-    add(Vec::new());
+    FILTERS.push(Vec::new());
 }
 
 /// Runs a classic BPF program over `struct seccomp_data`. `None` for anything that filters do not usually do.
@@ -88,7 +74,7 @@ fn verdict(program: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
 }
 
 #[cold]
-fn is_allowed_by(newest: &Filter, number: i64, args: &[usize]) -> bool {
+fn is_allowed_by(filter: &Filter, number: i64, args: &[usize]) -> bool {
     let mut data = [0; 16];
     (data[0], data[1]) = (number as u32, arch::AUDIT_ARCHITECTURE);
     data[4..]
@@ -97,16 +83,12 @@ fn is_allowed_by(newest: &Filter, number: i64, args: &[usize]) -> bool {
         .iter_mut()
         .zip(args)
         .for_each(|(halves, arg)| *halves = [*arg as u32, (*arg >> 32) as u32]);
-    let allows = |filter: &Filter| {
-        matches!(verdict(&filter.program, &data), Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG))
-    };
-    std::iter::successors(Some(newest), |filter| filter.older).all(allows)
+    matches!(verdict(filter, &data), Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG))
 }
 
 #[inline]
 pub fn allows(number: i64, args: &[usize]) -> bool {
-    // SAFETY: filters are never freed.
-    unsafe { NEWEST.load(Acquire).as_ref() }.is_none_or(|newest| is_allowed_by(newest, number, args))
+    FILTERS.iter().all(|filter| is_allowed_by(filter, number, args))
 }
 
 /// A new program inherits the filters without being able to read them, and must survive our start-up.
@@ -153,9 +135,9 @@ mod tests {
             step(BPF_RET, SECCOMP_RET_ALLOW, 0, 0),
             step(BPF_RET, SECCOMP_RET_KILL_PROCESS, 0, 0),
         ];
-        let filter = Filter { program, older: None };
-        assert!(is_allowed_by(&filter, SYS_madvise, &[9, 9, 4]));
-        assert!(!is_allowed_by(&filter, SYS_madvise, &[0, 0, 23]) && !is_allowed_by(&filter, SYS_getpid, &[]));
-        assert!(!is_allowed_by(&Filter { program: Vec::new(), older: None }, SYS_getpid, &[]));
+
+        assert!(is_allowed_by(&program, SYS_madvise, &[9, 9, 4]));
+        assert!(!is_allowed_by(&program, SYS_madvise, &[0, 0, 23]) && !is_allowed_by(&program, SYS_getpid, &[]));
+        assert!(!is_allowed_by(&Vec::new(), SYS_getpid, &[]));
     }
 }

@@ -170,19 +170,16 @@ impl Writer {
         }
         let Some(site) = self.encoder.find(action.key(place)) else { return false };
         self.countdown -= 1;
-        let commit = self.encoder.commit();
+        let encoder = &mut *self.encoder;
+        let commit = encoder.commit();
         // SAFETY: see `countdown`.
         let slot = unsafe {
-            assert_unchecked(commit.body_bytes() < CONTENT_BYTES - 64 && commit.entries() < CONTENT_BYTES / 2);
+            assert_unchecked(commit.body_bytes() < CONTENT_BYTES - 40);
+            assert_unchecked(commit.entries() < CONTENT_BYTES / 2);
             self.slot.as_mut().unwrap_unchecked()
         };
-        self.encoder.event(
-            slot.content(),
-            site,
-            action.operation,
-            [values[0] as u64, values[1] as u64, values[2] as u64],
-        );
-        slot.publish(self.encoder.commit());
+        encoder.event(slot.content(), site, action.operation, [values[0] as u64, values[1] as u64, values[2] as u64]);
+        slot.publish(encoder.commit());
         true
     }
 
