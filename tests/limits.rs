@@ -13,6 +13,8 @@ tests![
     a_run_without_any_usable_folder_still_checks if works(&["unshare", "--mount", "mount", "-t", "tmpfs", "none", "/mnt"]),
     a_worker_that_changed_its_user_fails_the_run if rustix::process::geteuid().is_root(),
     endless_findings_threads_and_stacks_take_bounded_memory,
+    stacks_keep_their_innermost_frames_once_ids_run_short,
+    a_processor_without_avx2_has_the_same_checks if works(&["qemu-x86_64", "-version"]),
     a_reused_stderr_is_left_alone,
     a_bad_variable_is_named_and_ignored,
     a_setuid_program_ignores_the_variables if rustix::process::geteuid().is_root(),
@@ -124,6 +126,40 @@ fn endless_findings_threads_and_stacks_take_bounded_memory() {
     assert!(done.stderr.lines().count() < 110);
     let total: u64 = items(&scratch.report()["findings"]).iter().filter_map(|finding| finding["count"].as_u64()).sum();
     assert_eq!(total, 252_000);
+}
+
+/// Each path is a stack with forty frames of its own.
+const MANY_STACKS: &str = "
+char *descend(unsigned path, int depth) {
+  if (depth == 0) return malloc(1);
+  if (path & 1) return descend(path / 2, depth - 1);
+  return descend(path >> 1, depth - 1) ;
+}
+int main(void) {
+  strcpy(descend(0, 56), \"early\");
+  for (unsigned path = 0; path < 60000; path++) free(descend(path, 56));
+  strcpy(descend(-1, 56), \"late\");
+}";
+
+fn stacks_keep_their_innermost_frames_once_ids_run_short() {
+    let scratch = Scratch::with_app(MANY_STACKS, &[]);
+    scratch.preload(&["--record", "findings"], &["./app"]).exits(0);
+    let report = scratch.report();
+    let depths: Vec<_> =
+        items(&report["findings"]).iter().map(|found| items(&found["object"]["allocated"]).len()).collect();
+    assert!(matches!(depths[..], [early, 16] if early > 57), "{depths:?}");
+    assert!(report.to_string().contains("later ones keep only their innermost frames"));
+}
+
+fn a_processor_without_avx2_has_the_same_checks() {
+    let source = "int main(void) { for (int turn = 0; turn < 99999; turn++) free(strdup(\"fits\"));
+      char *stored = malloc(8); stored[8] = 1; free(stored); strcpy(malloc(1), \"x\"); }";
+    let scratch = Scratch::with_app(source, &[]);
+    let [preload, output] = [format!("LD_PRELOAD={}", scratch.library()), format!("CUTRACE_OUTPUT={TRACES}")];
+    scratch.exec(&["qemu-x86_64", "-cpu", "qemu64", "-E", &preload, "-E", &output, "./app"]).exits(0);
+    let sizes: Vec<_> =
+        items(&scratch.report()["findings"]).iter().map(|found| found["object"]["size"].clone()).collect();
+    assert_eq!(sizes, [8, 1]);
 }
 
 fn a_reused_stderr_is_left_alone() {

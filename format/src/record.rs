@@ -99,7 +99,7 @@ pub enum Caveat {
     GuardLimit(u64),
     /// The disk or a file-size limit left less room than `--max-size`.
     OutOfSpace,
-    /// The table of stacks filled up; later new stacks have their call site only.
+    /// Stack ids ran short; later new stacks keep only their innermost frames.
     TooManyStacks,
     /// The table of extents filled up; later new call sites are checked against their frame only.
     TooManyExtents,

@@ -60,7 +60,6 @@ pub fn with<T>(work: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
     }
     if !is_used() {
         USED.store(true, SeqCst);
-        crate::unwind::cache::expect_cuda();
     }
     work(&mut *STATE.lock()?)
 }

@@ -1,12 +1,11 @@
 //! Gives a thread's stacks their ids: from memory where it can, and otherwise by a walk.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::StackId;
 use cutrace_format::record::Frame;
 
-use super::intern;
+use super::intern::{self, Claim};
 use super::seen::Seen;
 use super::walk::{Rules, Walk};
 use crate::arch::wide::Wide;
@@ -17,19 +16,12 @@ use crate::sys::table::{Table, mix};
 pub const MOST_FRAMES: usize = 128;
 const MOST_SITES: usize = 1 << 16;
 
-/// The depth for host calls in a process that uses CUDA. A training step allocates from tens of thousands of stacks
-/// that are a hundred frames deep, mostly in the interpreter. CUDA calls keep their whole stacks.
-const MOST_HOST_FRAMES_WITH_CUDA: usize = 48;
+/// Python's parser alone has millions of stacks. Once ids run short, a new one keeps only this many frames.
+const SHORT_FRAMES: usize = 16;
 /// A deep stack is cut within this many frames of the limit, at a return address that its hash picks. Stacks
 /// that differ only in their innermost frames then start alike, and share their nodes.
 const CUT_WINDOW: usize = 24;
 const ONE_CUT_IN: u64 = 8;
-
-static USES_CUDA: AtomicBool = AtomicBool::new(false);
-
-pub fn expect_cuda() {
-    USES_CUDA.store(true, Relaxed);
-}
 
 pub struct Stacks {
     pub rules: Rules,
@@ -81,7 +73,7 @@ impl Stacks {
     /// The stack that has only the frame of this return address.
     pub fn site(&mut self, pc: usize) -> StackId {
         self.sites.get(pc as u64).copied().unwrap_or_else(|| {
-            let site = intern::child(0, self.rules.at(pc).frame).unwrap_or(0);
+            let site = intern::child(Claim::Site, 0, self.rules.at(pc).frame).unwrap_or(0);
             if self.sites.len() < MOST_SITES && pc != 0 {
                 self.sites.insert(pc as u64, site);
             }
@@ -123,14 +115,11 @@ impl Stacks {
         self.walked.clear();
         self.places.clear();
         let mut cacheable = self.own.contains(&sp) && sp.is_multiple_of(WORD);
-        // Only the CUDA hooks take their stacks from inside the library.
-        let is_cuda_call = self.rules.at(pc).is_ours;
-        let depth = if !is_cuda_call && USES_CUDA.load(Relaxed) { MOST_HOST_FRAMES_WITH_CUDA } else { MOST_FRAMES };
-        for step in Walk::new(&mut self.rules, from, &self.own).take(depth) {
+        for step in Walk::new(&mut self.rules, from, &self.own).take(MOST_FRAMES) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }
-            if self.walked.len() + CUT_WINDOW > depth
+            if self.walked.len() + CUT_WINDOW > MOST_FRAMES
                 && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN)
             {
                 break;
@@ -142,17 +131,24 @@ impl Stacks {
                 self.places.push((caller.sp.wrapping_sub(sp + WORD) / WORD) as u32);
             }
         }
-        let stack = self.intern_walked(is_cuda_call).or_else(|| intern::child(0, *self.walked.first()?)).unwrap_or(0);
-        (stack, cacheable)
+        // Only the CUDA hooks take their stacks from inside the library.
+        let whole = if self.rules.at(pc).is_ours { Claim::CudaCall } else { Claim::WholeStack };
+        let attempts = [(whole, MOST_FRAMES), (Claim::ShortStack, SHORT_FRAMES), (Claim::Site, 1)];
+        (attempts.into_iter().find_map(|(claim, frames)| self.intern_walked(claim, frames)).unwrap_or(0), cacheable)
     }
 
-    fn intern_walked(&mut self, is_cuda_call: bool) -> Option<StackId> {
+    /// Cuts the walked stack to its innermost frames, and gives that an id.
+    fn intern_walked(&mut self, claim: Claim, frames: usize) -> Option<StackId> {
+        if let dropped @ 1.. = self.walked.len().saturating_sub(frames) {
+            self.walked.truncate(frames);
+            self.places.truncate(self.places.len().saturating_sub(dropped));
+        }
         let shared =
             self.walked.iter().rev().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
         self.previous.truncate(shared);
         let mut stack = self.previous.last().map_or(0, |(_, id)| *id);
         for frame in self.walked.iter().rev().skip(shared) {
-            stack = intern::child_for(is_cuda_call, stack, *frame)?;
+            stack = intern::child(claim, stack, *frame)?;
             self.previous.push((*frame, stack));
         }
         Some(stack)

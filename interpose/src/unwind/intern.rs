@@ -16,12 +16,20 @@ use crate::trace;
 /// A block's metadata has this many bits for each of its two stacks.
 pub const STACK_BITS: u32 = 22;
 const CAPACITY: u32 = 1 << STACK_BITS;
-/// The last ids are kept for single frames, which stand in for whole stacks once the rest are used.
-const KEPT_FOR_SITES: u32 = 1 << 17;
-/// And these before them for CUDA calls, which come late, when imports and compilers may have used the rest.
-const KEPT_FOR_CUDA: u32 = 1 << 19;
 const PAGE_NODES: usize = 4096;
 const ADDRESS_BITS: u32 = 48;
+
+/// What a new node is for, and the id up to which it may have one.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Claim {
+    WholeStack = CAPACITY / 2,
+    ShortStack = CAPACITY / 32 * 27,
+    /// These come late, when imports and compilers may have used the rest.
+    CudaCall = CAPACITY / 32 * 31,
+    /// A single frame.
+    Site = CAPACITY,
+}
 
 struct Node {
     frame: AtomicU64,
@@ -55,18 +63,14 @@ impl Node {
     }
 }
 
-/// The stack of `frame` called from `parent`, or `None` if the tree is full.
-pub fn child(parent: StackId, frame: Frame) -> Option<StackId> {
-    child_for(false, parent, frame)
-}
-
-pub fn child_for(is_cuda_call: bool, parent: StackId, frame: Frame) -> Option<StackId> {
+/// The stack of `frame` called from `parent`, or `None` if that is new and the claim's ids are used up.
+pub fn child(claim: Claim, parent: StackId, frame: Frame) -> Option<StackId> {
     let packed = pack(frame);
     let (mut link, mut path, mut unlinked) = (&node(parent)?.first_child, mix(packed, 0), None);
     loop {
         let mut id = link.load(Acquire);
         if id == 0 {
-            let new = unlinked.or_else(|| new_node(is_cuda_call, parent, packed))?;
+            let new = unlinked.or_else(|| new_node(claim, parent, packed))?;
             match link.compare_exchange(0, new, AcqRel, Acquire) {
                 Ok(_) => return Some(new),
                 Err(winner) => (id, unlinked) = (winner, Some(new)),
@@ -81,10 +85,8 @@ pub fn child_for(is_cuda_call: bool, parent: StackId, frame: Frame) -> Option<St
     }
 }
 
-fn new_node(is_cuda_call: bool, parent: StackId, packed: u64) -> Option<StackId> {
-    let limit =
-        if parent == 0 { CAPACITY } else { CAPACITY - KEPT_FOR_SITES - if is_cuda_call { 0 } else { KEPT_FOR_CUDA } };
-    let Ok(last) = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < limit).then_some(last + 1)) else {
+fn new_node(claim: Claim, parent: StackId, packed: u64) -> Option<StackId> {
+    let Ok(last) = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < claim as u32).then_some(last + 1)) else {
         trace::records::caveat(Caveat::TooManyStacks);
         return None;
     };
@@ -149,8 +151,11 @@ mod tests {
     #[test]
     fn threads_agree_on_ids_and_get_their_frames_back() {
         let frame = |address| Frame { module: 9, address };
-        let intern_all =
-            || (1..500).map(|leaf| child(child(0, frame(leaf % 7)).unwrap(), frame(leaf)).unwrap()).collect::<Vec<_>>();
+        let intern_all = || {
+            (1..500)
+                .map(|leaf| child(Claim::Site, child(Claim::Site, 0, frame(leaf % 7)).unwrap(), frame(leaf)).unwrap())
+                .collect::<Vec<_>>()
+        };
         let (one, other) = std::thread::scope(|scope| {
             let other = scope.spawn(intern_all);
             (intern_all(), other.join().unwrap())

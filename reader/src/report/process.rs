@@ -127,7 +127,7 @@ fn sentence(caveat: &Caveat) -> String {
             counted(*blocks, "block")
         ),
         Caveat::OutOfSpace => "the disk or a file-size limit left less room than --max-size; a process that found no room at all is missing here, and printed its own findings".into(),
-        Caveat::TooManyStacks => "the table of stacks filled up, so later stacks show their call site only".into(),
+        Caveat::TooManyStacks => "the program had millions of different stacks, so later ones keep only their innermost frames".into(),
         Caveat::TooManyExtents => {
             "too many call sites used stack buffers, so later ones were checked against their frame only".into()
         }
