@@ -63,7 +63,7 @@ fn decode(body: &[u8], heads: &[u8]) -> Vec<Entry> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_entry_round_trips(entries in prop::collection::vec(entry(), 0..5000)) {

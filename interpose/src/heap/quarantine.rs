@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
 use super::span::{Slot, Span};
-
 use crate::trace::epoch;
 use crate::trace::events::Writer;
 

@@ -3,7 +3,7 @@
 use super::table::SPREAD;
 
 const FIRST_SETS: usize = 64;
-const MOST_SETS: usize = 1 << 15;
+const MOST_SETS: usize = FIRST_SETS * GROWTH.pow(4);
 /// It grows once it has taken this many values for each set.
 const PUTS_BEFORE_GROWTH: usize = 2;
 const GROWTH: usize = 4;
@@ -34,10 +34,7 @@ impl<V: Copy + Default> Sets<V> {
         let count = self.sets.len();
         if self.puts >= PUTS_BEFORE_GROWTH * count && count < MOST_SETS {
             // A value's new set is one of the copies of its old one.
-            self.sets = match MOST_SETS.checked_div(count) {
-                Some(most) => self.sets.repeat(GROWTH.min(most)),
-                None => vec![[V::default(); 2]; FIRST_SETS],
-            };
+            self.sets = if count == 0 { vec![[V::default(); 2]; FIRST_SETS] } else { self.sets.repeat(GROWTH) };
             self.puts = 0;
         }
         let index = self.index(key);

@@ -1,4 +1,4 @@
-//! SSE2 loops for zones and strings. They take few branches, because block sizes are hard to predict.
+//! SSE2 loops for zones and strings, which any x86-64 can run. They take few branches, because block sizes are hard to predict.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
