@@ -4,10 +4,11 @@
 //! the latest allocation instead of its site's last event (1 bit), and a width code for each of
 //! `first`, `second` and `size` (2 bits each: 0, 1, 3 or 8 bytes). The body holds the addresses as
 //! differences from their prediction, and the size itself unless it is as predicted. The head
-//! [`NOTE_HEAD`] announces a [`Note`] in postcard's encoding.
+//! [`NOTE_HEAD`] announces a [`Note`] in postcard's encoding, or an [`Extension`].
 
 use crate::chunk::{CONTENT_BYTES, Commit, Content};
 use crate::event::{Entry, HostEvent, Note, Operation, Site};
+use crate::extension::{ALONE, Extension};
 
 const SLOTS: usize = 512;
 const SLOT_SHIFT: u32 = 7;
@@ -264,6 +265,12 @@ impl Decoder {
             let head = u16::from_le_bytes(*head);
             if head != NOTE_HEAD {
                 return self.event(body, head).map(|event| Some(Entry::Host(event)));
+            }
+            if let [ALONE, extension @ ..] = &body[self.body_read..] {
+                // None of today's says anything about events.
+                let (_, rest) = Extension::take(extension).ok_or(Undecodable)?;
+                self.body_read = body.len() - rest.len();
+                continue;
             }
             let (note, rest) = postcard::take_from_bytes(&body[self.body_read..]).map_err(|_| Undecodable)?;
             self.body_read = body.len() - rest.len();

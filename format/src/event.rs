@@ -163,7 +163,7 @@ impl Census {
     }
 }
 
-/// An entry too rare to be worth predicting. Variants are only ever appended.
+/// An entry too rare to be worth predicting. Frozen: a newer one is an [`Extension`](crate::extension::Extension).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
     Tick(Tick),

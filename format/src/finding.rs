@@ -1,4 +1,5 @@
-//! A finding as the traced process records it. Enum variants are only ever appended.
+//! A finding as the traced process records it. These types are version 1's, and frozen; see
+//! [`extension`](crate::extension).
 
 use serde::{Deserialize, Serialize};
 

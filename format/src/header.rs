@@ -14,13 +14,14 @@ use crate::chunk::CHUNK_BYTES;
 use crate::field;
 
 pub const MAGIC: [u8; 8] = *b"CUTRACE\0";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const HEADER_BYTES: usize = 64;
 pub const CONTROL_OFFSET: usize = 64;
 pub const STATES_OFFSET: usize = 128;
 /// The most slots that a trace may claim to have: 256 GiB of them.
 pub const MAX_SLOTS: u32 = 1 << 22;
 
+const ARCHITECTURE_OFFSET: usize = 44;
 const CHECKSUM_OFFSET: usize = HEADER_BYTES - 4;
 const PAGE_BYTES: u64 = 4096;
 
@@ -39,6 +40,33 @@ pub struct Header {
     pub archive_limit: u64,
 }
 
+/// The processor that the traced program ran on. The trace's own numbers are the same for all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Architecture {
+    /// As `e_machine` in the program's ELF header.
+    pub elf_machine: u16,
+    /// The size of the program's pointers.
+    pub word_bytes: u8,
+}
+
+impl Architecture {
+    /// Version 1 had no other, and left the field zero.
+    pub const X86_64: Self = Self { elf_machine: 62, word_bytes: 8 };
+
+    pub const fn new(elf_machine: u16, word_bytes: u8) -> Self {
+        Self { elf_machine, word_bytes }
+    }
+
+    /// Reads it from the bytes that [`Header::parse`] has accepted.
+    pub fn parse(header: &[u8]) -> Self {
+        match header.get(ARCHITECTURE_OFFSET..).and_then(<[u8]>::first_chunk) {
+            None | Some([0, 0, 0]) => Self::X86_64,
+            Some(&[low, high, word_bytes]) => Self { elf_machine: u16::from_le_bytes([low, high]), word_bytes },
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum HeaderError {
     #[error("it is not a cutrace trace")]
@@ -54,7 +82,12 @@ pub enum HeaderError {
 }
 
 impl Header {
+    /// The header of an x86-64 program's trace.
     pub fn to_bytes(&self) -> [u8; HEADER_BYTES] {
+        self.to_bytes_for(Architecture::X86_64)
+    }
+
+    pub fn to_bytes_for(&self, architecture: Architecture) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];
         bytes[..8].copy_from_slice(&MAGIC);
         bytes[8..12].copy_from_slice(&VERSION.to_le_bytes());
@@ -64,6 +97,8 @@ impl Header {
         bytes[28..32].copy_from_slice(&self.event_slots.to_le_bytes());
         bytes[32..40].copy_from_slice(&self.archive_limit.to_le_bytes());
         bytes[40..44].copy_from_slice(&self.collector.to_le_bytes());
+        let [low, high] = architecture.elf_machine.to_le_bytes();
+        bytes[ARCHITECTURE_OFFSET..][..3].copy_from_slice(&[low, high, architecture.word_bytes]);
         let checksum = crc32fast::hash(&bytes[..CHECKSUM_OFFSET]);
         bytes[CHECKSUM_OFFSET..].copy_from_slice(&checksum.to_le_bytes());
         bytes
@@ -121,6 +156,13 @@ mod tests {
     #[test]
     fn round_trips() {
         assert_eq!(Header::parse(&HEADER.to_bytes()), Ok(HEADER));
+    }
+
+    #[test]
+    fn keeps_the_architecture() {
+        let i386 = Architecture { elf_machine: 3, word_bytes: 4 };
+        let bytes = HEADER.to_bytes_for(i386);
+        assert_eq!((Header::parse(&bytes), Architecture::parse(&bytes)), (Ok(HEADER), i386));
     }
 
     #[test]

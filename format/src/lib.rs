@@ -4,12 +4,14 @@
 //! writes: its chunks lie at a fixed stride and change hands through the [`ring`] protocol. A
 //! *packed* trace holds the same chunks back to back, most of them compressed. A chunk holds either
 //! one thread's [`event`]s in the [`codec`]'s encoding, or [`record`]s, which are never overwritten.
+//! Version 1's types are frozen, and all that is newer is an [`extension`].
 
 #![forbid(unsafe_code)]
 
 pub mod chunk;
 pub mod codec;
 pub mod event;
+pub mod extension;
 pub mod finding;
 pub mod fit;
 pub mod header;

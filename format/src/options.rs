@@ -32,6 +32,8 @@ pub enum Level {
     All,
 }
 
+/// Version 1's options, which are stored by position and therefore frozen. A trace also has every option that was
+/// given by its name, as an [`Extension::Setting`](crate::extension::Extension::Setting).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options {
     pub output: Option<Vec<u8>>,

@@ -1,4 +1,4 @@
-//! Records: what a trace keeps for good. Enum variants are only ever appended.
+//! Records: what a trace keeps for good. These types are version 1's, and frozen; see [`extension`].
 //!
 //! A record is its payload's length (4 bytes), the payload's CRC-32 (4), a repeat count (8, in
 //! [`Essentials`](crate::chunk::ChunkKind::Essentials) chunks only) and the payload in postcard's
@@ -8,6 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chunk::ChunkKind;
+use crate::extension::{self, Skipped};
 use crate::finding::{Access, Finding};
 use crate::options::Options;
 use crate::{CallId, StackId, field};
@@ -162,17 +163,41 @@ impl Record {
 
     /// The framed record, with a count of 1.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let start = payload_offset(self.chunk_kind());
-        let mut framed = Vec::with_capacity(256);
-        framed.extend_from_slice(&[0, 1].map(u64::to_le_bytes).as_flattened()[..start]);
-        // Serialising into a vector cannot fail.
-        let mut framed = postcard::to_extend(self, framed).unwrap_or_else(|_| vec![0; start]);
-        let (length, checksum) = ((framed.len() - start) as u32, crc32fast::hash(&framed[start..]));
-        framed[..4].copy_from_slice(&length.to_le_bytes());
-        framed[4..8].copy_from_slice(&checksum.to_le_bytes());
-        framed.resize(framed.len().next_multiple_of(8), 0);
-        framed
+        extension::extended(self, &[])
     }
+}
+
+/// Frames the payload that `append` adds to the vector that it is given.
+pub(crate) fn framed(kind: ChunkKind, append: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Vec<u8> {
+    let start = payload_offset(kind);
+    let mut bytes = Vec::with_capacity(256);
+    bytes.extend_from_slice(&[0, 1].map(u64::to_le_bytes).as_flattened()[..start]);
+    let mut bytes = append(bytes);
+    let payload = &bytes[start..];
+    let (length, checksum) = (payload.len() as u32, crc32fast::hash(payload));
+    bytes[..4].copy_from_slice(&length.to_le_bytes());
+    bytes[4..8].copy_from_slice(&checksum.to_le_bytes());
+    bytes.resize(bytes.len().next_multiple_of(8), 0);
+    bytes
+}
+
+pub(crate) struct Framed<'a> {
+    pub payload: &'a [u8],
+    pub count: u64,
+    /// With the framing and the padding.
+    pub length: usize,
+}
+
+/// The record at the start of `bytes`, if its checksum holds.
+pub(crate) fn unframe(kind: ChunkKind, bytes: &[u8]) -> Option<Framed<'_>> {
+    let start = payload_offset(kind);
+    let (framing, rest) = bytes.split_at_checked(start)?;
+    let payload = rest.get(..u32::from_le_bytes(field(framing, 0)) as usize)?;
+    if crc32fast::hash(payload) != u32::from_le_bytes(field(framing, 4)) {
+        return None;
+    }
+    let count = if kind == ChunkKind::Essentials { u64::from_le_bytes(field(framing, COUNT_OFFSET)) } else { 1 };
+    Some(Framed { payload, count, length: (start + payload.len()).next_multiple_of(8) })
 }
 
 /// What [`records`] finds.
@@ -186,30 +211,12 @@ pub enum Parsed {
     Damaged(usize),
 }
 
-/// Reads the records in a chunk's body, carrying on after damage.
-pub fn records(kind: ChunkKind, mut body: &[u8]) -> impl Iterator<Item = Parsed> {
-    std::iter::from_fn(move || {
-        if let Some((parsed, length)) = parse_one(kind, body) {
-            body = &body[length.min(body.len())..];
-            return Some(parsed);
-        }
-        let mut places = (8..body.len()).step_by(8);
-        let skipped = places.find(|place| parse_one(kind, &body[*place..]).is_some()).unwrap_or(body.len());
-        body = &body[skipped..];
-        (skipped > 0).then_some(Parsed::Damaged(skipped))
+/// Reads the records in a chunk's body, carrying on after damage. [`extension::records`] has their extensions too.
+pub fn records(kind: ChunkKind, body: &[u8]) -> impl Iterator<Item = Parsed> {
+    extension::records(kind, body).filter_map(|parsed| match parsed {
+        Ok(extended) => Some(Parsed::Intact { record: extended.record?, count: extended.count }),
+        Err(Skipped(bytes)) => Some(Parsed::Damaged(bytes)),
     })
-}
-
-fn parse_one(kind: ChunkKind, bytes: &[u8]) -> Option<(Parsed, usize)> {
-    let start = payload_offset(kind);
-    let (frame, rest) = bytes.split_at_checked(start)?;
-    let payload = rest.get(..u32::from_le_bytes(field(frame, 0)) as usize)?;
-    if crc32fast::hash(payload) != u32::from_le_bytes(field(frame, 4)) {
-        return None;
-    }
-    let record = postcard::from_bytes(payload).ok()?;
-    let count = if kind == ChunkKind::Essentials { u64::from_le_bytes(field(frame, COUNT_OFFSET)) } else { 1 };
-    Some((Parsed::Intact { record, count }, (start + payload.len()).next_multiple_of(8)))
 }
 
 #[cfg(test)]

@@ -94,3 +94,11 @@ proptest! {
         prop_assert!(decode(&body, &heads).len() <= heads.len() / 2);
     }
 }
+
+#[test]
+fn an_extension_among_events_is_skipped() {
+    let tick = Note::Tick(Tick { epoch: 1, micros: 2, thread: 3 });
+    // The mark of an extension, its length, and a variant of a later release with two fields.
+    let body = postcard::to_extend(&tick, vec![0x7f, 3, 99, 1, 2]).unwrap();
+    assert_eq!(decode(&body, &[0xff; 4]), [Entry::Note(tick)]);
+}

@@ -55,6 +55,7 @@ pub fn record(trace: &Trace, signal: i32) -> io::Result<bool> {
     let chunk = Packer::default().pack_records(ChunkKind::Essentials, STREAM, added.iter().map(Record::to_bytes));
     // A packed trace's limit is its length.
     file.write_all_at(&chunk, header.archive_limit)?;
-    file.write_all_at(&Header { archive_limit: header.archive_limit + chunk.len() as u64, ..header }.to_bytes(), 0)?;
+    let longer = Header { archive_limit: header.archive_limit + chunk.len() as u64, ..header };
+    file.write_all_at(&longer.to_bytes_for(trace.architecture()), 0)?;
     Ok(true)
 }

@@ -97,7 +97,7 @@ pub(crate) fn replace(
     let temporary = tempfile::Builder::new().prefix(".packing.").tempfile_in(path.with_file_name(""))?;
     let (mut columns, mut is_intact) = (Columns::default(), true);
     let mut output = BufWriter::with_capacity(128 << 10, temporary.as_file());
-    write_packed(&mut output, index.header, index.counters, |output| {
+    write_packed(&mut output, index.header, index.architecture, index.counters, |output| {
         for chunk in chunks {
             if chunk.in_slot {
                 is_intact &= columns.load(bytes, chunk).is_ok();

@@ -91,7 +91,7 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             events_lost: trace.events_lost(),
             findings: 0,
             findings_unrecorded: trace.counters().findings_unrecorded,
-            caveats: trace.records().caveats.iter().map(sentence).collect(),
+            caveats: caveats(trace),
             damage: trace.damage().to_vec(),
         }
     };
@@ -114,6 +114,11 @@ pub fn tree(processes: &[Process]) -> Vec<(usize, usize)> {
         pending.extend(children[place].iter().map(|child| (*child, depth + 1)));
     }
     order
+}
+
+fn caveats(trace: &Trace) -> Vec<String> {
+    let records = trace.records();
+    records.caveats.iter().map(sentence).chain(records.further_caveats().map(String::from)).collect()
 }
 
 fn sentence(caveat: &Caveat) -> String {

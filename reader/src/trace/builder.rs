@@ -6,8 +6,9 @@ use std::io::{Cursor, Write};
 use cutrace_format::chunk::{CONTENT_BYTES, ChunkHeader, ChunkKind, Content};
 use cutrace_format::codec::{Encoder, MAX_ENTRY_BYTES};
 use cutrace_format::event::{HostEvent, Note, Site, Tick};
+use cutrace_format::extension::{self, Extension};
 use cutrace_format::finding::Finding;
-use cutrace_format::header::Header;
+use cutrace_format::header::{Architecture, Header};
 use cutrace_format::record::{COUNT_OFFSET, Frame, Process, Record};
 use cutrace_format::ring::Counters;
 use cutrace_format::{CallId, StackId};
@@ -20,6 +21,8 @@ pub struct TraceBuilder {
     header: Header,
     counters: Counters,
     records: Vec<(Record, u64)>,
+    /// Essentials that were framed with their extensions.
+    extended: Vec<Vec<u8>>,
     calls: HashMap<String, CallId>,
     stacks: HashMap<(StackId, Frame), StackId>,
     site_keys: HashMap<Site, u64>,
@@ -42,6 +45,7 @@ impl TraceBuilder {
             header: Header { trace_id: id, pid: process.pid, ..Header::default() },
             counters: Counters::default(),
             records: vec![(Record::Process(process.into()), 1)],
+            extended: Vec::new(),
             calls: HashMap::new(),
             stacks: HashMap::new(),
             site_keys: HashMap::new(),
@@ -60,6 +64,17 @@ impl TraceBuilder {
     pub fn finding(&mut self, finding: Finding, count: u64) {
         self.counters.findings += 1;
         self.records.push((Record::Finding(finding.into()), count));
+    }
+
+    /// Adds a finding, once, with what only version 2 can say of it.
+    pub fn extended_finding(&mut self, finding: Finding, extensions: &[Extension]) {
+        self.counters.findings += 1;
+        self.extended.push(extension::extended(&Record::Finding(finding.into()), extensions));
+    }
+
+    /// Adds an extension that stands alone.
+    pub fn extension(&mut self, extension: &Extension) {
+        self.extended.push(extension::alone(ChunkKind::Essentials, extension));
     }
 
     /// The id of a hooked function, which is defined when first asked for.
@@ -157,11 +172,12 @@ impl TraceBuilder {
                     }
                     bytes
                 });
-            self.packer.pack_records(kind, 0, framed)
+            let extended = self.extended.iter().filter(|_| kind == ChunkKind::Essentials).cloned();
+            self.packer.pack_records(kind, 0, framed.chain(extended))
         });
         let chunks = [essentials, definitions, self.stored_events].concat();
         let mut file = Cursor::new(Vec::new());
-        write_packed(&mut file, self.header, self.counters, |file| file.write_all(&chunks))
+        write_packed(&mut file, self.header, Architecture::X86_64, self.counters, |file| file.write_all(&chunks))
             .expect("writing to memory cannot fail");
         file.into_inner()
     }

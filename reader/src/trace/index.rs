@@ -1,7 +1,7 @@
 //! Finds a file's chunks without keeping their content.
 
 use cutrace_format::chunk::{CHUNK_BYTES, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkKind};
-use cutrace_format::header::{CONTROL_OFFSET, Header, HeaderError, MAGIC, STATES_OFFSET};
+use cutrace_format::header::{Architecture, CONTROL_OFFSET, Header, HeaderError, MAGIC, STATES_OFFSET};
 use cutrace_format::ring::{Counters, Phase, State};
 
 use super::chunks::{Chunk, Columns, read_header};
@@ -12,6 +12,7 @@ const SLOT_ALIGNMENT: u64 = 4096;
 
 pub(crate) struct Index {
     pub header: Header,
+    pub architecture: Architecture,
     pub counters: Counters,
     /// One copy of each, by kind, stream and sequence.
     pub chunks: Vec<Chunk>,
@@ -24,11 +25,16 @@ impl Index {
         let start = bytes.read(0, &mut start)?;
         let length = bytes.length()?;
         let counters = start.get(CONTROL_OFFSET..).and_then(|rest| rest.first_chunk()).map(Counters::parse);
-        let mut index =
-            Self { header: Header::default(), counters: Counters::default(), chunks: Vec::new(), damage: Vec::new() };
+        let mut index = Self {
+            header: Header::default(),
+            architecture: Architecture::X86_64,
+            counters: Counters::default(),
+            chunks: Vec::new(),
+            damage: Vec::new(),
+        };
         match (Header::parse(start), counters) {
             (Ok(header), Some(counters)) => {
-                (index.header, index.counters) = (header, counters);
+                (index.header, index.architecture, index.counters) = (header, Architecture::parse(start), counters);
                 index.read_chunks(bytes, length)?;
             }
             (Ok(_), None) => return Err(Problem::Header(HeaderError::Cut)),

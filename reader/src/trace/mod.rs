@@ -33,7 +33,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cutrace_format::chunk::ChunkKind;
-use cutrace_format::header::Header;
+use cutrace_format::header::{Architecture, Header};
 use cutrace_format::record::{Frame, Module, Process};
 use cutrace_format::ring::Counters;
 use cutrace_format::{CallId, StackId};
@@ -60,6 +60,7 @@ const MAX_DEPTH: usize = 1024;
 pub struct Trace {
     source: Source,
     header: Header,
+    architecture: Architecture,
     counters: Counters,
     streams: Vec<Stream>,
     records: Arc<Records>,
@@ -88,8 +89,17 @@ impl Trace {
         let (index, records) = contents.map_err(|problem| Error::new(source.path(), problem))?;
         let events: Vec<_> = index.chunks.into_iter().filter(|chunk| chunk.header.kind == ChunkKind::Events).collect();
         let streams = events.chunk_by(|one, next| one.header.stream == next.header.stream).map(Stream::new).collect();
-        let Index { header, counters, damage, .. } = index;
-        Ok(Self { source, header, counters, streams, records: records.into(), inherited: Vec::new(), damage })
+        let Index { header, architecture, counters, damage, .. } = index;
+        Ok(Self {
+            source,
+            header,
+            architecture,
+            counters,
+            streams,
+            records: records.into(),
+            inherited: Vec::new(),
+            damage,
+        })
     }
 
     /// Checks every chunk of events, which opening does not. Afterwards [`events`](Self::events),
@@ -117,6 +127,11 @@ impl Trace {
     /// Tells this process image from every other; a forked child's `Fork::parent_trace` names it.
     pub fn id(&self) -> u64 {
         self.header.trace_id
+    }
+
+    /// The processor that the program ran on.
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
     }
 
     /// The ring's counters, which include what found no room in the file.

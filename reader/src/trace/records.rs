@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use cutrace_format::CallId;
 use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension::{self, Extended, Extension};
 use cutrace_format::finding::Finding;
-use cutrace_format::record::{self, Caveat, Extent, Frame, Module, Parsed, Process, Record};
+use cutrace_format::record::{Caveat, Extent, Frame, Module, Process, Record};
 
 use super::chunks::Columns;
 use super::error::{Damage, Problem};
@@ -32,6 +33,13 @@ pub struct RecordedFinding {
     pub count: u64,
 }
 
+/// Tells a trace's findings apart: their time, thread and address.
+type FindingKey = (u64, u32, Option<u64>);
+
+fn key_of(finding: &Finding) -> FindingKey {
+    (finding.micros, finding.thread, finding.address)
+}
+
 /// Everything in a trace but its events.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -48,6 +56,9 @@ pub struct Records {
     pub extents: Vec<Extent>,
     /// Limits on what was checked, each once.
     pub caveats: Vec<Caveat>,
+    /// What the process's record was extended with, and the extensions that stand alone.
+    pub extensions: Vec<Extension>,
+    finding_extensions: HashMap<FindingKey, Vec<Extension>>,
     pub(super) calls: HashMap<CallId, String>,
     pub(super) kernels: HashMap<u32, Vec<u8>>,
     pub(super) stacks: Stacks,
@@ -65,10 +76,10 @@ impl Records {
         let (mut records, mut columns, mut damaged) = (Self::default(), Columns::default(), 0);
         for chunk in chunks() {
             let mut intact = columns.load(bytes, chunk).is_ok();
-            for parsed in record::records(chunk.header.kind, &columns.body) {
+            for parsed in extension::records(chunk.header.kind, &columns.body) {
                 match parsed {
-                    Parsed::Intact { record, count } => records.add(record, count),
-                    Parsed::Damaged(_) => intact = false,
+                    Ok(extended) => records.add_extended(extended),
+                    Err(_) => intact = false,
                 }
             }
             damaged += u64::from(!intact);
@@ -95,6 +106,31 @@ impl Records {
                 index.damage.push(Damage::Process);
             }
         }
+    }
+
+    fn add_extended(&mut self, extended: Extended) {
+        let Extended { record, extensions, count, .. } = extended;
+        match &record {
+            _ if extensions.is_empty() => {}
+            Some(Record::Finding(finding)) => drop(self.finding_extensions.insert(key_of(finding), extensions)),
+            _ => self.extensions.extend(extensions),
+        }
+        if let Some(record) = record {
+            self.add(record, count);
+        }
+    }
+
+    /// The limits on what was checked that [`Caveat`] has no variant for, as sentences.
+    pub fn further_caveats(&self) -> impl Iterator<Item = &str> {
+        self.extensions.iter().filter_map(|extension| match extension {
+            Extension::Caveat(sentence) => Some(sentence.as_str()),
+            _ => None,
+        })
+    }
+
+    /// What the trace says of one of its findings beyond the fields of [`Finding`].
+    pub fn extensions_of(&self, finding: &Finding) -> &[Extension] {
+        self.finding_extensions.get(&key_of(finding)).map_or(&[], Vec::as_slice)
     }
 
     fn add(&mut self, record: Record, count: u64) {

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use cutrace_format::chunk::{CHUNK_HEADER_BYTES, ChunkHeader, ChunkKind, Commit};
-use cutrace_format::header::{Header, STATES_OFFSET};
+use cutrace_format::header::{Architecture, Header, STATES_OFFSET};
 use cutrace_format::ring::Counters;
 use zstd::zstd_safe::{self, CCtx};
 
@@ -74,6 +74,7 @@ impl Packer {
 pub(crate) fn write_packed<W: Write + Seek>(
     output: &mut W,
     header: Header,
+    architecture: Architecture,
     counters: Counters,
     write_chunks: impl FnOnce(&mut W) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -81,6 +82,8 @@ pub(crate) fn write_packed<W: Write + Seek>(
     write_chunks(output)?;
     let header = Header { slots: 0, event_slots: 0, collector: 0, archive_limit: output.stream_position()?, ..header };
     output.rewind()?;
-    output.write_all([header.to_bytes(), Counters { slots_used: 0, ..counters }.to_bytes()].as_flattened())?;
+    output.write_all(
+        [header.to_bytes_for(architecture), Counters { slots_used: 0, ..counters }.to_bytes()].as_flattened(),
+    )?;
     output.flush()
 }

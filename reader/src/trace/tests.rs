@@ -1,4 +1,5 @@
 use cutrace_format::event::{Entry, HostEvent, Operation, Site};
+use cutrace_format::extension::Extension;
 use cutrace_format::finding::Finding;
 use cutrace_format::record::{Fork, Record};
 
@@ -43,6 +44,19 @@ fn what_was_written_comes_back() {
     assert_eq!(read_all(&trace), (EVENTS, 0));
     let near_end = trace.cursor_near(&trace.streams()[0], EVENTS - 1);
     assert!((EVENTS / 2..EVENTS).contains(&near_end.position()));
+}
+
+#[test]
+fn extensions_come_back_with_what_they_extend() {
+    let (finding, kind) = (Finding { micros: 9, ..Finding::default() }, [Extension::Kind("uninitialised".into())]);
+    let mut builder = TraceBuilder::new(7, Process::default());
+    builder.finding(Finding::default(), 1);
+    builder.extended_finding(finding.clone(), &kind);
+    builder.extension(&Extension::Caveat("a child was not traced".into()));
+    let trace = Trace::from_bytes(builder.into_bytes()).unwrap();
+    assert_eq!(trace.records().extensions_of(&finding), kind);
+    assert_eq!(trace.records().extensions_of(&Finding::default()), []);
+    assert_eq!(trace.records().further_caveats().collect::<Vec<_>>(), ["a child was not traced"]);
 }
 
 #[test]

@@ -1,0 +1,170 @@
+//! How format version 2 grows.
+//!
+//! Version 1's types are encoded by position, and matched exhaustively by their users, so they are frozen.
+//! Whatever is newer is an [`Extension`], which follows the [`Record`] that it adds to or stands alone:
+//!
+//! ```text
+//! payload:    record, or the byte 0x7f    extension    extension ...
+//! extension:  its length                  its variant and fields
+//! ```
+//!
+//! A reader skips the extensions that it does not know. The record before them always holds the nearest
+//! thing to the truth that version 1 can say, so a user of the frozen types alone is never misled.
+
+use serde::{Deserialize, Serialize};
+
+use crate::chunk::ChunkKind;
+use crate::record::{self, Frame, Record};
+
+/// Stands where a record or a note would, before extensions that add to none. No frozen enum has this variant.
+pub(crate) const ALONE: u8 = 0x7f;
+
+/// Variants are only ever appended, and a variant's fields never change: more fields are another variant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Extension {
+    /// After a process: a recording option, by its flag without the dashes, and its value as it was given.
+    Setting { flag: String, value: Vec<u8> },
+    /// After a finding: the name of its kind, where [`Kind`](crate::finding::Kind) has only a near one.
+    Kind(String),
+    /// After a finding: the name of its object's region, where [`Region`](crate::finding::Region) has only a near one.
+    Region(String),
+    /// Alone: a limit on what was checked, as a sentence.
+    Caveat(String),
+    /// Alone: the source of a frame that no ELF file describes, innermost inlined function first.
+    Source { frame: Frame, lines: Vec<SourceLine> },
+}
+
+/// A place in code that is not the host's machine code.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// Such as `python`; empty for C, C++ and CUDA.
+    pub language: String,
+    /// Still mangled.
+    pub function: Vec<u8>,
+    /// Empty where it is not known.
+    pub file: Vec<u8>,
+    /// From 1; 0 where it is not known.
+    pub line: u32,
+    /// From 1; 0 where it is not known.
+    pub column: u32,
+}
+
+impl Extension {
+    pub(crate) fn append_to(&self, bytes: Vec<u8>) -> Vec<u8> {
+        // Serialising into a vector cannot fail.
+        let encoded: Vec<u8> = postcard::to_extend(self, Vec::new()).unwrap_or_default();
+        postcard::to_extend(&encoded[..], bytes).unwrap_or_default()
+    }
+
+    /// Takes one from the front of `bytes`, and gives `None` in its place if it is a later release's.
+    pub(crate) fn take(bytes: &[u8]) -> Option<(Option<Self>, &[u8])> {
+        let (encoded, rest): (&[u8], _) = postcard::take_from_bytes(bytes).ok()?;
+        Some((postcard::from_bytes(encoded).ok(), rest))
+    }
+}
+
+/// Frames a record with its extensions, with a count of 1. It goes into the record's own kind of chunk.
+pub fn extended(record: &Record, extensions: &[Extension]) -> Vec<u8> {
+    record::framed(record.chunk_kind(), |bytes| {
+        let bytes = postcard::to_extend(record, bytes).unwrap_or_default();
+        extensions.iter().fold(bytes, |bytes, extension| extension.append_to(bytes))
+    })
+}
+
+/// Frames an extension that adds to no record, for a chunk of this kind.
+pub fn alone(kind: ChunkKind, extension: &Extension) -> Vec<u8> {
+    record::framed(kind, |mut bytes| {
+        bytes.push(ALONE);
+        extension.append_to(bytes)
+    })
+}
+
+/// An intact record with all that this release knows of its extensions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extended {
+    /// `None` where the extensions stand alone.
+    pub record: Option<Record>,
+    pub extensions: Vec<Extension>,
+    /// How often it happened.
+    pub count: u64,
+}
+
+/// This many bytes were skipped on the way to the next intact record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Skipped(pub usize);
+
+/// Reads the records in a chunk's body, carrying on after damage.
+pub fn records(kind: ChunkKind, mut body: &[u8]) -> impl Iterator<Item = Result<Extended, Skipped>> {
+    std::iter::from_fn(move || {
+        if body.is_empty() {
+            return None;
+        }
+        if let Some((extended, length)) = parse(kind, body) {
+            body = &body[length.min(body.len())..];
+            return Some(Ok(extended));
+        }
+        let mut offsets = (8..body.len()).step_by(8);
+        let skipped = offsets.find(|offset| parse(kind, &body[*offset..]).is_some()).unwrap_or(body.len());
+        body = &body[skipped..];
+        Some(Err(Skipped(skipped)))
+    })
+}
+
+/// The record at the start of `bytes`, and the room that it takes.
+fn parse(kind: ChunkKind, bytes: &[u8]) -> Option<(Extended, usize)> {
+    let framed = record::unframe(kind, bytes)?;
+    let (record, mut rest) = match framed.payload {
+        [ALONE, rest @ ..] => (None, rest),
+        payload => {
+            let (record, rest) = postcard::take_from_bytes(payload).ok()?;
+            (Some(record), rest)
+        }
+    };
+    let mut extensions = Vec::new();
+    while !rest.is_empty() {
+        let (extension, after) = Extension::take(rest)?;
+        extensions.extend(extension);
+        rest = after;
+    }
+    Some((Extended { record, extensions, count: framed.count }, framed.length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Parsed;
+
+    const KIND: ChunkKind = ChunkKind::Essentials;
+
+    /// Three bytes: variant 99, and two fields.
+    const FROM_A_LATER_RELEASE: [u8; 4] = [3, 99, 1, 2];
+
+    fn setting() -> Extension {
+        Extension::Setting { flag: "sampling".into(), value: b"3".into() }
+    }
+
+    #[test]
+    fn an_unknown_extension_costs_nothing_around_it() {
+        let body = record::framed(KIND, |bytes| {
+            let mut bytes = postcard::to_extend(&Record::Exited(3), bytes).unwrap();
+            bytes.extend(FROM_A_LATER_RELEASE);
+            setting().append_to(bytes)
+        });
+        let expected = Extended { record: Some(Record::Exited(3)), extensions: vec![setting()], count: 1 };
+        assert_eq!(records(KIND, &body).collect::<Vec<_>>(), [Ok(expected)]);
+    }
+
+    #[test]
+    fn the_frozen_reader_sees_the_records_and_no_damage() {
+        let caveat = Extension::Caveat("a child was not traced".into());
+        let body = [alone(KIND, &caveat), extended(&Record::Exited(3), &[setting()])].concat();
+        let frozen: Vec<_> = record::records(KIND, &body).collect();
+        assert_eq!(frozen, [Parsed::Intact { record: Record::Exited(3), count: 1 }]);
+        assert_eq!(
+            records(KIND, &body).next(),
+            Some(Ok(Extended { record: None, extensions: vec![caveat], count: 1 }))
+        );
+    }
+}
