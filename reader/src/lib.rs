@@ -10,6 +10,7 @@ pub mod death;
 pub mod diff;
 pub mod export;
 pub mod html;
+mod json;
 mod names;
 pub mod pack;
 pub mod replay;

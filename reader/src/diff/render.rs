@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::memory::MEASURES;
 use super::{Diff, MemoryChange};
+use crate::json::write_document;
 use crate::names::{brief, shortened};
 use crate::report::text::Printer;
 use crate::report::{Finding, explain, json};
@@ -59,7 +60,7 @@ impl Diff<'_> {
             "memory": self.memory,
             "incomplete": self.incomplete,
         });
-        json::write_document(&document, out)
+        write_document(&document, out)
     }
 }
 

@@ -38,6 +38,7 @@ mod merge;
 mod observer;
 mod pages;
 mod ranges;
+pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod script;
 #[cfg(test)]

@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Outcome};
-use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::finding::detail;
 use super::{Finding, Object, Process, Report, Rule, explain, process};
-use crate::symbols::{Location, demangle};
+pub use crate::json::frame;
+use crate::json::{present, write_document};
+use crate::symbols::demangle;
 use crate::text::lossy;
 use crate::trace::Ending;
 
@@ -27,31 +28,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write_document(&document, out)
 }
 
-pub(crate) fn write_document(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    write_escaped(&serde_json::to_string_pretty(document)?, out)?;
-    writeln!(out)
-}
-
-/// JSON may hold DEL and the C1 controls as they are, but a terminal would obey them.
-pub(crate) fn write_escaped(text: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut written = 0;
-    for (place, control) in text.match_indices(|letter: char| letter.is_control() && letter != '\n') {
-        write!(out, "{}\\u{:04x}", &text[written..place], control.chars().next().map_or(0, u32::from))?;
-        written = place + control.len();
-    }
-    out.write_all(&text.as_bytes()[written..])
-}
-
 fn list<T>(items: &[T], each: impl Fn(&T) -> Value) -> Value {
     items.iter().map(each).collect()
-}
-
-/// Leaves out the fields that do not apply.
-pub(super) fn present(mut object: Value) -> Value {
-    if let Value::Object(fields) = &mut object {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
 }
 
 fn rule(rule: &Rule) -> Value {
@@ -80,30 +58,6 @@ fn process(process: &Process) -> Value {
         "caveats": process.caveats,
         "damage": list(&process.damage, |damage| damage.to_string().into()),
     }))
-}
-
-/// A frame as every JSON output has it. What is not known is `null`.
-pub fn frame(location: &Location) -> Value {
-    json!({
-        "function": location.function,
-        "file": location.file,
-        "line": location.line,
-        "column": location.column,
-        "module": location.module,
-        "address": format!("{:#x}", location.address),
-        "build_id": location.build_id,
-        "inlined": location.inlined,
-    })
-}
-
-/// Writes a field of frames.
-pub(crate) fn as_frames<S: Serializer>(stack: &impl AsRef<[Location]>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(stack.as_ref().iter().map(frame))
-}
-
-/// The same for one frame, or `null`.
-pub(crate) fn as_frame<S: Serializer>(site: &Option<Location>, serializer: S) -> Result<S::Ok, S::Error> {
-    site.as_ref().map(frame).serialize(serializer)
 }
 
 fn object(object: &Object) -> Value {

@@ -6,8 +6,8 @@ use std::path::Path;
 use cutrace_format::finding::Kind;
 use serde_json::{Value, json};
 
-use super::json::{present, write_document};
 use super::{Finding, Report, explain};
+use crate::json::{present, write_document};
 use crate::symbols::{Location, user_site};
 use crate::text::printable;
 

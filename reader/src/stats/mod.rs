@@ -14,7 +14,6 @@ mod summary;
 mod tests;
 mod text;
 mod timeline;
-mod transfer;
 mod tree;
 
 pub use histogram::{Bucket, Histogram};
@@ -26,5 +25,6 @@ pub use sites::SiteProfile;
 pub(crate) use summary::leaders;
 pub use summary::{CallStats, KernelStats, MemoryStats, NearMiss, ProcessStats, StackStats, Stats, TransferStats};
 pub use timeline::{Levels, Timeline};
-pub use transfer::Route;
 pub(crate) use tree::CallTree;
+
+pub use crate::replay::route::Route;

@@ -9,8 +9,8 @@ use cutrace_format::record::Frame;
 use serde::Serialize;
 
 use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, Usage, near_miss};
+use crate::json::{self, as_frame, as_frames};
 use crate::names::{command, kernel_name};
-use crate::report::json::{self, as_frame, as_frames};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
 use crate::trace::Trace;
 

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::names::kernel_name;
 use crate::replay::Event;
-use crate::stats::Route;
+use crate::replay::route::Route;
 use crate::text::{counted, printable};
 use crate::trace::Trace;
 

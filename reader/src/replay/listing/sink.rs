@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Form;
 use super::row::{Address, Deed};
+use crate::json::{as_frames, write_escaped};
 use crate::replay::Verdict;
-use crate::report::json::{as_frames, write_escaped};
 use crate::symbols::Location;
 use crate::text::{counted, grouped, printable};
 
