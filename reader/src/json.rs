@@ -32,16 +32,21 @@ pub(crate) fn present(mut object: Value) -> Value {
 
 /// A frame as every JSON output has it. What is not known is `null`.
 pub fn frame(location: &Location) -> Value {
-    json!({
+    let language = location.language();
+    let mut frame = json!({
         "function": location.function,
         "file": location.file,
         "line": location.line,
         "column": location.column,
-        "module": location.module,
+        "module": location.module.as_ref().filter(|_| language.is_none()),
         "address": format!("{:#x}", location.address),
         "build_id": location.build_id,
         "inlined": location.inlined,
-    })
+    });
+    if let Some(language) = language {
+        frame["language"] = language.into();
+    }
+    frame
 }
 
 /// Writes a field of frames.

@@ -1,8 +1,11 @@
 //! A resolved frame, and which frames of a stack are the user's own.
 
+use cutrace_format::extension::SourceLine;
+use cutrace_format::record::Frame;
 use serde::{Deserialize, Serialize};
 
-use crate::text::file_name;
+use super::demangle;
+use crate::text::{file_name, lossy};
 
 const SYSTEM_MODULES: [&str; 12] = [
     "libc.so",
@@ -36,7 +39,7 @@ pub struct Location {
     pub line: Option<u32>,
     /// From 1.
     pub column: Option<u32>,
-    /// The executable's or library's path; `None` for generated code.
+    /// The executable's or library's path; `None` for generated code. See [`language`](Self::language) too.
     pub module: Option<String>,
     /// In hexadecimal.
     pub build_id: Option<String>,
@@ -49,6 +52,31 @@ pub struct Location {
 }
 
 impl Location {
+    /// The locations of a frame whose source the trace itself gives.
+    pub(super) fn all_given(frame: Frame, lines: &[SourceLine]) -> Vec<Self> {
+        let known = |number: u32| Some(number).filter(|number| *number > 0);
+        let location = |(depth, given): (usize, &SourceLine)| {
+            let is_native = given.language.is_empty();
+            let function = if is_native { demangle(&given.function) } else { lossy(&given.function) };
+            Self {
+                function: Some(function).filter(|name| !name.is_empty()),
+                file: Some(lossy(&given.file)).filter(|path| !path.is_empty()),
+                line: known(given.line),
+                column: known(given.column),
+                module: if is_native { None } else { Some(format!("<{}>", given.language)) },
+                address: frame.address,
+                inlined: depth + 1 < lines.len(),
+                ..Self::default()
+            }
+        };
+        lines.iter().enumerate().map(location).collect()
+    }
+
+    /// `python` for a Python frame, and `None` for compiled code. Such a frame's `module` is `<python>`.
+    pub fn language(&self) -> Option<&str> {
+        self.module.as_ref()?.strip_prefix('<')?.strip_suffix('>')
+    }
+
     /// The function, or else `module+0x11c4`.
     pub fn label(&self) -> String {
         self.function.clone().unwrap_or_else(|| self.module_offset())

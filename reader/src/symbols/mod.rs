@@ -73,6 +73,9 @@ impl Symbolizer {
 
     /// One frame's locations: those of the functions inlined there, innermost first, and then its own.
     pub fn frame(&self, trace: &Trace, frame: Frame) -> Arc<[Location]> {
+        if let Some(lines) = trace.source_of(frame).filter(|lines| !lines.is_empty()) {
+            return Location::all_given(frame, lines).into();
+        }
         match trace.module(frame.module).filter(|_| frame.module != 0) {
             Some(module) => self.image(module).locate(frame.address),
             None => [Location { address: frame.address, ..Location::default() }].into(),

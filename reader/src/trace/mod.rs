@@ -33,6 +33,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension::SourceLine;
 use cutrace_format::header::{Architecture, Header};
 use cutrace_format::record::{Frame, Module, Process};
 use cutrace_format::ring::Counters;
@@ -194,6 +195,11 @@ impl Trace {
     /// The module that a frame names.
     pub fn module(&self, id: u16) -> Option<&Module> {
         self.look_up(|records| records.modules.get(&id))
+    }
+
+    /// The source of a frame that no ELF file describes, innermost inlined function first.
+    pub(crate) fn source_of(&self, frame: Frame) -> Option<&[SourceLine]> {
+        self.look_up(|records| records.sources.get(&frame)).map(Vec::as_slice)
     }
 
     /// A hooked function's name, or `?` where its definition is lost.
