@@ -1,121 +1,55 @@
-//! Makes two tests of each file in `cases/`: through `cutrace run`, and with a bare preload.
+//! Makes tests of each file in `cases/` and of the driver's cases in `cuda/`: one for each way to run it.
 //! `cases/README.md` has the format of a case's header.
 
-use std::collections::BTreeSet;
+pub mod case;
+pub mod verdict;
+mod ways;
+
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use libtest_mimic::Trial;
-use serde_json::Value;
 
-use crate::support::{FINDINGS_STATUS, HOST_FLAGS, Scratch, finish, items, repository, trial, works};
+use self::case::{Case, Device};
+use self::ways::Way;
+use crate::support::needs::trial_if;
+use crate::support::repository;
 
 pub fn trials() -> Vec<Trial> {
-    let list = |folder: &Path| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
-    let root = repository("tests/cases");
-    let files: BTreeSet<_> =
-        list(&root).flat_map(|folder| list(&folder)).filter(|file| compiler(file).is_some()).collect();
-    assert!(!files.is_empty(), "{} holds no cases", root.display());
-    let has_gpu = works(&["nvcc", "--version"]) && works(&["nvidia-smi", "-L"]);
-    let both_ways = |file: &PathBuf| {
-        [("run", false), ("preload", true)].map(|(way, is_preload)| {
-            let name = format!("cases::{}::{way}", file.strip_prefix(&root).unwrap().display());
-            let case = Case { path: file.clone(), text: std::fs::read_to_string(file).unwrap() };
-            let needs_gpu = file.extension().is_some_and(|extension| extension == "cu");
-            trial(name, move || case.check(is_preload)).with_ignored_flag(needs_gpu && !has_gpu)
-        })
-    };
-    files.iter().flat_map(both_ways).collect()
+    let root = std::env::var_os("CUTRACE_TEST_CASES").map_or_else(|| repository("tests/cases"), PathBuf::from);
+    let folders = entries(&root).into_iter().filter(|entry| entry.is_dir());
+    let mut cases: Vec<_> = folders.flat_map(|folder| cases_in("cases", &folder, None)).collect();
+    assert!(!cases.is_empty(), "{} holds no folder of cases", root.display());
+    for folder in ["tests/cuda/driver", "tests/cuda/nvcc"] {
+        cases.extend(cases_in("cases", &repository(folder), Some(Device::Gpu)));
+    }
+    for folder in ["tests/cuda/driver", "tests/cuda/stand-in/cases"] {
+        cases.extend(cases_in("stand_in", &repository(folder), Some(Device::StandIn)));
+    }
+    // One way after the other, so that no thread waits while another builds the same case.
+    let mut trials = Vec::new();
+    for way in Way::ALL {
+        trials.extend(cases.iter().filter(|(_, case)| way.suits(case)).map(|(name, case)| trial(name, case, way)));
+    }
+    trials
 }
 
-fn compiler(file: &Path) -> Option<Vec<&'static str>> {
-    match file.extension()?.to_str()? {
-        "c" => Some([&["gcc"], &HOST_FLAGS[..]].concat()),
-        "cpp" => Some([&["g++", "-std=c++17"], &HOST_FLAGS[..]].concat()),
-        "cu" => Some(vec!["nvcc", "-arch=native", "-O1", "-g", "-w"]),
-        _ => None,
-    }
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = folder.read_dir().unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut entries: Vec<_> = listing.map(|entry| std::path::absolute(entry.unwrap().path()).unwrap()).collect();
+    entries.sort();
+    entries
 }
 
-struct Case {
-    path: PathBuf,
-    text: String,
+/// Each case with its tests' name. Without a `device`, the case's text decides.
+fn cases_in(group: &str, folder: &Path, device: Option<Device>) -> Vec<(String, Arc<Case>)> {
+    let cases = entries(folder).into_iter().filter_map(|file| Case::read(file, device));
+    cases.map(|case| (format!("{group}::{}/{}", case.folder_name(), case.file_name()), Arc::new(case))).collect()
 }
 
-impl Case {
-    fn header(&self, key: &str) -> Vec<&str> {
-        self.text.lines().filter_map(|line| line.strip_prefix("// ")?.strip_prefix(key)?.strip_prefix(": ")).collect()
-    }
-
-    fn words(&self, key: &str) -> Vec<&str> {
-        self.header(key).into_iter().flat_map(str::split_whitespace).collect()
-    }
-
-    fn build(&self, scratch: &Scratch, output: &[&str]) {
-        let mut command = scratch.command(&compiler(&self.path).unwrap());
-        finish(command.arg(&self.path).args(self.words("flags")).args(["-ldl", "-lm"]).args(output)).exits(0);
-    }
-
-    fn check(&self, is_preload: bool) {
-        assert!(!self.header("expect").is_empty(), "the case has no `// expect:` line");
-        let scratch = Scratch::new();
-        if !self.header("plugin").is_empty() {
-            self.build(&scratch, &["-DPLUGIN", "-shared", "-fPIC", "-o", "plugin.so"]);
-        }
-        self.build(&scratch, &["-o", "case"]);
-        let launch = if is_preload { Scratch::preload } else { Scratch::run };
-        let mut traced = launch(&scratch, &self.words("options"), &["./case"]);
-        let is_clean = self.header("expect") == ["clean"];
-        if is_clean {
-            traced = traced.exits(0);
-            assert_eq!(traced.stdout, scratch.exec(&["./case"]).exits(0).stdout);
-        } else if !is_preload {
-            traced = traced.exits(FINDINGS_STATUS);
-        }
-        for text in self.header("prints") {
-            assert!(traced.stdout.contains(text), "it did not print {text:?}: {traced:?}");
-        }
-        scratch.cutrace(&["replay", "--verify", crate::support::TRACES]).exits(0);
-        let report = scratch.report();
-        assert!(!items(&report["processes"]).is_empty(), "no process was traced");
-        let mut rest: Vec<_> = items(&report["findings"]).iter().collect();
-        let messages: Vec<_> = rest.iter().map(|finding| finding["message"].to_string()).collect();
-        for expected in self.header("expect").into_iter().filter(|_| !is_clean) {
-            let pairs = || expected.split_whitespace().map(|pair| pair.split_once('=').unwrap());
-            let place = rest.iter().position(|finding| pairs().all(|(key, wanted)| holds(finding, key, wanted)));
-            self.check_marks(
-                rest.remove(place.unwrap_or_else(|| panic!("no finding with {expected}; saw {messages:#?}"))),
-            );
-        }
-        assert!(rest.iter().all(|finding| !is_clean && finding["kind"] == "crash"), "too many findings: {messages:#?}");
-    }
-
-    fn check_marks(&self, finding: &Value) {
-        let object = &finding["object"];
-        for (mark, stack) in
-            [("here", &finding["stack"]), ("allocated", &object["allocated"]), ("freed", &object["freed"])]
-        {
-            let Some(index) = self.text.lines().position(|line| line.ends_with(&format!("// {mark}"))) else {
-                continue;
-            };
-            let is_ours =
-                |frame: &Value| Path::new(frame["file"].as_str().unwrap_or("")).file_name() == self.path.file_name();
-            let found = items(stack).iter().any(|frame| is_ours(frame) && frame["line"] == index + 1);
-            assert!(found, "line {}, marked '{mark}', is not in its stack: {stack:#}", index + 1);
-        }
-    }
-}
-
-fn holds(finding: &Value, key: &str, wanted: &str) -> bool {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    match key {
-        "cycle" => {
-            items(&finding[key]).iter().map(text).collect::<BTreeSet<_>>()
-                == wanted.split(',').map(Into::into).collect()
-        }
-        "source" => text(&finding[key]).starts_with(wanted),
-        "kernel" => text(&finding[key]).split('(').next() == Some(wanted),
-        "region" | "name" => text(&finding["object"][key]) == wanted,
-        "object" => text(&finding["object"]["size"]) == wanted,
-        _ => text(&finding[key]) == wanted,
-    }
+fn trial(name: &str, case: &Arc<Case>, way: Way) -> Trial {
+    let kind = if case.device == Device::Gpu { "gpu" } else { "" };
+    let (asked, checked) = (Arc::clone(case), Arc::clone(case));
+    let need = move || asked.need().and_then(|()| way.need());
+    trial_if(format!("{name}::{}", way.name()), need, move || way.check(&checked)).with_kind(kind)
 }

@@ -3,12 +3,18 @@
 //! Each file in `cases/` is a test by itself. Any other test is a function in one of the modules
 //! below, named in that module's `tests!` list.
 
-/// Defines a module's `trials()` from its test functions. `name if condition` is ignored where the condition is false.
+/// Defines a module's `trials()` from its test functions. `name if condition` is skipped where the condition, a
+/// `bool` or one of `support::needs`, does not hold.
 macro_rules! tests {
-    ($($test:ident $(if $possible:expr)?),* $(,)?) => {
+    (@trial $name:expr, $test:ident) => { $crate::support::trial($name, $test) };
+    (@trial $name:expr, $test:ident, $condition:expr) => {{
+        use $crate::support::needs::{Condition, trial_if};
+        trial_if($name, || Condition::into_need($condition, stringify!($condition)), $test)
+    }};
+    ($($test:ident $(if $condition:expr)?),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
             let module = module_path!().split_once("::").map_or("", |(_, module)| module);
-            vec![$($crate::support::trial(format!("{module}::{}", stringify!($test)), $test)$(.with_ignored_flag(!$possible))?),*]
+            vec![$(tests!(@trial format!("{module}::{}", stringify!($test)), $test $(, $condition)?)),*]
         }
     };
 }
@@ -25,6 +31,7 @@ mod launching;
 mod library_file;
 mod limits;
 mod locals;
+mod own_crashes;
 mod real_software;
 mod recording;
 mod support;
@@ -44,9 +51,21 @@ fn main() -> std::process::ExitCode {
     trials.extend(every_call::trials());
     trials.extend(library_file::trials());
     trials.extend(limits::trials());
+    trials.extend(own_crashes::trials());
     trials.extend(real_software::trials());
     trials.extend(recording::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+    run(trials)
+}
+
+/// Runs the tests that the command line picks. A filter may hold alternatives, as in `calls/|stores/`.
+fn run(mut trials: Vec<libtest_mimic::Trial>) -> std::process::ExitCode {
+    let mut arguments = libtest_mimic::Arguments::from_args();
+    if let Some(filters) = arguments.filter.take_if(|filter| filter.contains('|')) {
+        let with_filter = |filter: &str| libtest_mimic::Arguments { filter: Some(filter.into()), ..arguments.clone() };
+        let alternatives: Vec<_> = filters.split('|').map(with_filter).collect();
+        trials.retain(|trial| alternatives.iter().any(|alternative| !alternative.is_filtered_out(trial)));
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

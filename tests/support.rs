@@ -1,6 +1,11 @@
 //! What the test modules share: a scratch folder in which to build programs and run the command.
 
+pub mod needs;
+mod places;
+
+use std::fs::Permissions;
 use std::io::{Read, Seek};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -9,6 +14,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
+pub use self::places::{inside, on_overlayfs, under_gvisor};
+
+/// The command, as a word for [`Scratch::command`], which puts `CUTRACE_TEST_COMMAND` in its place if that is set.
 pub const CUTRACE: &str = env!("CARGO_BIN_EXE_cutrace");
 pub const FINDINGS_STATUS: i32 = 66;
 /// The folder that [`Scratch::run`] and [`Scratch::preload`] record into.
@@ -26,9 +34,12 @@ pub fn trial(name: String, test: impl FnOnce() + Send + 'static) -> libtest_mimi
     })
 }
 
-/// A path in the repository.
+/// A path in the repository, or in the copy of it that `scripts/bundle-tests` made.
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+    match std::env::var_os("CUTRACE_TEST_REPOSITORY") {
+        Some(root) => Path::new(&root).join(path),
+        None => Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path),
+    }
 }
 
 /// Whether this command exists and succeeds.
@@ -125,11 +136,27 @@ pub fn finish(command: &mut Command) -> Done {
 }
 
 /// A temporary working directory.
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch {
+    /// Holds the working directory, and what must lie beside it.
+    root: tempfile::TempDir,
+}
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let scratch = Self { root: tempfile::tempdir().unwrap() };
+        std::fs::create_dir(scratch.folder()).unwrap();
+        // Some tests lend their folder to another user.
+        std::fs::set_permissions(&scratch.root, Permissions::from_mode(0o711)).unwrap();
+        scratch
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.root.path().join("scratch")
+    }
+
+    /// A new folder that lasts as long as this one, and is not inside it.
+    fn folder_aside(&self) -> String {
+        tempfile::tempdir_in(&self.root).unwrap().keep().to_str().unwrap().into()
     }
 
     /// A scratch folder with this C program built as `./app` from `app.c`.
@@ -140,7 +167,7 @@ impl Scratch {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -157,13 +184,18 @@ impl Scratch {
 
     /// A command in this folder, with none of the user's settings.
     pub fn command(&self, words: &[&str]) -> Command {
-        // `scripts/check-installs` names an installed command to test instead of the one just built.
-        let installed = std::env::var_os("CUTRACE_TEST_COMMAND").filter(|_| words[0] == CUTRACE);
-        let mut command = Command::new(installed.unwrap_or_else(|| words[0].into()));
-        command.args(&words[1..]).current_dir(self.0.path()).stdin(Stdio::null());
-        let settings = cutrace_format::options::SETTINGS.iter().map(|setting| setting.variable);
-        settings.chain(["DEBUGINFOD_URLS", "CLICOLOR_FORCE", "NO_COLOR"]).for_each(|name| _ = command.env_remove(name));
-        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        let cutrace = std::env::var("CUTRACE_TEST_COMMAND").unwrap_or_else(|_| CUTRACE.into());
+        let mut words = words.iter().map(|&word| if word == CUTRACE { &cutrace } else { word });
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.folder()).stdin(Stdio::null());
+        // The tests' own variables would look like mistyped options.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CUTRACE_")) {
+            command.env_remove(name);
+        }
+        command.env_remove("DEBUGINFOD_URLS").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+        let is_bundled = std::env::var_os("CUTRACE_TEST_REPOSITORY").is_some();
+        command
+            .env("XDG_CACHE_HOME", if is_bundled { repository("cache") } else { env!("CARGO_TARGET_TMPDIR").into() });
         command
     }
 
@@ -225,6 +257,14 @@ impl Scratch {
     /// The files that have been recorded.
     pub fn traces(&self) -> Vec<PathBuf> {
         cutrace_reader::trace::find(&[self.path(TRACES)]).unwrap_or_default()
+    }
+
+    /// Copies what has been recorded to `name` in the folder that `CUTRACE_TEST_KEEP` names, if that is set.
+    pub fn keep_traces(&self, name: &str) {
+        let Some(kept) = std::env::var_os("CUTRACE_TEST_KEEP") else { return };
+        let folder = Path::new(&kept).join(name);
+        std::fs::create_dir_all(&folder).unwrap();
+        finish(self.command(&["cp", "--recursive", TRACES]).arg(std::path::absolute(folder).unwrap()));
     }
 
     pub fn remove_traces(&self) {

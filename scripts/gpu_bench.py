@@ -1,0 +1,83 @@
+"""Runs commands for scripts/gpu, each in a scratch folder and with a time limit."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Command = Sequence[str | Path]
+Json = dict[str, Any]
+
+FINDINGS_STATUS = 66
+
+
+class Failure(Exception):
+    """A test did not get what it expected."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise Failure(problem)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where and how tests run."""
+
+    cutrace: Path
+    timeout: float
+    keep: Path | None
+    environment: Mapping[str, str]
+
+    @contextmanager
+    def folder(self, name: str) -> Iterator[Path]:
+        """A scratch folder, whose traces are kept if that was asked for."""
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                yield Path(scratch)
+            finally:
+                if self.keep and (traces := Path(scratch, "traces")).exists():
+                    shutil.copytree(traces, self.keep / re.sub(r"[^\w.]+", "-", name), dirs_exist_ok=True)
+
+    def run(self, command: Command, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
+        environment = {**os.environ, **self.environment, **variables}
+        with subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                output, errors = process.communicate(timeout=self.timeout)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise Failure(f"not done after {self.timeout:.0f} s: {' '.join(map(str, command))}") from None
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+    def output(self, command: Command, folder: Path, status: int = 0, **variables: str) -> str:
+        """Runs a command that must end with this status."""
+        done = self.run(command, folder, **variables)
+        require(done.returncode == status, f"exit status {done.returncode}: {done.stdout[-300:]}{done.stderr[-2500:]}")
+        return done.stdout
+
+    def traced(self, *options: str) -> list[str | Path]:
+        return [self.cutrace, "run", "-o", "traces", *options, "--"]
+
+    def report(self, folder: Path, form: str) -> str:
+        return self.run([self.cutrace, "report", "--format", form, "traces"], folder).stdout
+
+    def findings(self, folder: Path) -> list[Json]:
+        return list(json.loads(self.report(folder, "json"))["findings"])
