@@ -28,6 +28,7 @@ mod durability;
 mod every_call;
 mod html_page;
 mod launching;
+mod layers;
 mod library_file;
 mod limits;
 mod locals;
@@ -49,6 +50,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(launching::trials());
     trials.extend(locals::trials());
     trials.extend(every_call::trials());
+    trials.extend(layers::trials());
     trials.extend(library_file::trials());
     trials.extend(limits::trials());
     trials.extend(own_crashes::trials());

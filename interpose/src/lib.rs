@@ -1,7 +1,19 @@
 //! libcutrace.so: checks and logs a program's allocation, copy, string and CUDA calls from inside it.
 //!
+//! Each row uses only the rows below it, and modules that share a row do not use each other.
+//! `tests/layers.rs` holds them to that.
+//!
 //! ```text
-//! hooks, cuda -> check, crash, leaks -> heap, unwind, loader -> trace        all on: process, sys, arch
+//! hooks                  the exported symbols; the only code that trusts the program's arguments
+//! lifecycle              start, fork, exec and exit
+//! crash, leaks, cuda     fatal signals; lost blocks; device memory and kernels
+//! check                  bounds, judgement and findings
+//! thread                 one thread's heap cache, stack cache and writer
+//! heap, unwind, trace    blocks; call stacks; the trace file
+//! loader                 modules, symbols and variables
+//! env                    options, identity, the epoch and caveats
+//! sys                    system calls, locks and containers
+//! arch                   the processor
 //! ```
 //!
 //! The code runs in somebody else's process, at any time: before constructors, in signal handlers, on
@@ -12,15 +24,18 @@
 
 #[macro_use]
 mod arch;
+#[macro_use]
+mod sys;
+
 mod check;
 mod crash;
 mod cuda;
+mod env;
 mod heap;
 mod hooks;
 mod leaks;
+mod lifecycle;
 mod loader;
-mod process;
-mod services;
-mod sys;
+mod thread;
 mod trace;
 mod unwind;

@@ -8,14 +8,13 @@ use cutrace_format::options::OnError;
 use cutrace_format::record::{Caveat, Extent, Place, Record};
 
 use super::buffer::{Buffer, Home};
-use super::{findings, stack};
-use crate::arch::Registers;
+use super::{device, ending, findings, stack};
+use crate::env::{caveats, config, locals};
 use crate::heap::{damage, span, table};
-use crate::loader::symbols::real;
-use crate::process::context::Context;
-use crate::process::{config, locals};
 use crate::sys::memory::read_available;
 use crate::sys::table::mix;
+use crate::thread::context::Context;
+use crate::thread::log::define_stack;
 use crate::trace::call::Call;
 use crate::trace::events::Action;
 use crate::trace::{clock, records};
@@ -101,35 +100,31 @@ pub fn clamps() -> bool {
 impl Checker {
     /// Runs a call's checks. If they ask for the process to end, it does so after all of them have run.
     #[inline(always)]
-    pub fn run<R>(call: &'static Call, caller: Registers, checks: impl FnOnce(&mut Self) -> R) -> Option<R> {
-        let mut checker = Self { context: Context::enter(caller)?, call, has_logged: false, ending: None };
+    pub fn run<R>(call: &'static Call, context: Context, checks: impl FnOnce(&mut Self) -> R) -> R {
+        let mut checker = Self { context, call, has_logged: false, ending: None };
         let result = checks(&mut checker);
         if checker.ending.is_some() {
             checker.conclude();
         }
-        Some(result)
+        result
     }
 
     #[cold]
     fn conclude(mut self) {
         self.context.events.fence();
-        let ending = self.ending;
+        let outcome = self.ending;
         drop(self);
-        match ending {
-            Some(Outcome::Aborted) => crate::crash::abort_as_explained(),
-            Some(Outcome::FortifyAborted) => {
-                locals::get().is_explained.set(true);
-                // SAFETY: takes nothing. It is what the real function would have called.
-                unsafe { real!(c"__chk_fail").call([]) };
-            }
+        match outcome {
+            Some(Outcome::Aborted) => ending::abort_as_explained(),
+            Some(Outcome::FortifyAborted) => ending::fail_as_fortified(),
             _ => {}
         }
     }
 
     pub fn log(&mut self, operation: Operation, values: [usize; 3]) {
         let action = Action { call: self.call, operation, continues: std::mem::replace(&mut self.has_logged, true) };
-        let (pc, work) = (self.context.caller.pc, &mut *self.context);
-        work.events.log(action, pc, values, &mut || work.stacks.site(pc));
+        let pc = self.context.caller.pc;
+        self.context.log(action, pc, values);
     }
 
     pub fn locate(&mut self, address: usize, fortified: usize) -> Buffer {
@@ -146,14 +141,14 @@ impl Checker {
         let (context, end) = (&self.context, touch.offset.saturating_add(touch.length));
         let is_within_fortify = end.max(touch.limit.unwrap_or(0)) <= fortified;
         if is_within_fortify
-            && (end == 0 || context.known.fits(context.caller, context.stacks.own(), touch.access, address, end))
+            && (end == 0 || context.bounds.fits(context.caller, context.stacks.own(), touch.access, address, end))
         {
             return touch.length;
         }
-        if touch.copied_from.is_some() && crate::cuda::is_driver_code(context.caller.pc) {
+        if touch.copied_from.is_some() && device::blocks().is_driver_code(context.caller.pc) {
             // It carries out a CUDA copy, which was judged as a whole, or packs a launch's arguments.
             let caller = context.caller;
-            self.context.known.remember_place(caller, None, touch.access, address, usize::MAX);
+            self.context.bounds.remember_access(caller, None, touch.access, address, usize::MAX);
             return touch.length;
         }
         let buffer = self.locate(address, fortified);
@@ -209,7 +204,7 @@ impl Checker {
         if outcome == Outcome::Ran && (touch.access == Access::Write || is_guarded) {
             damage::excuse(start..start.saturating_add(touch.length));
             if matches!(buffer.home, Home::Cuda) {
-                crate::cuda::excuse_damage(object.start);
+                device::blocks().excuse_damage(object.start);
             }
         }
         let text = touch.text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
@@ -272,26 +267,32 @@ impl Checker {
                 (place, mix(caller.pc as u64, address as u64), None)
             }
             Home::Stack | Home::ThreadLocal(_) => {
-                return self.context.known.remember_place(caller, None, touch.access, address, buffer.room);
+                return self.context.bounds.remember_access(caller, None, touch.access, address, buffer.room);
             }
             _ => return,
         };
         let key = mix(key, self.call.tag ^ touch.access as u64);
-        let longest = self.context.known.extents.get(key).copied().unwrap_or(0);
+        let longest = self.context.bounds.extents.get(key).copied().unwrap_or(0);
         if is_on_own_stack {
-            self.context.known.remember_place(caller, owner, touch.access, address, end.max(longest.min(buffer.room)));
+            self.context.bounds.remember_access(
+                caller,
+                owner,
+                touch.access,
+                address,
+                end.max(longest.min(buffer.room)),
+            );
         }
         if end <= longest {
             return;
         } else if OFFERED.fetch_update(Relaxed, Relaxed, |count| (count < MOST_EXTENTS).then_some(count + 1)).is_err() {
-            records::caveat(Caveat::TooManyExtents);
+            caveats::note(Caveat::TooManyExtents);
             return;
         }
-        self.context.known.extents.insert(key, end);
+        self.context.bounds.extents.insert(key, end);
         let stack = self.context.stack();
-        intern::log(stack);
+        define_stack(stack);
         let text = touch.text.map(|text| text.start(EXTENT_TEXT_UNITS));
-        let (call, thread) = (self.call.id(), locals::get().id.get());
+        let (call, thread) = (self.call.id(), locals::thread_id().get());
         records::append(&Record::Extent(Extent {
             call,
             access: touch.access,

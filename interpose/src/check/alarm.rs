@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::process::{config, fork};
+use crate::env::{config, process};
 use crate::sys::file::File;
 
 /// Once is enough for the exit status, also for forked children.
@@ -13,7 +13,7 @@ static RAISED: AtomicBool = AtomicBool::new(false);
 pub fn raise(message: &str) {
     let alarm = config::get().alarm;
     let Some(colon) = alarm.iter().position(|byte| *byte == b':') else { return };
-    let is_left_out = config::options().no_follow && fork::parent_id() != 0;
+    let is_left_out = config::options().no_follow && process::parent_id() != 0;
     if config::collector() != 0 && !is_left_out && !RAISED.load(Relaxed) {
         let datagram = [&alarm[colon + 1..], message.as_bytes()].concat();
         RAISED.fetch_or(File::send_datagram(&alarm[..colon], &datagram).is_ok(), Relaxed);

@@ -6,15 +6,17 @@ use cutrace_format::StackId;
 use cutrace_format::finding::{Bound, Kind, Object, Region};
 use cutrace_format::fit::{self, Bounds};
 
+use super::device;
 use super::stack::{self, Owner};
 use crate::arch::PAGE;
-use crate::heap::span::Slot;
+use crate::heap::span::{Block, Slot};
 use crate::heap::table;
 use crate::loader::globals::{self, Found, Storage};
 use crate::loader::modules::{self, Module};
 use crate::loader::thread_locals::{self, ThreadLocal};
-use crate::process::context::Context;
 use crate::sys::memory::page_start;
+use crate::thread::context::Context;
+use crate::unwind::intern;
 
 #[derive(Clone)]
 pub enum Home {
@@ -48,7 +50,7 @@ fn in_module(context: &mut Context, address: usize) -> (Home, usize) {
     let may_remember = !table::is_claimed(address);
     let Some(module) = modules::at(address) else {
         if may_remember {
-            context.known.remember_gap(address, page_start(address)..page_start(address) + PAGE, false);
+            context.bounds.remember_gap(address, page_start(address)..page_start(address) + PAGE, false);
         }
         return (Home::Unknown, usize::MAX);
     };
@@ -57,18 +59,30 @@ fn in_module(context: &mut Context, address: usize) -> (Home, usize) {
     match variables.at(address - bias) {
         Found::Variable(variable) => {
             let variable = loaded(variable);
-            context.known.remember_variable(address, variable.clone());
+            context.bounds.remember_variable(address, variable.clone());
             (Home::Variable(module, variable.clone()), variable.end - address)
         }
         Found::Gap(gap) => {
             let gap = loaded(gap);
-            context.known.remember_gap(
+            context.bounds.remember_gap(
                 address,
                 gap.start.max(module.range.start)..gap.end.min(module.range.end),
                 !variables.complete,
             );
             (Home::Module(module, !variables.complete), usize::MAX)
         }
+    }
+}
+
+pub fn describe_block(block: Block) -> Object {
+    Object {
+        region: Region::Heap,
+        start: block.start as u64,
+        size: block.size as u64,
+        bound: Bound::Exact,
+        name: None,
+        allocated: intern::frames(block.word.allocated_at()),
+        freed: intern::frames(block.word.freed_at()),
     }
 }
 
@@ -91,7 +105,7 @@ impl Buffer {
             let is_in_use = address >= caller.sp || !context.stacks.own().contains(&caller.sp);
             let owner = is_in_use.then(|| stack::owner_of(&mut context.stacks, caller, address)).flatten();
             owner.map_or((Home::Stack, usize::MAX), |owner| (Home::Frame(owner), owner.limit - address))
-        } else if let Some(bounds) = table::is_claimed(address).then(|| crate::cuda::bounds_at(address)).flatten() {
+        } else if let Some(bounds) = table::is_claimed(address).then(|| device::blocks().bounds_at(address)).flatten() {
             (Home::Cuda, bounds.room(address as u64) as usize)
         } else if span.is_some() {
             in_module(context, address)
@@ -124,11 +138,13 @@ impl Buffer {
         };
         let (kind, object) = match &self.home {
             Home::Heap => {
-                let found = blamed_slot(self.address, length).map(|slot| (slot.snapshot().describe(), slot.bounds()));
+                let found =
+                    blamed_slot(self.address, length).map(|slot| (describe_block(slot.snapshot()), slot.bounds()));
                 // The block's memory has gone back to the heap, and with it all that was known about it.
                 found.map_or((Kind::UseAfterFree, bounded(Region::Heap, Bound::Unknown, 0)), judged)
             }
-            Home::Cuda => crate::cuda::object_at(self.address)
+            Home::Cuda => device::blocks()
+                .object_at(self.address)
                 .map_or((Kind::UseAfterFree, bounded(Region::Pinned, Bound::Unknown, 0)), judged),
             Home::Frame(owner) => {
                 let bound = Bound::Frame { depth: owner.depth as u32, below_cfa: (owner.cfa - self.address) as u64 };

@@ -8,11 +8,11 @@ use cutrace_format::finding::{Detail, Finding, Region};
 use cutrace_format::record::{Frame, Record};
 
 use super::{alarm, guard_sites, message};
-use crate::process::context::Context;
-use crate::process::locals;
+use crate::env::locals;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::table::mix;
 use crate::sys::{spare_stack, stderr};
+use crate::thread::context::Context;
 use crate::trace::{self, clock, records};
 
 /// Findings are told apart by their whole stacks until there are this many, and then by their sites.
@@ -22,19 +22,19 @@ const MOST_MESSAGES: usize = 50;
 /// The frames that say where a call is. A library's wrapper, such as a string class, may take the first.
 const SITE_FRAMES: usize = 2;
 
-struct Seen {
+struct Recorded {
     /// A finding's count in the trace, if it found room there.
     counts: BTreeMap<u64, Option<&'static AtomicU64>>,
     announced: BTreeSet<u64>,
 }
 
-const NONE_SEEN: Seen = Seen { counts: BTreeMap::new(), announced: BTreeSet::new() };
-static SEEN: Lock<Seen> = Lock::new(NONE_SEEN);
+const NONE_RECORDED: Recorded = Recorded { counts: BTreeMap::new(), announced: BTreeSet::new() };
+static RECORDED: Lock<Recorded> = Lock::new(NONE_RECORDED);
 
 /// In a forked child, whose findings are its own.
 pub fn forget() {
     // SAFETY: the child has one thread.
-    unsafe { SEEN.reset(NONE_SEEN) };
+    unsafe { RECORDED.reset(NONE_RECORDED) };
 }
 
 /// Tells findings apart by what they are, and by `depth` frames of their stacks.
@@ -69,17 +69,19 @@ fn site_depth(finding: &Finding) -> usize {
 pub fn report(context: &mut Context, finding: Finding, count: u64) {
     context.events.fence();
     let (by_stack, by_site) = (key(&finding, usize::MAX), key(&finding, site_depth(&finding)));
-    let seen = SEEN.lock();
+    let recorded = RECORDED.lock();
 
-    if let Some(known) = seen.as_ref().and_then(|seen| seen.counts.get(&by_stack).or(seen.counts.get(&!by_site))) {
+    if let Some(known) =
+        recorded.as_ref().and_then(|recorded| recorded.counts.get(&by_stack).or(recorded.counts.get(&!by_site)))
+    {
         known.inspect(|total| _ = total.fetch_add(count, Relaxed));
         return;
     }
 
-    let mut new = Some((Box::new(finding), seen));
+    let mut new = Some((Box::new(finding), recorded));
     spare_stack::run(&mut || {
-        if let Some((finding, seen)) = new.take() {
-            record(context, finding, count, seen, [by_stack, by_site]);
+        if let Some((finding, recorded)) = new.take() {
+            record(context, finding, count, recorded, [by_stack, by_site]);
         }
     });
 }
@@ -89,12 +91,12 @@ fn record(
     context: &Context,
     mut finding: Box<Finding>,
     count: u64,
-    mut seen: Option<Guard<Seen>>,
+    mut recorded: Option<Guard<Recorded>>,
     [by_stack, by_site]: [u64; 2],
 ) {
     finding.micros = clock::micros();
     if finding.thread == 0 {
-        finding.thread = locals::get().id.get();
+        finding.thread = locals::thread_id().get();
     }
     if finding.position.event == 0 {
         finding.position = context.events.position();
@@ -104,22 +106,22 @@ fn record(
     let fingerprint = allocated.filter(|_| !has_fingerprint).map(guard_sites::fingerprint_of);
     finding.details.extend(fingerprint.map(Detail::Fingerprint));
 
-    let known = seen.as_ref().map_or(0, |seen| seen.counts.len());
+    let known = recorded.as_ref().map_or(0, |recorded| recorded.counts.len());
     let (sentence, record) = (message::describe(&finding), Record::Finding(finding));
-    let total = (known < MOST_FINDINGS).then(|| records::append_counted(&record)).flatten();
+    let total = (known < MOST_FINDINGS).then(|| records::append_counted(&record, &[])).flatten();
     total.inspect(|total| total.store(count, Relaxed));
     if let Some(control) = trace::current().map(|file| file.ring().control) {
         control.findings_unrecorded.fetch_add(total.is_none().into(), Relaxed);
         control.findings.fetch_add(1, Release);
     }
     let mut announced = 0;
-    if let Some(seen) = seen.as_mut().filter(|_| known < MOST_FINDINGS) {
-        seen.counts.insert(if known < MOST_BY_STACK { by_stack } else { !by_site }, total);
-        if seen.announced.len() <= MOST_MESSAGES && seen.announced.insert(by_site) {
-            announced = seen.announced.len();
+    if let Some(recorded) = recorded.as_mut().filter(|_| known < MOST_FINDINGS) {
+        recorded.counts.insert(if known < MOST_BY_STACK { by_stack } else { !by_site }, total);
+        if recorded.announced.len() <= MOST_MESSAGES && recorded.announced.insert(by_site) {
+            announced = recorded.announced.len();
         }
     }
-    drop(seen);
+    drop(recorded);
     let is_left_to_collector = total.is_some() && trace::current().is_some_and(|file| file.is_collected());
     match announced {
         _ if is_left_to_collector => {}

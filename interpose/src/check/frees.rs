@@ -6,15 +6,14 @@ use cutrace_format::StackId;
 use cutrace_format::finding::{Bound, Detail, Finding, Kind, Object, Outcome};
 use cutrace_format::options::OnError;
 
-use super::buffer::{self, Buffer, Home};
-use super::findings;
+use super::buffer::{self, Buffer, Home, describe_block};
+use super::{allocators, device, findings};
+use crate::env::config;
 use crate::heap::span::Slot;
 use crate::heap::table;
 use crate::heap::word::Family;
-use crate::hooks::allocators;
 use crate::loader::modules::{self, Module};
-use crate::process::config;
-use crate::process::context::Context;
+use crate::thread::context::Context;
 use crate::trace::call::Call;
 use crate::unwind::intern;
 
@@ -119,7 +118,7 @@ pub fn judge(context: &mut Context, release: &Release) -> (Verdict, bool) {
         span.slot_at(release.address).filter(|slot| slot.start() == release.address && !slot.word().is_unused());
     if let Some(slot) = exact.filter(|slot| slot.word().is_live()) {
         let Some(detail) = mismatch(slot, release) else { return (Verdict::Ours(slot), false) };
-        report(context, release, Kind::MismatchedFree, Some(slot.snapshot().describe()), Some(detail), false);
+        report(context, release, Kind::MismatchedFree, Some(describe_block(slot.snapshot())), Some(detail), false);
         return (Verdict::Ours(slot), true);
     }
     let meant = single_object_after(release);
@@ -131,7 +130,7 @@ pub fn judge(context: &mut Context, release: &Release) -> (Verdict, bool) {
         _ => Kind::InvalidFree,
     };
     let detail = mismatched.map(|slot| Detail::AllocatedWith(slot.word().family().function().into()));
-    report(context, release, kind, slot.map(|slot| slot.snapshot().describe()), detail, true);
+    report(context, release, kind, slot.map(|slot| describe_block(slot.snapshot())), detail, true);
     (Verdict::Bad, true)
 }
 
@@ -139,7 +138,7 @@ fn judge_off_heap(context: &mut Context, release: &Release) -> (Verdict, bool) {
     if !allocators::is_ours() {
         return (Verdict::Foreign, false);
     }
-    if let Some((object, _)) = crate::cuda::object_at(release.address) {
+    if let Some((object, _)) = device::blocks().object_at(release.address) {
         let detail = Detail::AllocatedWith(format!("CUDA's allocator of {} memory", object.region.name()));
         report(context, release, Kind::MismatchedFree, Some(object), Some(detail), true);
         return (Verdict::Bad, true);

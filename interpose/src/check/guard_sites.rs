@@ -10,12 +10,13 @@ use cutrace_format::record::{self, Frame, Parsed, Record};
 use cutrace_format::ring::Counters;
 use cutrace_format::{EXTENSION, StackId};
 
+use crate::env::config;
 use crate::heap::guard::{self, Edge};
 use crate::loader::modules;
-use crate::process::config;
 use crate::sys::file::{self, File};
 use crate::sys::stderr;
-use crate::sys::table::{Table, mix};
+use crate::sys::table::mix;
+use crate::thread::state::{self, ThreadState};
 use crate::unwind::intern;
 
 /// Enough frames to see through an allocation wrapper or two, and few enough to be the same in every run.
@@ -42,20 +43,19 @@ pub fn named_edge(stack: StackId) -> Option<Edge> {
     NAMED.get()?.get(&fingerprint(stack)).copied()
 }
 
-/// A thread's memory of [`named_edge`].
-pub struct GuardedSites(Table<Option<Edge>>);
-
-impl GuardedSites {
-    pub const fn new() -> Self {
-        Self(Table::new())
+/// The edge at which the blocks of this stack are to be guarded, if any.
+pub fn edge(state: &mut ThreadState, stack: StackId) -> Option<Edge> {
+    if !is_active() {
+        return None;
     }
-
-    pub fn edge(&mut self, stack: StackId) -> Option<Edge> {
-        let key = u64::from(stack) + 1;
-        if NAMED.get().is_some() && self.0.get(key).is_none() {
-            self.0.insert(key, named_edge(stack));
-        }
-        self.0.get(key).copied().flatten().or(config::options().guard.then_some(Edge::End))
+    let key = u64::from(stack) + 1;
+    if NAMED.get().is_some() && state.guard_edges.get(key).is_none() {
+        state.guard_edges.insert(key, named_edge(stack));
+    }
+    match state.guard_edges.get(key) {
+        Some(Some(named)) => Some(*named),
+        _ if config::options().guard => Some(Edge::End),
+        _ => None,
     }
 }
 
@@ -73,6 +73,7 @@ pub fn start() {
     }
     if is_active() {
         guard::start();
+        state::forgo_quick_allocation();
     }
 }
 

@@ -3,8 +3,8 @@
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Finding, Kind, Object, Region, signal_name};
 use cutrace_format::record::Frame;
 
+use crate::env::{config, process};
 use crate::loader::modules;
-use crate::process::{config, fork};
 use crate::sys::stderr::printable;
 
 fn noun(object: &Object) -> String {
@@ -85,7 +85,7 @@ fn quoted(path: &[u8]) -> String {
 }
 
 pub fn with_process(sentence: &str) -> String {
-    format!("{} ({}): {sentence}", config::get().program, fork::process_id())
+    format!("{} ({}): {sentence}", config::get().program, process::id())
 }
 
 pub fn announce(sentence: &str, is_recorded: bool) -> String {

@@ -2,11 +2,13 @@
 
 pub mod access;
 mod alarm;
+pub mod allocators;
 pub mod buffer;
+pub mod device;
+pub mod ending;
 pub mod findings;
 pub mod frees;
 pub mod guard_sites;
-pub mod known;
 mod message;
 mod stack;
 pub mod stores;

@@ -3,11 +3,12 @@
 use cutrace_format::finding::{Access, Detection, Finding, Outcome};
 use cutrace_format::options::OnError;
 
-use super::findings;
+use super::buffer::describe_block;
+use super::{ending, findings};
+use crate::env::config;
 use crate::heap::damage::{self, Damage};
 use crate::heap::span::Slot;
-use crate::process::config;
-use crate::process::context::Context;
+use crate::thread::context::Context;
 use crate::unwind::intern;
 
 #[cold]
@@ -18,7 +19,7 @@ pub fn report(context: &mut Context, damage: &Damage, detection: Detection) {
         access: Some(Access::Write),
         address: Some(damage.bytes.start as u64),
         size: Some(damage.bytes.len() as u64),
-        object: Some(damage.block.describe()),
+        object: Some(describe_block(damage.block)),
         stack: if detection == Detection::AtFree { intern::frames(context.stack()) } else { Vec::new() },
         detection,
         outcome: Outcome::Ran,
@@ -45,6 +46,6 @@ pub fn report_reused(context: &mut Context) -> bool {
 /// Ends the process after a finding, if the options say so.
 pub fn abort_if_asked() {
     if config::options().on_error == OnError::Abort {
-        crate::crash::abort_as_explained();
+        ending::abort_as_explained();
     }
 }

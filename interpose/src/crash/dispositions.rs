@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 
 use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
 
-use super::{handler, masks};
+use super::handler;
 use crate::arch::signal_frame::signal_entry_point;
 use crate::loader::symbols::real;
+use crate::thread::masks;
 
 const WATCHED: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
@@ -18,15 +19,16 @@ pub const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::S
 /// The flags that we set or emulate.
 const OUR_FLAGS: i32 = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_RESTART;
 
-struct Wish {
+/// What the program has asked for, for one signal.
+struct Requested {
     handler: AtomicUsize,
     handler_flags: AtomicI32,
     /// Those that came with `SIG_DFL` or `SIG_IGN`.
     default_flags: AtomicI32,
 }
 
-static WISHES: [Wish; 32] = [const {
-    Wish { handler: AtomicUsize::new(0), handler_flags: AtomicI32::new(0), default_flags: AtomicI32::new(0) }
+static REQUESTED: [Requested; 32] = [const {
+    Requested { handler: AtomicUsize::new(0), handler_flags: AtomicI32::new(0), default_flags: AtomicI32::new(0) }
 }; _];
 
 static MAY_IGNORE_A_FAULT: AtomicBool = AtomicBool::new(false);
@@ -72,17 +74,17 @@ pub fn wrap(signal: i32, action: &sigaction) -> sigaction {
     if !is_watched(signal) || entry_points().contains(&action.sa_sigaction) {
         return action;
     }
-    let (wish, [for_default, for_ignoring, for_handler]) = (&WISHES[signal as usize], entry_points());
+    let (requested, [for_default, for_ignoring, for_handler]) = (&REQUESTED[signal as usize], entry_points());
     let (entry, flags) = match action.sa_sigaction {
         SIG_IGN if !FAULTS.contains(&signal) => return action,
         none @ (SIG_DFL | SIG_IGN) => {
-            wish.default_flags.store(action.sa_flags, Relaxed);
+            requested.default_flags.store(action.sa_flags, Relaxed);
             MAY_IGNORE_A_FAULT.fetch_or(none == SIG_IGN, Relaxed);
             (if none == SIG_IGN { for_ignoring } else { for_default }, SA_ONSTACK | SA_RESTART)
         }
         handler => {
-            wish.handler.store(handler, Relaxed);
-            wish.handler_flags.store(action.sa_flags, Relaxed);
+            requested.handler.store(handler, Relaxed);
+            requested.handler_flags.store(action.sa_flags, Relaxed);
             // An abort's handler is called and not jumped to, so it must be on the right stack from the start.
             let on_stack = if signal == libc::SIGABRT { action.sa_flags & SA_ONSTACK } else { SA_ONSTACK };
             (for_handler, on_stack | action.sa_flags & SA_RESTART)
@@ -95,12 +97,12 @@ pub fn wrap(signal: i32, action: &sigaction) -> sigaction {
 pub fn unwrap(signal: i32, action: &sigaction) -> sigaction {
     let mut action = *action;
     masks::update(&mut action.sa_mask, masks::meant);
-    let Some(wish) = WISHES.get(signal as usize) else { return action };
+    let Some(requested) = REQUESTED.get(signal as usize) else { return action };
     let [for_default, for_ignoring, for_handler] = entry_points();
     let (handler, flags) = match action.sa_sigaction {
-        entry if entry == for_default => (SIG_DFL, wish.default_flags.load(Relaxed)),
-        entry if entry == for_ignoring => (SIG_IGN, wish.default_flags.load(Relaxed)),
-        entry if entry == for_handler => (wish.handler.load(Relaxed), wish.handler_flags.load(Relaxed)),
+        entry if entry == for_default => (SIG_DFL, requested.default_flags.load(Relaxed)),
+        entry if entry == for_ignoring => (SIG_IGN, requested.default_flags.load(Relaxed)),
+        entry if entry == for_handler => (requested.handler.load(Relaxed), requested.handler_flags.load(Relaxed)),
         _ => return action,
     };
     sigaction { sa_sigaction: handler, sa_flags: action.sa_flags & !OUR_FLAGS | flags & OUR_FLAGS, ..action }
@@ -150,8 +152,8 @@ pub fn is_ours(signal: i32) -> bool {
 
 /// The program's handler and its flags. A one-shot handler is used up.
 pub fn take_handler(signal: i32) -> (usize, i32) {
-    let wish = &WISHES[signal as usize];
-    let (handler, flags) = (wish.handler.load(Relaxed), wish.handler_flags.load(Relaxed));
+    let requested = &REQUESTED[signal as usize];
+    let (handler, flags) = (requested.handler.load(Relaxed), requested.handler_flags.load(Relaxed));
     if flags & SA_RESETHAND != 0 {
         exchange(
             signal,

@@ -8,7 +8,7 @@ use super::dispositions;
 use crate::arch::{Registers, WORD, signal_frame};
 use crate::loader::dynamic::Version;
 use crate::loader::symbols;
-use crate::process::context::Context;
+use crate::thread::context::Context;
 use crate::unwind::cache::MOST_FRAMES;
 
 /// `abort` is at most this many frames above the signal that it raises.
@@ -65,7 +65,7 @@ impl Fault<'_> {
             Some(libc.bias() + symbol.st_value as usize..libc.bias() + (symbol.st_value + symbol.st_size) as usize)
         };
         let is_on_stack = |abort: std::ops::Range<usize>| {
-            let mut context = Context::enter(Registers::here())?;
+            let mut context = super::enter()?;
             Some(
                 context
                     .stacks

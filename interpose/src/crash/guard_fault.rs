@@ -4,11 +4,11 @@ use cutrace_format::finding::{Access, Detection, Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
 
 use super::fault::Fault;
-use crate::arch::{PAGE, Registers};
-use crate::check::findings;
+use crate::arch::PAGE;
+use crate::check::buffer::describe_block;
+use crate::check::{ending, findings};
+use crate::env::config;
 use crate::heap::{guard, span, table};
-use crate::process::context::Context;
-use crate::process::{config, locals};
 use crate::sys::memory::page_start;
 
 /// A hook measures a string itself or by a leaf function of libc's.
@@ -18,7 +18,7 @@ const HOOK_DEPTH: usize = 2;
 pub fn resolve(fault: &Fault, address: usize) -> bool {
     let guarded = table::span_at(address).filter(|span| span.kind == span::Kind::Guarded).and_then(|span| span.slot(0));
     let Some(slot) = guarded else { return false };
-    let Some(mut context) = Context::enter(Registers::here()) else { return false };
+    let Some(mut context) = super::enter() else { return false };
     // Within a live block's own pages, the protection is the program's.
     if slot.word().is_live() && slot.span.open.get().contains(&address) {
         return false;
@@ -36,7 +36,7 @@ pub fn resolve(fault: &Fault, address: usize) -> bool {
             kind: slot.bounds().judge(address as u64, 1).unwrap_or(Kind::Overflow),
             access: Some(fault.access()),
             address: Some(address as u64),
-            object: Some(slot.snapshot().describe()),
+            object: Some(describe_block(slot.snapshot())),
             stack: fault.frames(&mut context),
             detection: Detection::GuardPage,
             outcome: if goes_on { Outcome::Ran } else { Outcome::Aborted },
@@ -46,6 +46,6 @@ pub fn resolve(fault: &Fault, address: usize) -> bool {
         slot.excuse();
     }
     let is_open = (goes_on || is_in_hook && page.end < span.end) && guard::open(page);
-    locals::get().is_explained.set(!is_open && slot.word().is_excused());
+    ending::is_explained().set(!is_open && slot.word().is_excused());
     is_open
 }

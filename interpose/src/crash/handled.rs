@@ -6,14 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use cutrace_format::finding::Position;
 use libc::{siginfo_t, ucontext_t};
 
+use super::dispositions;
 use super::fault::Fault;
-use super::{dispositions, masks};
 use crate::arch::signal_frame;
-use crate::process::context::{Context, Occupied};
-use crate::process::locals::{self, Locals};
+use crate::env::locals;
 use crate::sys;
 use crate::sys::memory::read_available;
 use crate::sys::task::Task;
+use crate::sys::zeroed::Zeroable;
+use crate::thread::context::{Context, Occupied};
+use crate::thread::masks;
 
 /// No handler is deeper than this when it ends the process,
 const HANDLER_DEPTH: usize = 4096;
@@ -26,12 +28,20 @@ const SEGV_ACCERR: i32 = 2;
 
 /// A signal frame, and enough of its content to tell it from a later one in the same place.
 #[derive(Clone, Copy, Default)]
-pub struct HandledFault {
+struct HandledFault {
     /// The address of the signal's context.
     context: usize,
     pc: usize,
     /// How many events the thread's stream had, or 0 if that could not be told.
     events: u64,
+}
+
+// SAFETY: its fields are all integers.
+unsafe impl Zeroable for HandledFault {}
+
+thread_variable! {
+    /// The latest that went to the program's handlers, newest first.
+    fn handled_faults() -> &Cell<[HandledFault; 3]>;
 }
 
 /// Where a fault came in its thread's calls.
@@ -63,7 +73,7 @@ impl HandledFault {
     }
 
     fn own_origin(&self, context: &Context) -> Origin {
-        self.origin(locals::get().id.get(), context.events.position().stream)
+        self.origin(locals::thread_id().get(), context.events.position().stream)
     }
 
     /// Copies the frame, if it is still there.
@@ -99,7 +109,7 @@ pub fn forget() {
     // Its parent's pages stay shared unless there is something to clear.
     if has_any() {
         HAS_ANY.store(false, Relaxed);
-        locals::get().handled_faults.take();
+        handled_faults().take();
         LATEST.iter().for_each(|shared| shared.thread.store(0, Relaxed));
     }
 }
@@ -113,8 +123,8 @@ fn is_surely_a_crash(fault: &Fault) -> bool {
 
 /// Notes the frame whose context is at `context`, so that it is recognised if the process ends while it is in use.
 pub fn remember(context: usize, fault: &Fault) {
-    let Locals { handled_faults, id, .. } = locals::get();
-    let position = Occupied::own(context).map(|work| work.events.position()).unwrap_or_default();
+    let (handled_faults, id) = (handled_faults(), locals::thread_id());
+    let position = Occupied::own(context).map(|state| state.events.position()).unwrap_or_default();
     let new = HandledFault { context, pc: fault.registers().pc, events: position.event };
     let [newest, older, _] = handled_faults.get();
     handled_faults.set([new, newest, older]);
@@ -134,7 +144,7 @@ pub fn origin_of(context: &Context, fault: &Fault) -> Option<Origin> {
 }
 
 fn own_fault_at(frame: (usize, usize)) -> Option<HandledFault> {
-    locals::get().handled_faults.get().into_iter().find(|handled| (handled.context, handled.pc) == frame)
+    handled_faults().get().into_iter().find(|handled| (handled.context, handled.pc) == frame)
 }
 
 /// The outermost fault whose handler the calling thread is still inside.
@@ -146,7 +156,8 @@ pub fn on_own_thread(context: &mut Context) -> Option<Unfinished> {
 }
 
 fn waiting_in(own: &mut Context, shared: &Shared) -> Option<Unfinished> {
-    let thread = Some(shared.thread.load(Acquire)).filter(|id| ![0, locals::get().id.get()].contains(id)).map(Task)?;
+    let thread =
+        Some(shared.thread.load(Acquire)).filter(|id| ![0, locals::thread_id().get()].contains(id)).map(Task)?;
     let [context, pc, stream, events] = shared.words.each_ref().map(|word| word.load(Relaxed));
     let handled = HandledFault { context, pc, events: events as u64 };
     let unfinished = handled.read(handled.origin(thread.0, stream as u32))?;

@@ -3,20 +3,21 @@
 use libc::{siginfo_t, ucontext_t};
 
 use super::fault::Fault;
-use super::{dispositions, guard_fault, handled, masks, report};
+use super::{dispositions, guard_fault, handled, report};
 use crate::arch::{PAGE, signal_frame};
+use crate::env::process;
 use crate::loader::symbols::call_address;
-use crate::process::fork;
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
-use crate::{leaks, sys, trace};
+use crate::thread::{masks, pause};
+use crate::{sys, trace};
 
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
 fn is_resolved(fault: &Fault) -> bool {
     match (fault.signal(), fault.address()) {
         (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address),
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
-        _ => leaks::pause::park_if_asked(fault.info, fault.context),
+        _ => pause::park_if_asked(fault.info, fault.context),
     }
 }
 
@@ -31,7 +32,7 @@ fn die(fault: &Fault, context: *mut ucontext_t) {
     dispositions::restore_default(fault.signal());
     if !fault.recurs() {
         // It is blocked until the handler returns, and so arrives with the interrupted registers.
-        let _ = sys::queue_signal(sys::process_id().unwrap_or(fork::process_id()), sys::thread_id(), fault.info);
+        let _ = sys::queue_signal(sys::process_id().unwrap_or(process::id()), sys::thread_id(), fault.info);
     }
 }
 
@@ -55,7 +56,7 @@ fn is_meant_to_be_blocked(fault: &Fault) -> bool {
 fn leave_pending(fault: &Fault, context: *mut ucontext_t) {
     block_on_return(context, masks::OPENED);
     let _ = sys::signal_mask(libc::SIG_BLOCK, masks::OPENED);
-    let (process, thread) = (sys::process_id().unwrap_or(fork::process_id()), sys::thread_id());
+    let (process, thread) = (sys::process_id().unwrap_or(process::id()), sys::thread_id());
     let _ = if fault.info.si_code == libc::SI_TKILL {
         sys::queue_signal(process, thread, fault.info)
     } else {

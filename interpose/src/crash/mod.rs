@@ -6,25 +6,33 @@ mod fault;
 mod guard_fault;
 mod handled;
 mod handler;
-pub mod masks;
 mod recursion;
 mod report;
-pub mod signal_stack;
 
-pub use handled::HandledFault;
+use std::sync::OnceLock;
+
 pub use report::{forget, report_masked_fault};
 
-use crate::process::locals;
+use crate::arch::Registers;
+use crate::thread::context::Context;
+use crate::thread::masks;
+
+static START_CHILD: OnceLock<fn() -> bool> = OnceLock::new();
+
+/// A forked child may crash before its first hook. `start_child` then gives it a trace.
+pub fn start(start_child: fn() -> bool) {
+    let _ = START_CHILD.set(start_child);
+    dispositions::install();
+}
+
+/// A context for the function that this is inlined into.
+#[inline(always)]
+fn enter() -> Option<Context> {
+    Context::enter_after(Registers::here(), *START_CHILD.get()?)
+}
 
 /// Runs a call that starts a program, which must inherit the signals' state as this one has set it.
 pub fn passing_signals_on<R>(start: impl FnOnce() -> R) -> R {
     dispositions::reveal_ignored();
     masks::while_closed(start)
-}
-
-/// Ends the process for a finding that has been recorded.
-pub fn abort_as_explained() -> ! {
-    locals::get().is_explained.set(true);
-    // SAFETY: always allowed.
-    unsafe { libc::abort() }
 }

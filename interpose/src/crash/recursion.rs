@@ -7,9 +7,9 @@ use cutrace_format::record::Frame;
 
 use super::fault::Fault;
 use crate::arch::{PAGE, RED_ZONE, Registers};
-use crate::process::context::Context;
-use crate::process::{identity, locals};
+use crate::env::{identity, locals};
 use crate::sys::{self, memory};
+use crate::thread::context::Context;
 use crate::unwind::cache::MOST_FRAMES;
 
 /// A frame this large may step over the guard page and fault anywhere within itself.
@@ -23,7 +23,7 @@ const RARE: u64 = 50;
 
 pub fn is_exhaustion(fault: &Fault) -> bool {
     let (Some(address), libc::SIGSEGV) = (fault.address(), fault.signal()) else { return false };
-    let (sp, own) = (fault.registers().sp, locals::get().stack());
+    let (sp, own) = (fault.registers().sp, locals::stack());
     let is_in_frame = address >= sp.saturating_sub(RED_ZONE + 8)
         && (address < sp.saturating_add(LARGE_FRAME)
             || sp < own.end && address < own.end && address + LARGE_FRAME > own.start);
@@ -54,7 +54,7 @@ fn fold_frames(frames: impl Iterator<Item = Frame>) -> (Vec<Frame>, Recursion) {
 
 pub fn fold(context: &mut Context, from: Registers) -> (Vec<Frame>, Recursion) {
     let (stack, recursion) = fold_frames(context.stacks.walk(from).frames());
-    let own = locals::get().stack();
+    let own = locals::stack();
     let limit =
         if own.end == identity::main_stack_top() { sys::limit(libc::RLIMIT_STACK) } else { Some(own.len() + PAGE) };
     (stack, Recursion { stack_limit: limit.unwrap_or(own.end.saturating_sub(from.sp)) as u64, ..recursion })

@@ -8,15 +8,15 @@ use cutrace_format::record::Record;
 use super::fault::Fault;
 use super::handled::{self, Unfinished};
 use super::recursion;
-use crate::arch::{Registers, WORD, signal_frame};
-use crate::check::{findings, stores};
+use crate::arch::{WORD, signal_frame};
+use crate::check::{ending, findings, stores};
+use crate::env::process;
 use crate::heap::sweep;
 use crate::heap::zones::PATTERN_WORD;
 use crate::loader::symbols;
-use crate::process::context::Context;
-use crate::process::{fork, locals};
 use crate::sys::memory::read_available;
 use crate::sys::spare_stack;
+use crate::thread::context::Context;
 use crate::trace::records;
 
 const LONGEST_ABORT_MESSAGE: usize = 1024;
@@ -83,7 +83,7 @@ fn report_first(context: &mut Context, latest: Option<&Fault>, is_failure: bool)
         for damage in sweep::sweep(false).unwrap_or_default().damages {
             stores::report(context, &damage, Detection::AtCrash);
         }
-        if !locals::get().is_explained.take() {
+        if !ending::is_explained().take() {
             record(context, fault, masked.as_ref());
         }
     }
@@ -93,7 +93,9 @@ fn report_first(context: &mut Context, latest: Option<&Fault>, is_failure: bool)
 /// The process is about to die of this signal.
 #[inline(never)]
 pub fn fatal(fault: &Fault) {
-    if let Some(mut context) = (!fork::is_borrowing_memory()).then(|| Context::enter(Registers::here())).flatten() {
+    if !process::is_borrowing_memory()
+        && let Some(mut context) = super::enter()
+    {
         spare_stack::run(&mut || {
             // A crash reporter's thread ends the process with a signal that it sends.
             report_first(&mut context, Some(fault), fault.was_sent());
@@ -108,7 +110,7 @@ pub fn fatal(fault: &Fault) {
 pub fn report_masked_fault(is_failure: bool) -> bool {
     let mut is_inside = false;
     if handled::has_any()
-        && let Some(mut context) = Context::enter(Registers::here())
+        && let Some(mut context) = super::enter()
     {
         spare_stack::run(&mut || is_inside = report_first(&mut context, None, is_failure));
     }

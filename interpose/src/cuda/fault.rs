@@ -2,10 +2,10 @@
 
 use cutrace_format::finding::{Detail, Detection, Finding, Kind, Outcome};
 
+use super::host::report;
 use super::types::{FAULTS, Status};
 use super::zones::{blame, damage};
 use super::{driver, state};
-use crate::services::report;
 
 pub fn is_fault(status: Status) -> bool {
     FAULTS.iter().any(|(fault, _)| *fault == status)

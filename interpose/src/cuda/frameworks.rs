@@ -4,11 +4,12 @@ use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use cutrace_format::record::{Caveat, Record};
+use cutrace_format::record::Caveat;
 
+use super::host::{current_stack, frames, getenv, options};
 use super::memory::block::LARGE_GRANULE;
+use crate::env::caveats;
 use crate::loader::modules;
-use crate::services::{current_stack, frames, getenv, note, options};
 
 /// Part of the path of the library that holds each framework's allocator.
 const POOLS: [(&str, &str); 3] =
@@ -64,14 +65,14 @@ pub fn notice_segment(size: u64) -> bool {
     let is_unpooled = options().unpool || getenv("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some();
     let is_segment = size >= LARGE_GRANULE && name != "CuPy" && !is_unpooled;
     if (is_segment || name == "CuPy") && !NOTED[pool].swap(true, Relaxed) {
-        note(Record::Caveat(if name == "CuPy" {
+        caveats::note(if name == "CuPy" {
             Caveat::Cuda(
                 "CuPy's pool rounds and reuses blocks; cupy.cuda.set_allocator(None) gives each array its own bounds."
                     .into(),
             )
         } else {
             Caveat::PooledTensors(name.into())
-        }));
+        });
     }
     is_segment
 }

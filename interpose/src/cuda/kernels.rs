@@ -9,8 +9,8 @@ use super::driver::Code;
 use super::site::caveat;
 use super::state;
 use super::types::{Handle, INVALID_VALUE, NOT_SUPPORTED};
-use crate::services::note;
 use crate::sys::table::Table;
+use crate::trace::records;
 
 /// No kernel has more than 32 KiB of parameters.
 const MOST_PARAMETERS: usize = 32 << 10;
@@ -84,7 +84,7 @@ fn learn(handle: Handle) -> Option<Arc<Kernel>> {
         Some((kernel, id == next_id))
     })?;
     if is_new {
-        note(Record::Kernel { id: kernel.id, name: kernel.name.to_vec() });
+        records::append(&Record::Kernel { id: kernel.id, name: kernel.name.to_vec() });
     }
     Some(kernel)
 }

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::host::getenv;
 use super::types::{ACTIVITY_CONCURRENT_KERNEL, ACTIVITY_KERNEL, SUCCESS, Status};
-use crate::services::getenv;
 
 /// The kinds of CUPTI activity that record kernels and are switched on, as bits.
 static ACTIVITIES: AtomicU32 = AtomicU32::new(0);

@@ -9,13 +9,13 @@ use cutrace_format::event::{CudaAction, Side};
 use cutrace_format::finding::{Access, Finding, Kind, Object, Outcome, Region};
 use cutrace_format::options::OnError;
 
+use super::host::{current_stack, find_symbol, frames, options, real_dlsym, report};
 use super::site::Hook;
 use super::state;
 use super::symbol::Symbol;
 use super::types::{Handle, INVALID_VALUE, SUCCESS, Status};
 use crate::loader::image::Image;
 use crate::loader::modules;
-use crate::services::{current_stack, find_symbol, frames, options, real_dlsym, report};
 use crate::sys::lock::Lock;
 
 /// The functions found since a library was last loaded or unloaded.

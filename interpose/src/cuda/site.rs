@@ -4,16 +4,21 @@ use cutrace_format::StackId;
 use cutrace_format::event::{CudaAction, CudaEvent};
 use cutrace_format::finding::{Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
-use cutrace_format::record::{Caveat, Record};
+use cutrace_format::record::Caveat;
 
+use super::host::{self, Call};
 use super::types::{Handle, STREAM_LEGACY, STREAM_PER_THREAD, Status};
-use crate::services::{self, Call};
-use crate::sys::lock::Lock;
+use crate::env::caveats;
 
 /// A hooked function's name in the trace.
 pub struct Name {
     pub text: &'static str,
     pub call: Call,
+}
+
+thread_variable! {
+    /// The runtime's call that the thread is in, until a driver call has taken its name.
+    fn lent_name() -> &Cell<Option<&'static Name>>;
 }
 
 impl Name {
@@ -23,16 +28,10 @@ impl Name {
 
     /// Lends this name to the driver call that `runtime_call` makes, so that the two count as one.
     pub fn lend(&'static self, runtime_call: impl FnOnce() -> Status) -> Status {
-        let word = services::thread_word();
-        word.set(std::ptr::from_ref(self) as usize);
+        lent_name().set(Some(self));
         let status = runtime_call();
-        word.set(0);
+        lent_name().set(None);
         status
-    }
-
-    fn borrowed() -> Option<&'static Self> {
-        // SAFETY: only `lend` sets the word, to a static name.
-        unsafe { (services::thread_word().replace(0) as *const Self).as_ref() }
     }
 }
 
@@ -51,8 +50,8 @@ impl Hook {
 
     /// The call being made on `stream`, which is 0 for a synchronous one.
     pub fn site(self, stream: Handle) -> Site {
-        let name = Name::borrowed().unwrap_or(self.name);
-        Site { name, stack: services::current_stack(), stream: self.resolve(stream) }
+        let name = lent_name().take().unwrap_or(self.name);
+        Site { name, stack: host::current_stack(), stream: self.resolve(stream) }
     }
 }
 
@@ -67,13 +66,13 @@ pub struct Site {
 impl Site {
     pub fn log(&self, device: u16, status: Status, action: CudaAction) {
         let stream = if self.stream == STREAM_LEGACY { 0 } else { self.stream };
-        services::log(&self.name.call, CudaEvent { call: 0, stack: self.stack, device, stream, status, action });
+        host::log(&self.name.call, CudaEvent { call: 0, stack: self.stack, device, stream, status, action });
     }
 
     /// A finding about this call, which has that outcome unless `--on-error abort` comes first.
     pub fn finding(&self, kind: Kind, outcome: Outcome) -> Finding {
-        let (call, stack) = (Some(self.name.text.into()), services::frames(self.stack));
-        let outcome = if services::options().on_error == OnError::Abort { Outcome::Aborted } else { outcome };
+        let (call, stack) = (Some(self.name.text.into()), host::frames(self.stack));
+        let outcome = if host::options().on_error == OnError::Abort { Outcome::Aborted } else { outcome };
         Finding { kind, call, stack, outcome, ..Finding::default() }
     }
 }
@@ -84,9 +83,5 @@ pub fn is_default_stream(stream: Handle) -> bool {
 
 /// Notes a limit on the checks, once.
 pub fn caveat(sentence: &'static str) {
-    static SAID: Lock<Vec<&str>> = Lock::new(Vec::new());
-    if let Some(mut said) = SAID.lock().filter(|said| !said.contains(&sentence)) {
-        said.push(sentence);
-        services::note(Record::Caveat(Caveat::Cuda(sentence.into())));
-    }
+    caveats::note(Caveat::Cuda(sentence.into()));
 }

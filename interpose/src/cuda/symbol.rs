@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::host::find_symbol;
 use crate::loader::modules;
-use crate::services::find_symbol;
 
 static DRIVER_START: AtomicUsize = AtomicUsize::new(0);
 static DRIVER_END: AtomicUsize = AtomicUsize::new(0);

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::lanes::{LANES, Lane};
 use super::span::Span;
-use crate::sys::arena::forever;
 use crate::sys::lock::Lock;
+use crate::sys::zeroed::forever;
 
 /// A small span's place in its arena. Only the arena's lock holder uses it, except for `reserved`.
 #[repr(C)]

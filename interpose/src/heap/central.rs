@@ -10,7 +10,6 @@ use super::span::{Kind, Span};
 use crate::arch::PAGE;
 use crate::sys::lock::Lock;
 use crate::sys::memory;
-use crate::trace::events::Writer;
 
 /// Idle descriptors of a class past this many give their words' pages back.
 const WARM_DESCRIPTORS: usize = 512;
@@ -75,16 +74,16 @@ impl Central {
     }
 
     /// Gives back idle memory. Doing so whenever more is mapped keeps it from adding to the peak.
-    pub fn trim(&mut self, bytes: usize, events: &mut Writer) {
+    pub fn trim(&mut self, bytes: usize) {
         let from_plain = bytes.min(self.plain.dirty_bytes());
-        self.plain.purge(from_plain, events);
-        self.huge.purge(bytes - from_plain, events);
+        self.plain.purge(from_plain);
+        self.huge.purge(bytes - from_plain);
     }
 
-    pub fn take(&mut self, length: usize, alignment: usize, backing: Backing, events: &mut Writer) -> Option<Memory> {
+    pub fn take(&mut self, length: usize, alignment: usize, backing: Backing) -> Option<Memory> {
         if length > LONGEST_RUN || alignment > GRANULE {
-            self.trim(length, events);
-            let range = pages::map(length, alignment.max(GRANULE), backing, events)?;
+            self.trim(length);
+            let range = pages::map(length, alignment.max(GRANULE), backing)?;
             return Some(self.adopt(range, true));
         }
         let (pages, other) = match backing {
@@ -93,9 +92,9 @@ impl Central {
             Backing::Guarded => (&mut self.guarded, &mut self.plain),
         };
         if !pages.has_room(length / GRANULE) {
-            other.purge(2 * LONGEST_RUN, events);
+            other.purge(2 * LONGEST_RUN);
         }
-        let (range, is_zero) = pages.take(length / GRANULE, events)?;
+        let (range, is_zero) = pages.take(length / GRANULE)?;
         Some(Memory { range, is_zero, is_direct: false })
     }
 
@@ -106,12 +105,12 @@ impl Central {
     }
 
     /// `will_fill` says that the thread has filled a span of this class before.
-    pub fn new_small_span(&mut self, class: usize, will_fill: bool, events: &mut Writer) -> Option<&'static Span> {
+    pub fn new_small_span(&mut self, class: usize, will_fill: bool) -> Option<&'static Span> {
         let shape = classes::shape(class);
         let span = self.descriptor(Kind::Small { class: class as u8 })?;
         let is_dense = will_fill && shape.granules == 1 && self.used_bytes() >= HUGE_PAGES_FROM;
         let backing = if is_dense { Backing::HugePages } else { Backing::Plain };
-        let Some(memory) = self.take(shape.granules * GRANULE, GRANULE, backing, events) else {
+        let Some(memory) = self.take(shape.granules * GRANULE, GRANULE, backing) else {
             self.put_idle(span);
             return None;
         };
@@ -121,17 +120,17 @@ impl Central {
     }
 
     /// Takes back a span that holds no live block, and whose freed ones have served their quarantine.
-    pub fn release(&mut self, span: &'static Span, events: &mut Writer) {
+    pub fn release(&mut self, span: &'static Span) {
         let memory = span.memory.get();
         span.retire();
         if span.is_direct.load(Relaxed) {
             self.direct_bytes = self.direct_bytes.saturating_sub(memory.len());
             // SAFETY: the span was its only user.
-            unsafe { pages::unmap(memory, events) };
+            unsafe { pages::unmap(memory) };
         } else if let Some(pages) =
             [&mut self.huge, &mut self.plain, &mut self.guarded].into_iter().find(|pages| pages.owns(memory.start))
         {
-            pages.give_back(memory, events);
+            pages.give_back(memory);
         }
         self.put_idle(span);
     }

@@ -14,11 +14,10 @@ use super::classes::GRANULE;
 use super::pages::Backing;
 use super::span::{Kind, Slot};
 use crate::arch::PAGE;
+use crate::env::caveats;
 use crate::sys::file::File;
 use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE, Mapping, READ_WRITE, page_start};
 use crate::sys::stderr;
-use crate::trace::events::Writer;
-use crate::trace::records;
 
 const USUAL_MAPPING_LIMIT: usize = 65530;
 
@@ -95,10 +94,10 @@ pub fn close(slot: Slot) {
 }
 
 /// `None` leaves the block to be allocated without a guard.
-pub fn allocate(request: &Request, edge: Edge, events: &mut Writer) -> Option<Slot> {
+pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
     let most = MOST_BLOCKS.load(Relaxed);
     if LIVE_BLOCKS.load(Relaxed) >= most {
-        if records::caveat(Caveat::GuardLimit(most as u64)) {
+        if caveats::note(Caveat::GuardLimit(most as u64)) {
             stderr::warn(format_args!(
                 "this kernel lets only {most} blocks be guarded at once; the rest have canaries only"
             ));
@@ -110,7 +109,7 @@ pub fn allocate(request: &Request, edge: Edge, events: &mut Writer) -> Option<Sl
     let length = pages.checked_add(lead + 2 * PAGE)?.checked_next_multiple_of(GRANULE)?;
     let mut central = CENTRAL.lock()?;
     let span = central.descriptor(Kind::Guarded)?;
-    let Some(memory) = central.take(length, request.alignment, Backing::Guarded, events) else {
+    let Some(memory) = central.take(length, request.alignment, Backing::Guarded) else {
         central.put_idle(span);
         return None;
     };
@@ -124,7 +123,7 @@ pub fn allocate(request: &Request, edge: Edge, events: &mut Writer) -> Option<Sl
     span.set_large_size(request.size);
     span.activate(memory.range, page_start(start)..data.end, start);
     if !open(data) {
-        central.release(span, events);
+        central.release(span);
         return None;
     }
     drop(central);

@@ -6,7 +6,7 @@
 use cutrace_format::StackId;
 
 use super::classes::CLASSES;
-use crate::sys::arena::forever;
+use crate::sys::zeroed::forever;
 
 /// A size class, for one of the two lifetimes.
 pub type Lane = usize;

@@ -16,10 +16,8 @@ use super::pages::{self, Backing};
 use super::span::{Kind, Slot, Span};
 use super::zones::{self, TAIL_BYTES};
 use super::{Request, guard};
-use crate::process::config;
+use crate::env::{config, epoch};
 use crate::sys::{self, memory};
-use crate::trace::epoch;
-use crate::trace::events::Writer;
 
 /// The quarantine holds this many times `--quarantine` in resident memory.
 const RESIDENT_FACTOR: usize = 2;
@@ -78,41 +76,41 @@ fn move_pages(from: Range<usize>, to: Range<usize>) -> bool {
 
 impl Central {
     /// Lets a block out of quarantine.
-    fn evict(&mut self, (span, freed_in): (&'static Span, u64), events: &mut Writer, damages: &mut Vec<Damage>) {
+    fn evict(&mut self, (span, freed_in): (&'static Span, u64), damages: &mut Vec<Damage>) {
         damages.extend(span.slot(0).and_then(damage::diagnose));
         epoch::pass(freed_in);
-        self.release(span, events);
+        self.release(span);
     }
 
-    fn evict_oldest(&mut self, events: &mut Writer, damages: &mut Vec<Damage>) -> bool {
+    fn evict_oldest(&mut self, damages: &mut Vec<Damage>) -> bool {
         let Some(oldest) = self.large.held.pop_front() else { return false };
         self.large.resident -= resident_bytes(oldest.0);
         self.large.addresses -= oldest.0.memory.get().len();
-        self.evict(oldest, events, damages);
+        self.evict(oldest, damages);
         true
     }
 
     /// Gives up all memory that is only being kept.
-    pub fn give_up_reserves(&mut self, events: &mut Writer, damages: &mut Vec<Damage>) {
-        while self.evict_oldest(events, damages) {}
+    pub fn give_up_reserves(&mut self, damages: &mut Vec<Damage>) {
+        while self.evict_oldest(damages) {}
         while let Some(oldest) = self.large.held_guarded.pop_front() {
-            self.evict(oldest, events, damages);
+            self.evict(oldest, damages);
         }
-        self.drop_spares(0, events);
-        self.trim(usize::MAX, events);
+        self.drop_spares(0);
+        self.trim(usize::MAX);
     }
 
-    fn drop_spares(&mut self, kept: usize, events: &mut Writer) {
+    fn drop_spares(&mut self, kept: usize) {
         while self.large.spares.len() > kept {
             // SAFETY: a spare belongs to no span.
-            unsafe { pages::unmap(self.large.spares.remove(0), events) };
+            unsafe { pages::unmap(self.large.spares.remove(0)) };
         }
     }
 
-    fn take_spare(&mut self, length: usize, events: &mut Writer) -> Option<Memory> {
+    fn take_spare(&mut self, length: usize) -> Option<Memory> {
         let fits = |spare: &Range<usize>| (length..length + length / 2).contains(&spare.len());
         let Some(index) = self.large.spares.iter().position(fits) else {
-            self.drop_spares(self.large.spares.len().saturating_sub(1), events);
+            self.drop_spares(self.large.spares.len().saturating_sub(1));
             return None;
         };
         let spare = self.large.spares.remove(index);
@@ -120,23 +118,23 @@ impl Central {
     }
 
     /// Takes the pages from a freed mapping.
-    fn strip(&mut self, mapping: Range<usize>, events: &mut Writer) {
+    fn strip(&mut self, mapping: Range<usize>) {
         let is_recurring = mapping.len() <= self.large.largest_freed && !zones::may_be_protected();
         if mapping.len() <= LARGEST_SPARE {
             self.large.largest_freed = self.large.largest_freed.max(mapping.len());
         }
-        if is_recurring && let Some(spare) = pages::map(mapping.len(), GRANULE, Backing::Plain, events) {
+        if is_recurring && let Some(spare) = pages::map(mapping.len(), GRANULE, Backing::Plain) {
             move_pages(mapping.clone(), spare.clone());
             self.large.spares.push(spare);
-            self.drop_spares(SPARES, events);
+            self.drop_spares(SPARES);
         }
         // SAFETY: the block is freed.
         let _ = unsafe { memory::advise(mapping, libc::MADV_DONTNEED) };
     }
 
-    fn hold(&mut self, span: &'static Span, events: &mut Writer, damages: &mut Vec<Damage>) {
+    fn hold(&mut self, span: &'static Span, damages: &mut Vec<Damage>) {
         let length = span.memory.get().len();
-        self.large.held.push_back((span, events.epoch));
+        self.large.held.push_back((span, epoch::current()));
         self.large.resident += resident_bytes(span);
         self.large.addresses += length;
         let resident = RESIDENT_FACTOR * config::options().quarantine as usize;
@@ -145,7 +143,7 @@ impl Central {
         while self.large.held.len() > kept
             && (self.large.resident > resident || self.large.addresses > resident + HELD_ADDRESSES)
         {
-            self.evict_oldest(events, damages);
+            self.evict_oldest(damages);
         }
     }
 }
@@ -168,22 +166,19 @@ fn install(span: &'static Span, memory: &Memory, lead: usize, request: &Request)
 }
 
 /// `capacity` is the size that the block should be able to grow to in place.
-pub fn allocate(request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
+pub fn allocate(request: &Request, capacity: usize) -> Option<Slot> {
     let (lead, length) = layout(request.alignment, capacity)?;
-    // Large blocks shape the picture of memory over time, so theirs should be exact.
-    events.expect_delay();
     let (span, memory) = if let Some(mut central) = CENTRAL.lock() {
         let span = central.descriptor(Kind::Large)?;
-        let spare =
-            if length > pages::LONGEST_RUN && lead <= GRANULE { central.take_spare(length, events) } else { None };
-        let Some(memory) = spare.or_else(|| central.take(length, request.alignment, Backing::Plain, events)) else {
+        let spare = if length > pages::LONGEST_RUN && lead <= GRANULE { central.take_spare(length) } else { None };
+        let Some(memory) = spare.or_else(|| central.take(length, request.alignment, Backing::Plain)) else {
             central.put_idle(span);
             return None;
         };
         (span, memory)
     } else {
         // A signal handler has interrupted the lock's holder.
-        let range = pages::map(length, request.alignment.max(GRANULE), Backing::Plain, events)?;
+        let range = pages::map(length, request.alignment.max(GRANULE), Backing::Plain)?;
         (Span::new(Kind::Large)?, Memory { range, is_zero: true, is_direct: true })
     };
     let slot = install(span, &memory, lead, request)?;
@@ -200,7 +195,7 @@ pub fn fits(slot: Slot, size: usize) -> bool {
 }
 
 /// Gives a mapping's block a new home without copying it. The old one is left freed, for [`free`] to hold.
-pub fn relocate(old: Slot, request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
+pub fn relocate(old: Slot, request: &Request, capacity: usize) -> Option<Slot> {
     let from = old.span.memory.get();
     let (lead, length) = layout(old.start() - from.start, capacity)?;
     if old.span.kind != Kind::Large
@@ -211,16 +206,16 @@ pub fn relocate(old: Slot, request: &Request, capacity: usize, events: &mut Writ
         return None;
     }
     let mut central = CENTRAL.lock()?;
-    central.trim(length.saturating_sub(from.len()), events);
+    central.trim(length.saturating_sub(from.len()));
     let span = central.descriptor(Kind::Large)?;
-    let Some(to) = pages::map(length, GRANULE, Backing::Plain, events) else {
+    let Some(to) = pages::map(length, GRANULE, Backing::Plain) else {
         central.put_idle(span);
         return None;
     };
     if !move_pages(from, to.clone()) {
         central.put_idle(span);
         // SAFETY: nobody has been given any of it.
-        unsafe { pages::unmap(to, events) };
+        unsafe { pages::unmap(to) };
         return None;
     }
     old.set_word(old.word().freed(request.stack));
@@ -228,7 +223,7 @@ pub fn relocate(old: Slot, request: &Request, capacity: usize, events: &mut Writ
 }
 
 /// Frees a block whose event has been logged.
-pub fn free(slot: Slot, stack: StackId, events: &mut Writer, damages: &mut Vec<Damage>) {
+pub fn free(slot: Slot, stack: StackId, damages: &mut Vec<Damage>) {
     let (span, had_pages) = (slot.span, slot.word().is_live());
     let is_direct = span.is_direct.load(Relaxed);
     if span.kind == Kind::Large && !is_direct {
@@ -240,16 +235,16 @@ pub fn free(slot: Slot, stack: StackId, events: &mut Writer, damages: &mut Vec<D
     let Some(mut central) = central else { return };
     if span.kind == Kind::Guarded {
         guard::close(slot);
-        central.large.held_guarded.push_back((span, events.epoch));
+        central.large.held_guarded.push_back((span, epoch::current()));
         let is_over =
             central.large.held_guarded.len() > HELD_GUARDED_BLOCKS || span.memory.get().len() > HELD_ADDRESSES;
         if is_over && let Some(oldest) = central.large.held_guarded.pop_front() {
-            central.evict(oldest, events, damages);
+            central.evict(oldest, damages);
         }
         return;
     }
     if is_direct && had_pages {
-        central.strip(span.memory.get(), events);
+        central.strip(span.memory.get());
     }
-    central.hold(span, events, damages);
+    central.hold(span, damages);
 }

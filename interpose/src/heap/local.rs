@@ -19,9 +19,8 @@ use super::zones::{SmallSlot, WHOLLY_PAINTED};
 use super::{Request, large, table};
 use crate::arch::vector;
 use crate::arch::wide::Wide;
-use crate::sys::arena::{Zeroable, forever};
 use crate::sys::lock::Lock;
-use crate::trace::events::Writer;
+use crate::sys::zeroed::{Zeroable, forever};
 
 /// Sizes below this have wholly painted slots.
 const QUICK_SIZES: usize = WHOLLY_PAINTED - 128;
@@ -95,7 +94,7 @@ impl Local {
         size: usize,
         family: Family,
         stack: StackId,
-        events: &mut Writer,
+        after_refill: impl FnOnce(),
     ) -> Option<usize> {
         if size >= self.quick_sizes {
             return None;
@@ -104,7 +103,8 @@ impl Local {
         unsafe { std::hint::assert_unchecked(size < QUICK_SIZES) };
         let lane = self.lifetimes.lane(classes::class_of(size)?, stack);
         if self.bins[lane].slots == 0 {
-            self.refill(lane, events)?;
+            self.refill(lane)?;
+            after_refill();
         }
         let bin = &mut self.bins[lane];
         let (index, left, stride) = (bin.slots.trailing_zeros() as usize, bin.slots & (bin.slots - 1), bin.stride);
@@ -161,7 +161,7 @@ impl Local {
     /// Makes sure that a bin has slots.
     #[cold]
     #[inline(never)]
-    fn refill(&mut self, lane: Lane, events: &mut Writer) -> Option<()> {
+    fn refill(&mut self, lane: Lane) -> Option<()> {
         let (bin, class) = (&mut self.bins[lane], lanes::class_of(lane));
         while bin.slots == 0 {
             if let Some(span) = bin.span
@@ -179,20 +179,18 @@ impl Local {
             let reused = self.arena.lock()?.reserve(lane);
             bin.is_fresh = reused.is_none();
             let span = reused.or_else(|| {
-                let new = CENTRAL.lock()?.new_small_span(class, bin.span.is_some(), events)?;
+                let new = CENTRAL.lock()?.new_small_span(class, bin.span.is_some())?;
                 arena::join(new, self.arena, lane);
                 Some(new)
             })?;
             (bin.span, bin.next_group, bin.stride) = (Some(span), 0, STRIDES[class]);
         }
-        // The slots may have come back from quarantine in a later epoch than the hook started in.
-        events.catch_up();
         Some(())
     }
 
-    fn allocate_small(&mut self, class: usize, request: &Request, events: &mut Writer) -> Option<Slot> {
+    fn allocate_small(&mut self, class: usize, request: &Request) -> Option<Slot> {
         let lane = self.lifetimes.lane(class, request.stack);
-        self.refill(lane, events)?;
+        self.refill(lane)?;
         self.lifetimes.count(request.stack, 1);
         let bin = &mut self.bins[lane];
         let slot = bin.span?.slot_at(bin.first_block + bin.slots.trailing_zeros() as usize * bin.stride)?;
@@ -209,33 +207,23 @@ impl Local {
         Some(slot)
     }
 
-    fn allocate_once(&mut self, request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
-        let small = classes::aligned_class_of(request.size, request.alignment)
-            .and_then(|class| self.allocate_small(class, request, events));
-        small.or_else(|| large::allocate(request, capacity, events))
-    }
-
     /// `capacity` is the size that a large block should be able to grow to in place.
-    pub fn allocate(&mut self, request: &Request, capacity: usize, events: &mut Writer) -> Option<Slot> {
-        let slot = self.allocate_once(request, capacity, events).or_else(|| {
-            CENTRAL.lock()?.give_up_reserves(events, &mut self.damages);
-            self.allocate_once(request, request.size, events)
-        });
-        // The slot may have come back from quarantine in a later epoch than the hook started in.
-        events.catch_up();
-        slot
+    pub fn allocate(&mut self, request: &Request, capacity: usize) -> Option<Slot> {
+        let small = classes::aligned_class_of(request.size, request.alignment)
+            .and_then(|class| self.allocate_small(class, request));
+        small.or_else(|| large::allocate(request, capacity))
     }
 
     /// Frees a block whose event has been logged and whose damage has been diagnosed.
-    pub fn free(&mut self, slot: Slot, stack: StackId, events: &mut Writer) {
+    pub fn free(&mut self, slot: Slot, stack: StackId) {
         if !matches!(slot.span.kind, Kind::Small { .. }) {
-            return large::free(slot, stack, events, &mut self.damages);
+            return large::free(slot, stack, &mut self.damages);
         }
         self.lifetimes.count(slot.word().allocated_at(), -1);
         slot.paint_freed();
         slot.set_word(slot.word().freed(stack));
         self.quarantine.push(slot, slot.span.stride);
-        self.quarantine.settle(events, &mut self.damages);
+        self.quarantine.settle(&mut self.damages);
     }
 
     /// Whether the block can have this size where it is. Only its own thread resizes a small block, so

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `classes`, `word`, `span`, `table` | What a block is, and how any address finds its block without a lock |
 //! | `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
-//! | `pages`, `central` | Memory from the kernel, under the one global lock |
+//! | `journal`, `pages`, `central` | Memory from the kernel, under the one global lock |
 //! | `large`, `guard` | Blocks with a span of their own |
 //! | `lanes`, `arena`, `quarantine`, `local` | A thread's small blocks |
 //! | `sweep` | Visits every block |
@@ -16,6 +16,7 @@ pub mod central;
 mod classes;
 pub mod damage;
 pub mod guard;
+pub mod journal;
 mod lanes;
 pub mod large;
 pub mod local;

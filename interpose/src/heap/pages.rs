@@ -3,13 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use cutrace_format::event::Note;
-use cutrace_format::options::Level;
-
 use super::classes::GRANULE;
-use super::{guard, table};
+use super::{guard, journal, table};
 use crate::sys::memory::{self, READ_WRITE};
-use crate::trace::events::Writer;
 
 const SEGMENT: usize = 64 * GRANULE;
 pub const LONGEST_RUN: usize = SEGMENT / 2;
@@ -32,7 +28,7 @@ pub enum Backing {
 }
 
 /// Maps memory for the heap. From here on, an access to it that fits no block is a finding.
-pub fn map(length: usize, alignment: usize, backing: Backing, events: &mut Writer) -> Option<Range<usize>> {
+pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Range<usize>> {
     let start = match backing {
         Backing::Guarded => guard::reserve(length, alignment)?,
         _ => memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?,
@@ -41,22 +37,21 @@ pub fn map(length: usize, alignment: usize, backing: Backing, events: &mut Write
         // SAFETY: only a hint.
         let _ = unsafe { memory::advise(start..start + length, libc::MADV_HUGEPAGE) };
     }
-    events.landmark(Level::Allocations, &Note::HeapMapped { start: start as u64, length: length as u64 });
+    journal::mapped(start..start + length);
     if table::assign(start..start + length, Some(&table::VACANT)) {
         return Some(start..start + length);
     }
     // SAFETY: nobody has been given any of it.
-    unsafe { unmap(start..start + length, events) };
+    unsafe { unmap(start..start + length) };
     None
 }
 
 /// # Safety
 /// The range came from [`map`], and no span uses it.
-pub unsafe fn unmap(range: Range<usize>, events: &mut Writer) {
+pub unsafe fn unmap(range: Range<usize>) {
     table::assign(range.clone(), None);
-    events.landmark(Level::Allocations, &Note::HeapUnmapped { start: range.start as u64, length: range.len() as u64 });
-    // SAFETY: the caller's promise.
-    unsafe { memory::unmap(range) };
+    // SAFETY: `map` made the mapping for the heap, and with its spans its last users are gone.
+    unsafe { journal::unmap(range) };
 }
 
 /// One bit for each granule.
@@ -128,12 +123,12 @@ impl Pages {
     }
 
     /// Takes a run. Also says whether it is all zero.
-    pub fn take(&mut self, granules: usize, events: &mut Writer) -> Option<(Range<usize>, bool)> {
+    pub fn take(&mut self, granules: usize) -> Option<(Range<usize>, bool)> {
         let (start, segment) = match self.choose(granules) {
             Some(start) => (start, self.remove(start)?),
             None => {
                 let alignment = if self.backing == Backing::HugePages { HUGE_PAGE } else { GRANULE };
-                (map(SEGMENT, alignment, self.backing, events)?.start, Segment { free: u64::MAX, dirty: 0 })
+                (map(SEGMENT, alignment, self.backing)?.start, Segment { free: u64::MAX, dirty: 0 })
             }
         };
         let starts = [segment.dirty, segment.free].map(|bits| run_starts(bits, granules));
@@ -143,7 +138,7 @@ impl Pages {
         self.used += granules;
         // Dirty granules that are of no use for what the program now wants should not add to its peak.
         let fresh = (taken & !segment.dirty).count_ones() as usize;
-        self.purge(GRANULE * fresh.min(self.dirty.saturating_sub(UNUSED_DIRTY)), events);
+        self.purge(GRANULE * fresh.min(self.dirty.saturating_sub(UNUSED_DIRTY)));
         Some((start + first * GRANULE..start + (first + granules) * GRANULE, segment.dirty & taken == 0))
     }
 
@@ -156,7 +151,7 @@ impl Pages {
     }
 
     /// Takes back a run that no span uses any more.
-    pub fn give_back(&mut self, run: Range<usize>, events: &mut Writer) {
+    pub fn give_back(&mut self, run: Range<usize>) {
         let Some((start, segment)) = self.segment_of(run.start).and_then(|start| Some((start, self.remove(start)?)))
         else {
             return;
@@ -167,12 +162,12 @@ impl Pages {
         self.used -= run.len() / GRANULE;
         let allowed = KEPT_DIRTY.max(self.used / 4);
         if self.dirty > allowed {
-            self.purge(self.dirty_bytes() - allowed * GRANULE * 3 / 4, events);
+            self.purge(self.dirty_bytes() - allowed * GRANULE * 3 / 4);
         }
     }
 
     /// Returns about `bytes` of dirty granules to the kernel, the emptiest segments' first.
-    pub fn purge(&mut self, bytes: usize, events: &mut Writer) {
+    pub fn purge(&mut self, bytes: usize) {
         let goal = self.dirty.saturating_sub(bytes / GRANULE);
         let mut below = (usize::MAX, 0);
         while self.dirty > goal
@@ -182,7 +177,7 @@ impl Pages {
             below = (room, start);
             if segment.free == u64::MAX {
                 // SAFETY: every granule is free.
-                unsafe { unmap(start..start + SEGMENT, events) };
+                unsafe { unmap(start..start + SEGMENT) };
                 continue;
             }
             while segment.dirty != 0 {
@@ -214,12 +209,12 @@ mod tests {
 
     #[test]
     fn reuses_dirty_granules_and_returns_the_excess() {
-        let (mut pages, mut events) = (Pages::new(Backing::Plain), Writer::new(0).unwrap());
-        let runs: Vec<_> = (0..200).map(|_| pages.take(8, &mut events).unwrap()).collect();
+        let mut pages = Pages::new(Backing::Plain);
+        let runs: Vec<_> = (0..200).map(|_| pages.take(8).unwrap()).collect();
         assert!(runs.iter().all(|(_, is_zero)| *is_zero));
-        pages.give_back(runs[3].0.clone(), &mut events);
-        assert_eq!(pages.take(8, &mut events), Some((runs[3].0.clone(), false)));
-        runs.into_iter().for_each(|(run, _)| pages.give_back(run, &mut events));
+        pages.give_back(runs[3].0.clone());
+        assert_eq!(pages.take(8), Some((runs[3].0.clone(), false)));
+        runs.into_iter().for_each(|(run, _)| pages.give_back(run));
         assert!(pages.used == 0 && pages.dirty <= KEPT_DIRTY && pages.segments.len() <= KEPT_DIRTY / 64 + 1);
     }
 }

@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
 use super::span::{Slot, Span};
-use crate::trace::epoch;
-use crate::trace::events::Writer;
+use crate::env::epoch;
 
 /// Blocks leave in batches of this part of the whole.
 const BATCHES: usize = 8;
@@ -66,19 +65,19 @@ impl Quarantine {
     }
 
     /// Closes the newest batch if it is full, and lets the oldest go.
-    pub fn settle(&mut self, events: &mut Writer, damages: &mut Vec<Damage>) {
+    pub fn settle(&mut self, damages: &mut Vec<Damage>) {
         if self.room > 0 {
             return;
         }
         let bytes = self.batch_bytes.saturating_add_signed(-self.room);
-        self.older.push_back(Batch { blocks: std::mem::take(&mut self.newest), bytes, epoch: events.epoch });
+        self.older.push_back(Batch { blocks: std::mem::take(&mut self.newest), bytes, epoch: epoch::current() });
         self.older_bytes += bytes;
         while self.older_bytes > self.budget
             && let Some(mut oldest) = self.older.pop_front()
         {
             self.older_bytes -= oldest.bytes;
             epoch::pass(oldest.epoch);
-            return_to_arenas(&oldest.blocks).into_iter().for_each(|span| release(span, events, damages));
+            return_to_arenas(&oldest.blocks).into_iter().for_each(|span| release(span, damages));
             oldest.blocks.clear();
             self.newest = oldest.blocks;
         }
@@ -110,9 +109,9 @@ fn return_to_arenas(mut blocks: &[Held]) -> Vec<&'static Span> {
 }
 
 /// A freed block is checked when its slot is next handed out. These never will be, so it happens now.
-fn release(span: &'static Span, events: &mut Writer, damages: &mut Vec<Damage>) {
+fn release(span: &'static Span, damages: &mut Vec<Damage>) {
     damages.extend(span.doubtful_slots().filter_map(damage::diagnose));
     if let Some(mut central) = CENTRAL.lock() {
-        central.release(span, events);
+        central.release(span);
     }
 }

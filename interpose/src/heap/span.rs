@@ -7,15 +7,14 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use cutrace_format::finding::{Bound, Object, Region};
 use cutrace_format::fit::Bounds;
 
 use super::arena::Membership;
 use super::classes::{self, STRIDES};
 use super::word::{EXCUSED, Word};
-use crate::sys::arena::forever;
+use crate::env::generation;
 use crate::sys::list::List;
-use crate::unwind::intern;
+use crate::sys::zeroed::forever;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -119,7 +118,7 @@ impl Span {
     pub fn activate(&'static self, memory: Range<usize>, open: Range<usize>, origin: usize) {
         self.memory.set(memory.clone());
         self.open.set(open);
-        self.generation.store(crate::trace::generation(), Relaxed);
+        self.generation.store(generation::of_trace(), Relaxed);
         self.origin.store(origin, Relaxed);
         self.is_active.store(true, Release);
         super::table::assign(memory, Some(self));
@@ -252,18 +251,4 @@ pub struct Block {
     pub start: usize,
     pub size: usize,
     pub word: Word,
-}
-
-impl Block {
-    pub fn describe(&self) -> Object {
-        Object {
-            region: Region::Heap,
-            start: self.start as u64,
-            size: self.size as u64,
-            bound: Bound::Exact,
-            name: None,
-            allocated: intern::frames(self.word.allocated_at()),
-            freed: intern::frames(self.word.freed_at()),
-        }
-    }
 }

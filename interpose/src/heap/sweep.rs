@@ -8,6 +8,7 @@ use super::central::CENTRAL;
 use super::damage::{self, Damage};
 use super::span::{self, Slot};
 use super::zones;
+use crate::env::generation;
 use crate::sys::memory::is_readable;
 
 /// A forked child checks this much of what it inherited; a server may fork one for each request.
@@ -42,7 +43,7 @@ pub fn sweep(takes_census: bool) -> Option<Sweep> {
     let mut sweep = Sweep { census: Census { exact: true, ..Census::default() }, ..Sweep::default() };
     let mut inherited = 0;
     for span in span::all() {
-        if span.generation.load(Relaxed) != crate::trace::generation() {
+        if span.generation.load(Relaxed) != generation::of_trace() {
             inherited += span.memory.get().len().min(span.words.len() * zones::WHOLLY_PAINTED);
             if inherited > INHERITED_BYTES {
                 sweep.census.exact = false;

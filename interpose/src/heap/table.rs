@@ -1,19 +1,20 @@
 //! From any address to its span, in two loads. A leaf covers 4 GiB and is made when first needed.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::classes::GRANULE;
 use super::span::Span;
-use crate::sys::arena;
+use crate::arch::ADDRESS_BITS;
+use crate::sys::zeroed::Lasting;
 
 const LEAF_GRANULES: usize = 1 << 16;
-const LEAVES: usize = 1 << 15;
+const LEAVES: usize = ((1u64 << ADDRESS_BITS) / (LEAF_GRANULES * GRANULE) as u64) as usize;
 
-type Leaf = [AtomicPtr<Span>; LEAF_GRANULES];
+type Leaf = [Lasting<Span>; LEAF_GRANULES];
 
-static ROOT: [AtomicPtr<Leaf>; LEAVES] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static ROOT: [Lasting<Leaf>; LEAVES] = [const { Lasting::empty() }; _];
 
 /// The heap's own memory, with no block in it at present.
 pub static VACANT: Span = Span::marker();
@@ -31,10 +32,8 @@ pub fn span_at(address: usize) -> Option<&'static Span> {
 #[inline(always)]
 pub fn span_aliasing(address: usize) -> Option<&'static Span> {
     let granule = address / GRANULE;
-    // SAFETY: neither leaves nor descriptors are ever freed.
-    unsafe {
-        ROOT[granule / LEAF_GRANULES % LEAVES].load(Acquire).as_ref()?[granule % LEAF_GRANULES].load(Acquire).as_ref()
-    }
+    let leaf = ROOT[granule / LEAF_GRANULES % LEAVES].get()?;
+    leaf[granule % LEAF_GRANULES].get()
 }
 
 /// Like [`span_at`], for addresses that are the heap's.
@@ -46,27 +45,22 @@ pub fn is_claimed(address: usize) -> bool {
     span_at(address).is_some_and(|span| std::ptr::eq(span, &CLAIMED))
 }
 
-fn entries(range: Range<usize>) -> impl Iterator<Item = Option<&'static AtomicPtr<Span>>> {
+fn entries(range: Range<usize>) -> impl Iterator<Item = Option<&'static Lasting<Span>>> {
     let entry = |granule: usize| {
-        arena::get_or_make(ROOT.get(granule / LEAF_GRANULES)?).map(|leaf| &leaf[granule % LEAF_GRANULES])
+        let leaf = ROOT.get(granule / LEAF_GRANULES)?.get_or_make()?;
+        Some(&leaf[granule % LEAF_GRANULES])
     };
     (range.start / GRANULE..range.end.div_ceil(GRANULE)).map(entry)
 }
 
-fn pointer(span: Option<&'static Span>) -> *mut Span {
-    span.map_or(std::ptr::null_mut(), |span| std::ptr::from_ref(span).cast_mut())
-}
-
 /// Sets the entries of granules that the heap has mapped. Returns false if there is no memory for a leaf.
 pub fn assign(range: Range<usize>, span: Option<&'static Span>) -> bool {
-    entries(range).all(|entry| entry.map(|entry| entry.store(pointer(span), Release)).is_some())
+    entries(range).all(|entry| entry.map(|entry| entry.set(span)).is_some())
 }
 
 /// Returns whether any entry was `from`.
 fn replace(range: Range<usize>, from: Option<&'static Span>, to: Option<&'static Span>) -> bool {
-    let replaced =
-        |entry: &&AtomicPtr<Span>| entry.compare_exchange(pointer(from), pointer(to), Release, Relaxed).is_ok();
-    entries(range).flatten().filter(replaced).count() > 0
+    entries(range).flatten().filter(|entry| entry.replace(from, to)).count() > 0
 }
 
 pub fn mark_module(range: Range<usize>) {

@@ -11,11 +11,9 @@ use super::span::Slot;
 use super::word::Family;
 use super::{MINIMUM_ALIGNMENT, Request, damage, table};
 use crate::arch::wide::{self, Wide};
-use crate::trace::events::Writer;
 
 struct Heap {
     local: Local,
-    events: Writer,
 }
 
 fn request(size: usize) -> Request {
@@ -40,7 +38,7 @@ impl Heap {
         wide::detect();
         let mut local = Local::new().unwrap();
         local.configure(true, quarantine);
-        Self { local, events: Writer::new(0).unwrap() }
+        Self { local }
     }
 
     /// As the hooks do: quickly if that works.
@@ -48,8 +46,8 @@ impl Heap {
         let is_plain = request.alignment == MINIMUM_ALIGNMENT && !request.zeroed;
         let quick = Wide::get()
             .filter(|_| is_plain)
-            .and_then(|wide| self.local.try_allocate(wide, request.size, request.family, 0, &mut self.events));
-        quick.unwrap_or_else(|| self.local.allocate(&request, request.size, &mut self.events).unwrap().start())
+            .and_then(|wide| self.local.try_allocate(wide, request.size, request.family, 0, || ()));
+        quick.unwrap_or_else(|| self.local.allocate(&request, request.size).unwrap().start())
     }
 
     fn quick_to_free(&self, address: usize) -> Option<Intact> {
@@ -59,7 +57,7 @@ impl Heap {
     fn free(&mut self, address: usize) {
         match self.quick_to_free(address) {
             Some(intact) => self.local.free_quickly(intact, 0),
-            None => self.local.free(slot_at(address), 0, &mut self.events),
+            None => self.local.free(slot_at(address), 0),
         }
     }
 }

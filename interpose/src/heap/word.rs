@@ -2,7 +2,7 @@
 
 use cutrace_format::StackId;
 
-use crate::unwind::intern::STACK_BITS;
+use crate::env::STACK_BITS;
 
 /// Which functions a block must be freed with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

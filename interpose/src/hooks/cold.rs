@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{FILE, pthread_attr_t, pthread_t, stack_t};
 use redhook::{hook, real};
 
-use super::shapes::process::ensure_started;
 use crate::arch::Registers;
-use crate::crash::{self, dispositions, signal_stack};
+use crate::crash::{self, dispositions};
+use crate::env::{config, environment, identity};
+use crate::lifecycle::{self, ensure_started};
 use crate::loader::modules;
-use crate::process::context::Context;
-use crate::process::thread::{self, Thread};
-use crate::process::{config, environment, identity, locals};
+use crate::thread::registry::{self, Thread};
+use crate::thread::signal_stack;
 
 type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -33,8 +33,8 @@ extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
     // SAFETY: `launch` passes a state that it has claimed for this thread.
     let thread: &'static Thread = unsafe { &*state.cast() };
     let [function, argument, stack_size] = thread.launch.each_ref().map(|word| word.load(Relaxed));
-    thread::set_stack_size(stack_size);
-    match locals::get().thread.get() {
+    registry::set_stack_size(stack_size);
+    match registry::own() {
         // A signal handler has run on the thread already.
         Some(_) => thread.release(),
         None => thread.attach(),
@@ -62,7 +62,7 @@ fn launch(
     stack_size: usize,
     create: impl FnOnce(ThreadFunction, *mut c_void) -> c_int,
 ) -> c_int {
-    let Some(thread) = Context::enter(Registers::here()).and_then(|_| Thread::claim()) else {
+    let Some(thread) = lifecycle::enter(Registers::here()).and_then(|_| Thread::claim()) else {
         return create(function, argument);
     };
     thread
@@ -93,7 +93,7 @@ hook! {
 
 hook! {
     unsafe fn dlclose(handle: *mut c_void) -> c_int => close_library {
-        let rescan = || Context::enter(Registers::here()).map(|_context| modules::rescan_if_changed());
+        let rescan = || lifecycle::enter(Registers::here()).map(|_context| modules::rescan_if_changed());
         rescan();
         // SAFETY: the program's argument.
         let result = unsafe { real!(dlclose)(handle) };
@@ -134,7 +134,7 @@ hook! {
             if result == 0 && old.as_ref().is_some_and(signal_stack::is_ours) {
                 old.write(signal_stack::DISABLED);
             }
-            if let Some(thread) = locals::get().thread.get().filter(|_| result == 0 && had_one) {
+            if let Some(thread) = registry::own().filter(|_| result == 0 && had_one) {
                 signal_stack::install(thread);
             }
             result

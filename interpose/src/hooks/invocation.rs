@@ -9,6 +9,7 @@ use super::Hook;
 use crate::arch::variadic::{Class, VaList};
 use crate::arch::{Registers, vector};
 use crate::check::access::{Checker, Text};
+use crate::lifecycle;
 use crate::loader::symbols::{Real, real};
 
 pub enum Next {
@@ -43,12 +44,13 @@ impl Invocation {
 
     #[inline(always)]
     pub fn check<R>(&self, checks: impl FnOnce(&mut Checker) -> R) -> Option<R> {
-        Checker::run(&self.hook.call, self.caller, |checker| {
+        let context = lifecycle::enter(self.caller)?;
+        Some(Checker::run(&self.hook.call, context, |checker| {
             checker.has_logged = self.has_logged.get();
             let result = checks(checker);
             self.has_logged.set(checker.has_logged);
             result
-        })
+        }))
     }
 
     pub fn hook(&self) -> &'static Hook {

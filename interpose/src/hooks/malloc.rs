@@ -9,18 +9,18 @@ use crate::check::{guard_sites, stores};
 use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
-use crate::heap::{MINIMUM_ALIGNMENT, Request, guard, large};
-use crate::process::context::{Context, Occupied};
+use crate::heap::{MINIMUM_ALIGNMENT, Request};
+use crate::lifecycle;
+use crate::thread::context::{Context, Occupied};
 use crate::trace::call::Call;
-use crate::trace::events::Action;
 
 /// The fast path of an allocation with no special alignment.
 #[inline(always)]
 pub fn try_allocate(Quick { call, caller, wide }: Quick, size: usize, family: Family) -> Option<usize> {
-    let work = &mut *Occupied::own(caller.sp)?;
-    let stack = work.stacks.capture_quickly(wide, caller);
-    let block = work.heap.try_allocate(wide, size, family, stack, &mut work.events)?;
-    work.events.log_with_stack(Action::new(call, Operation::Allocate), stack, [block, 0, size]);
+    let state = &mut *Occupied::own(caller.sp)?;
+    let stack = state.stacks.capture_quickly(wide, caller);
+    let block = state.try_allocate(wide, size, family, stack)?;
+    state.log_quickly(call, Operation::Allocate, stack as usize, [block, 0, size]);
     Some(block)
 }
 
@@ -35,47 +35,45 @@ pub fn try_free(
     if address == 0 {
         return Some(0);
     }
-    let work = &mut *Occupied::own(caller.sp)?;
+    let state = &mut *Occupied::own(caller.sp)?;
     let slot = Local::approach(address)?;
     // The stack is taken while the block is on its way to the cache.
-    let stack = work.stacks.capture_quickly(wide, caller);
-    let intact = work.heap.inspect(wide, slot, address, family)?;
+    let stack = state.stacks.capture_quickly(wide, caller);
+    let intact = state.heap.inspect(wide, slot, address, family)?;
     if size.is_some_and(|size| size != intact.size()) {
         return None;
     }
-    work.heap.free_quickly(intact, stack);
-    work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
+    state.heap.free_quickly(intact, stack);
+    state.log_quickly(call, Operation::Free, stack as usize, [address, 0, size.unwrap_or(0)]);
     Some(0)
 }
 
 /// The fast path of a realloc from one small size to another.
 #[inline(always)]
 pub fn try_reallocate(Quick { call, caller, wide }: Quick, address: usize, size: usize) -> Option<usize> {
-    let work = &mut *Occupied::own(caller.sp)?;
+    let state = &mut *Occupied::own(caller.sp)?;
     let old = Local::approach(address)?;
-    let stack = work.stacks.capture_quickly(wide, caller);
-    let intact = work.heap.inspect(wide, old, address, Family::Malloc).filter(|_| size != 0)?;
-    let block = if work.heap.can_resize(old, size) {
-        work.heap
+    let stack = state.stacks.capture_quickly(wide, caller);
+    let intact = state.heap.inspect(wide, old, address, Family::Malloc).filter(|_| size != 0)?;
+    let block = if state.heap.can_resize(old, size) {
+        state
+            .heap
             .resize(old, &Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false });
         address
     } else {
-        let block = work.heap.try_allocate(wide, size, Family::Malloc, stack, &mut work.events)?;
+        let block = state.try_allocate(wide, size, Family::Malloc, stack)?;
         // SAFETY: two different live blocks, each at least this large.
         unsafe { (block as *mut u8).copy_from_nonoverlapping(address as *const u8, intact.size().min(size)) };
-        work.heap.free_quickly(intact, stack);
+        state.heap.free_quickly(intact, stack);
         block
     };
-    work.events.log_with_stack(Action::new(call, Operation::Reallocate), stack, [block, address, size]);
+    state.log_quickly(call, Operation::Reallocate, stack as usize, [block, address, size]);
     Some(block)
 }
 
 fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<Slot> {
-    let work = &mut **context;
-    let edge = guard_sites::is_active().then(|| work.guarded.edge(request.stack)).flatten();
-    let guarded =
-        edge.and_then(|edge| guard::allocate(request, edge, &mut work.events)).inspect(|_| work.events.catch_up());
-    guarded.or_else(|| work.heap.allocate(request, capacity, &mut work.events))
+    let edge = guard_sites::edge(context, request.stack);
+    context.allocate(request, capacity, edge)
 }
 
 /// Ends a slow path: reports what the heap came across, and carries out `--on-error abort`.
@@ -89,17 +87,17 @@ fn conclude(mut context: Context, had_finding: bool) {
 
 /// Returns 0 on failure. The request's stack is filled in.
 pub fn allocate(call: &'static Call, caller: Registers, request: Request) -> usize {
-    let Some(mut context) = Context::enter(caller) else { return 0 };
+    let Some(mut context) = lifecycle::enter(caller) else { return 0 };
     let request = Request { stack: context.stack(), ..request };
     let block = obtain(&mut context, &request, request.size).map_or(0, Slot::start);
-    context.events.log_with_stack(Action::new(call, Operation::Allocate), request.stack, [block, 0, request.size]);
+    context.log_quickly(call, Operation::Allocate, request.stack as usize, [block, 0, request.size]);
     conclude(context, false);
     block
 }
 
 /// Returns false if the block is another allocator's.
 pub fn free(call: &'static Call, caller: Registers, address: usize, family: Family, size: Option<usize>) -> bool {
-    let Some(mut context) = (address != 0).then(|| Context::enter(caller)).flatten() else { return true };
+    let Some(mut context) = (address != 0).then(|| lifecycle::enter(caller)).flatten() else { return true };
     let stack = context.stack();
     let (verdict, mut had_finding) = frees::judge(&mut context, &Release { call, address, family, size, stack });
     if let Verdict::Ours(slot) = verdict {
@@ -107,13 +105,13 @@ pub fn free(call: &'static Call, caller: Registers, address: usize, family: Fami
     } else if !had_finding {
         return !matches!(verdict, Verdict::Foreign);
     }
-    let work = &mut *context;
+    let state = &mut *context;
     if matches!(verdict, Verdict::Ours(slot) if slot.span.kind == Kind::Large) {
-        work.events.expect_delay();
+        state.events.expect_delay();
     }
-    work.events.log_with_stack(Action::new(call, Operation::Free), stack, [address, 0, size.unwrap_or(0)]);
+    state.log_quickly(call, Operation::Free, stack as usize, [address, 0, size.unwrap_or(0)]);
     if let Verdict::Ours(slot) = verdict {
-        work.heap.free(slot, stack, &mut work.events);
+        state.free(slot, stack);
     }
     conclude(context, had_finding);
     true
@@ -123,8 +121,7 @@ pub fn free(call: &'static Call, caller: Registers, address: usize, family: Fami
 fn relocate(context: &mut Context, old: Slot, request: &Request) -> Option<Slot> {
     // A block that grows will grow again.
     let capacity = if request.size > old.size() { request.size.saturating_add(request.size / 4) } else { request.size };
-    let remapped =
-        (!guard_sites::is_active()).then(|| large::relocate(old, request, capacity, &mut context.events)).flatten();
+    let remapped = if guard_sites::is_active() { None } else { context.relocate(old, request, capacity) };
     remapped.or_else(|| {
         let new = obtain(context, request, capacity)?;
         // SAFETY: two different live blocks, each at least this large.
@@ -137,11 +134,11 @@ fn relocate(context: &mut Context, old: Slot, request: &Request) -> Option<Slot>
 
 /// Resizes a block to a size other than 0. Returns 0 on failure, and `None` if the block is another allocator's.
 pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
-    let Some(mut context) = Context::enter(caller) else { return Some(0) };
+    let Some(mut context) = lifecycle::enter(caller) else { return Some(0) };
     let request =
         Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack: context.stack(), zeroed: false };
     let log = |context: &mut Context, block| {
-        context.events.log_with_stack(Action::new(call, Operation::Reallocate), request.stack, [block, address, size])
+        context.log_quickly(call, Operation::Reallocate, request.stack as usize, [block, address, size])
     };
     let release = Release { call, address, family: Family::Malloc, size: None, stack: request.stack };
     let (old, had_finding) = match frees::judge(&mut context, &release) {
@@ -167,8 +164,7 @@ pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: 
         let block = relocate(&mut context, old, &request).map_or(0, Slot::start);
         log(&mut context, block);
         if block != 0 {
-            let work = &mut *context;
-            work.heap.free(old, request.stack, &mut work.events);
+            context.free(old, request.stack);
         }
         block
     };

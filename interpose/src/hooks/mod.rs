@@ -5,9 +5,9 @@
 
 #[macro_use]
 mod row;
-pub mod allocators;
 #[cfg(not(test))]
-pub mod cold;
+mod cold;
+mod cuda;
 mod invocation;
 mod malloc;
 mod quick;
@@ -20,8 +20,21 @@ use crate::arch::variadic::VaList;
 use invocation::{Invocation, Next};
 use row::{Behaviour, Hook};
 
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn constructor() {
+        crate::lifecycle::start::in_constructor();
+        cold::resolve();
+    }
+    constructor
+};
+
+dispatcher!(save_and_dispatch, dispatch);
+
 /// Runs a row for its entry point. Returns the function to jump to, or 0 to return `saved.result`.
-pub extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
+extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
     let mut call = Invocation::new(hook, saved.args, saved.caller(), VaList::after(saved, 0));
     match (hook.behaviour.run)(&mut call) {
         Next::Forward => {

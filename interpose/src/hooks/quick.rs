@@ -10,10 +10,8 @@ use cutrace_format::finding::Access::{self, Read, Write};
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, vector};
 use crate::loader::symbols::real;
-use crate::process::context::Occupied;
-use crate::process::thread::Work;
+use crate::thread::context::Occupied;
 use crate::trace::call::Call;
-use crate::trace::events::Action;
 
 type Args = [usize; 4];
 
@@ -33,33 +31,16 @@ fn pass<const N: usize>(
     sides: [(Access, usize); N],
     length: usize,
 ) -> Option<()> {
-    let work = &mut *Occupied::own(caller.sp)?;
+    let state = &mut *Occupied::own(caller.sp)?;
     let ((first_access, first), (second_access, second)) = (sides[0], sides[N - 1]);
-    let fits = work.known.fits(caller, work.stacks.own(), first_access, first, length)
-        && (N == 1 || work.known.fits(caller, work.stacks.own(), second_access, second, length));
+    let fits = state.bounds.fits(caller, state.stacks.own(), first_access, first, length)
+        && (N == 1 || state.bounds.fits(caller, state.stacks.own(), second_access, second, length));
     if !fits && length != 0 {
         return None;
     }
-    let (action, second) = (Action::new(call, operation), if N == 2 { second } else { 0 });
-    if !work.events.try_log(action, caller.pc, [first, second, length]) {
-        log_slowly(work, call, operation, caller.pc, first, second, length);
-    }
+    let second = if N == 2 { second } else { 0 };
+    state.log_quickly(call, operation, caller.pc, [first, second, length]);
     Some(())
-}
-
-/// Takes its arguments one by one, so that the fast path need not lay them out in memory.
-#[cold]
-#[inline(never)]
-fn log_slowly(
-    work: &mut Work,
-    call: &'static Call,
-    operation: Operation,
-    pc: usize,
-    first: usize,
-    second: usize,
-    length: usize,
-) {
-    work.events.log(Action::new(call, operation), pc, [first, second, length], &mut || work.stacks.site(pc));
 }
 
 #[inline(always)]

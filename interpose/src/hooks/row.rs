@@ -85,7 +85,7 @@ macro_rules! hooks {
             mod row {
                 use super::*;
                 static HOOK: Hook = Hook::new(concat!($symbol, "\0"), $behaviour);
-                general_entry_point!($symbol $($version)?, HOOK);
+                general_entry_point!($symbol $($version)?, HOOK, $crate::hooks::save_and_dispatch);
             }
         };)+)*
     };

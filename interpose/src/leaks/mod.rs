@@ -2,8 +2,7 @@
 //! into a block counts as one, so the search errs towards silence.
 
 mod graph;
-pub mod pause;
-pub mod roots;
+mod roots;
 
 use std::collections::BTreeMap;
 
@@ -12,13 +11,14 @@ use cutrace_format::finding::{Detail, Detection, Finding, Kind, Object, Region};
 use cutrace_format::record::Caveat;
 
 use crate::arch;
-use crate::check::findings;
+use crate::check::{device, findings};
+use crate::env::caveats;
 use crate::heap::central::CENTRAL;
 use crate::heap::span;
 use crate::loader::modules::{self, Module};
-use crate::process::context::Context;
 use crate::sys::stderr;
-use crate::trace::records;
+use crate::thread::context::Context;
+use crate::thread::pause;
 use crate::unwind::intern;
 use graph::{Graph, Node};
 use roots::Memory;
@@ -53,22 +53,23 @@ fn live_blocks(cuda: Vec<(Object, StackId)>) -> Vec<Node> {
 
 fn give_up(reason: String) {
     stderr::warn(format_args!("no leak search: {reason}"));
-    records::caveat(Caveat::Leaks(reason));
+    caveats::note(Caveat::Leaks(reason));
 }
 
+/// `can_pause` says that other threads can be sent [`pause::SIGNAL`].
 #[inline(never)]
-pub fn search(context: &mut Context) {
+pub fn search(context: &mut Context, can_pause: bool) {
     let registers = arch::preserved_registers();
     let memory = match Memory::open() {
         Ok(memory) => memory,
         Err(error) => return give_up(format!("cannot read the process's memory through /proc: {error}")),
     };
     let (own_words, own_stack_from) = roots::own_frames(context);
-    let cuda = crate::cuda::live_blocks();
+    let cuda = device::blocks().live();
     let Some(central) = CENTRAL.lock() else {
         return give_up("exit was called from a signal handler that interrupted malloc".into());
     };
-    let paused = pause::others();
+    let paused = pause::others(can_pause);
     let mut graph = Graph::new(live_blocks(cuda));
     let mut verdicts = BTreeMap::new();
     graph.keep(|node| {
@@ -92,7 +93,7 @@ pub fn search(context: &mut Context) {
     drop((paused, central));
 
     if unseen > 0 && !leaks.is_empty() {
-        records::caveat(Caveat::Leaks(format!(
+        caveats::note(Caveat::Leaks(format!(
             "{unseen} running threads could not be paused; a block that only their registers point to counts as lost"
         )));
     }

@@ -1,48 +1,27 @@
 //! The memory that pointers are looked for in: every mapping that is not the heap's or our own.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{PAGE, Registers, WORD};
+use crate::check::device;
+use crate::env::locals;
 use crate::heap::{table, zones};
 use crate::loader::modules;
-use crate::process::context::Context;
-use crate::process::{config, locals, thread};
 use crate::sys::arena::ARENA;
 use crate::sys::file::File;
-use crate::sys::lock::Lock;
-use crate::sys::memory::{page_start, read_available};
+use crate::sys::memory::page_start;
+use crate::thread::context::Context;
+use crate::thread::{ended, registry};
 use crate::{sys, trace};
 
 const PAGES_AT_ONCE: usize = 512;
 /// A page is present or swapped. Any other was never written.
 const PAGE_IN_USE: u64 = 3 << 62;
-const MOST_ENDED_STACKS: usize = 1 << 16;
-
-/// The stacks of ended threads, by their top. glibc keeps them mapped, full of stale pointers.
-static ENDED_STACKS: Lock<BTreeMap<usize, usize>> = Lock::new(BTreeMap::new());
-
-pub fn note_ended_thread() {
-    let stack = locals::get().stack();
-    let ended = config::options().leaks.then(|| ENDED_STACKS.lock()).flatten();
-    ended
-        .into_iter()
-        .filter(|ended| ended.len() < MOST_ENDED_STACKS)
-        .for_each(|mut ended| _ = ended.insert(stack.end, stack.start));
-}
-
-/// Whether the descriptor at the top of a stack is still there, and belongs to no running thread.
-fn is_still_ended(top: usize) -> bool {
-    let mut clock = 0;
-    // SAFETY: a descriptor starts with its own address, and the call only reads the thread's id from it.
-    read_available(top, PAGE / 2).get(..PAGE / 2).is_some_and(|descriptor| descriptor.starts_with(&top.to_ne_bytes()))
-        && unsafe { libc::pthread_getcpuclockid(top as libc::pthread_t, &mut clock) } != 0
-}
 
 /// A thread that has yet to start has its argument nowhere else.
 pub fn thread_arguments() -> impl Iterator<Item = usize> {
-    thread::in_use().map(|thread| thread.launch[1].load(Relaxed))
+    registry::in_use().map(|thread| thread.launch[1].load(Relaxed))
 }
 
 /// The frames of `exit` and our own lie where the program's were, with their stale words in every gap.
@@ -128,11 +107,9 @@ impl Memory {
     /// `own_stack_from` is where the calling thread's live frames start. `visit` gets a place and its word.
     pub fn scan_roots(&self, own_stack_from: usize, visit: &mut dyn FnMut(usize, usize)) {
         let maps = self.maps.read_all().unwrap_or_default();
-        let ended = ENDED_STACKS.try_lock().map(|ended| ended.iter().map(|(top, low)| *low..*top).collect::<Vec<_>>());
-        let own = Some(locals::get().stack())
-            .filter(|own| own.contains(&own_stack_from))
-            .map(|own| own.start..own_stack_from);
-        let dead: Vec<_> = ended.into_iter().flatten().filter(|stack| is_still_ended(stack.end)).chain(own).collect();
+        let own =
+            Some(locals::stack()).filter(|own| own.contains(&own_stack_from)).map(|own| own.start..own_stack_from);
+        let dead: Vec<_> = ended::stacks().into_iter().chain(own).collect();
         let library = modules::all().filter(|module| module.is_ours).map(|module| module.range.clone());
         let ours: Vec<_> = ARENA
             .regions()
@@ -157,7 +134,7 @@ impl Memory {
 
 /// Pinned and managed blocks are searched only if something points to them.
 fn is_cuda_block(page: usize) -> bool {
-    [page, page + PAGE - 1].into_iter().all(|address| crate::cuda::bounds_at(address).is_some())
+    [page, page + PAGE - 1].into_iter().all(|address| device::blocks().bounds_at(address).is_some())
 }
 
 #[cfg(test)]

@@ -2,18 +2,20 @@
 
 use std::ffi::c_void;
 use std::ops::{ControlFlow, Range};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
-use cutrace_format::record::{self, Frame, Record};
+use cutrace_format::record::{self, Frame};
 
 use super::globals::Globals;
 use super::image::{Image, LinkMap};
 use super::symbols::{self, call_address};
+use crate::env::{generation, identity, process};
 use crate::sys::file::{self, File};
 use crate::sys::list::List;
 use crate::sys::table::mix;
-use crate::{heap, process, trace};
+use crate::sys::zeroed::Lasting;
 
 pub struct Module {
     pub record: record::Module,
@@ -33,7 +35,8 @@ pub struct Module {
 
 static ALL: List<Module> = List::new();
 /// By a hash of their start. PyTorch has hundreds of modules, too many to search at every call.
-static RECENT: [AtomicPtr<Module>; 256] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static RECENT: [Lasting<Module>; 256] = [const { Lasting::empty() }; _];
+static ON_LOAD: OnceLock<fn(&Module)> = OnceLock::new();
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 /// `_dl_find_object`, which glibc has from 2.35.
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
@@ -57,10 +60,11 @@ pub fn by_id(id: u16) -> Option<&'static Module> {
     all().find(|module| module.record.id == id)
 }
 
-pub fn start() {
+/// `on_load` hears of each module before any lookup gives it, again if it comes back after it was unloaded.
+pub fn start(on_load: fn(&Module)) {
+    let _ = ON_LOAD.set(on_load);
     FIND_OBJECT.store(symbols::in_libc(c"_dl_find_object").unwrap_or(0), Relaxed);
     rescan();
-    super::thread_locals::start();
 }
 
 /// The loaded module that holds `address`.
@@ -84,11 +88,9 @@ pub fn at(address: usize) -> Option<&'static Module> {
     let is_current =
         |module: &Module| module.image.bias == map.bias && module.unwind_index.unwrap_or(0) == unwind_index;
     let recent = &RECENT[mix(start as u64, 0) as usize / 2 % RECENT.len()];
-    // SAFETY: modules are never freed.
-    let remembered = unsafe { recent.load(Acquire).as_ref() };
-    match remembered.filter(|module| module.contains(address) && module.loaded.load(Acquire)).or_else(known) {
+    match recent.get().filter(|module| module.contains(address) && module.loaded.load(Acquire)).or_else(known) {
         Some(module) if is_current(module) => {
-            recent.store(std::ptr::from_ref(module).cast_mut(), Release);
+            recent.set(Some(module));
             Some(module)
         }
         stale => {
@@ -106,7 +108,7 @@ pub fn at(address: usize) -> Option<&'static Module> {
 pub fn of_code(address: usize) -> Option<&'static Module> {
     at(address).or_else(|| {
         // In a forked child the loader's lock may belong to a thread that is gone.
-        (FIND_OBJECT.load(Relaxed) == 0 && !process::fork::had_other_threads()).then(rescan)?;
+        (FIND_OBJECT.load(Relaxed) == 0 && !process::had_other_threads()).then(rescan)?;
         at(address)
     })
 }
@@ -142,7 +144,7 @@ pub fn loader_changes() -> usize {
 /// Rescans if anything was loaded or unloaded since the last time that this was called.
 pub fn rescan_if_changed() {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
-    if process::fork::had_other_threads() && FIND_OBJECT.load(Relaxed) != 0 {
+    if process::had_other_threads() && FIND_OBJECT.load(Relaxed) != 0 {
         return;
     }
     let changes = loader_changes();
@@ -153,7 +155,7 @@ pub fn rescan_if_changed() {
 
 fn path_of(image: &Image) -> Vec<u8> {
     match image.name.to_bytes() {
-        b"" => process::identity::executable(),
+        b"" => identity::executable(),
         name if name.starts_with(b"/") || !name.contains(&b'/') => name.to_vec(),
         name => file::join(&file::working_directory().unwrap_or_default(), name),
     }
@@ -170,7 +172,6 @@ fn register(image: Image) -> &'static Module {
     let (range, pages) = (image.range(), image.pages());
     let overlaps = |old: &Range<usize>| pages.iter().any(|new| old.start < new.end && new.start < old.end);
     all().filter(|module| module.pages.iter().any(overlaps)).for_each(Module::unload);
-    heap::table::mark_module(range.clone());
     let module = all().filter(same_file).find(|module| module.range == range).unwrap_or_else(|| {
         let id = all().find(same_file).map(|module| module.record.id);
         let id = id.unwrap_or_else(|| u16::try_from(NEXT_ID.fetch_add(1, Relaxed)).unwrap_or(0));
@@ -193,7 +194,9 @@ fn register(image: Image) -> &'static Module {
             logged: AtomicU32::new(0),
         })
     });
-    module.log();
+    if let Some(on_load) = ON_LOAD.get() {
+        on_load(module);
+    }
     module.loaded.store(true, Release);
     module
 }
@@ -204,17 +207,15 @@ impl Module {
         self.range.contains(&address) && self.pages.iter().any(|pages| pages.contains(&address))
     }
 
-    /// Makes sure that the current trace describes this module.
-    pub fn log(&self) {
-        let generation = trace::generation();
-        if self.record.id != 0 && self.logged.swap(generation, Relaxed) != generation {
-            trace::records::append(&Record::Module(self.record.clone()));
-        }
+    /// True once in each trace, for a module that has an id.
+    pub fn is_new_to_trace(&self) -> bool {
+        let generation = generation::of_trace();
+        self.record.id != 0 && self.logged.swap(generation, Relaxed) != generation
     }
 
     fn unload(&self) {
         if self.loaded.swap(false, AcqRel) {
-            process::thread::forget_code();
+            generation::forget_code();
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::dynamic::{Dynamic, Version};
 use super::image::{Image, LinkMap};
 use crate::arch::builtins;
+use crate::env::identity::{self, StringArray};
 use crate::sys::memory::{self, page_start};
 
 #[repr(C)]
@@ -72,6 +73,20 @@ pub fn libc() -> Option<Dynamic> {
 
 pub fn in_libc(name: &CStr) -> Option<usize> {
     libc()?.address(name, Version::Current)
+}
+
+/// This library's path, as the loader was given it.
+pub fn own_name() -> &'static [u8] {
+    objects().find(|object| object.is_ours()).map_or(&[], Object::name)
+}
+
+/// Tells `identity` where the loader has the program's arguments.
+pub fn find_arguments() {
+    let variable = objects_after_ours().find_map(|object| object.dynamic().address(c"_dl_argv", Version::Current));
+    if let Some(variable) = variable {
+        // SAFETY: `_dl_argv` is the loader's pointer into the kernel's array, set before any other code runs.
+        unsafe { identity::remember_arguments(*(variable as *const StringArray)) };
+    }
 }
 
 /// The first definition in any object after ours, also in one that was loaded later or privately.

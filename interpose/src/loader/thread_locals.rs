@@ -1,12 +1,14 @@
 //! The `__thread` variables of the modules of start-up, which lie at the same distance below every thread's
 //! pointer. Those of a module that is loaded later are in a heap block.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::globals::{self, Found, Storage};
 use super::modules::{self, Module};
-use crate::{arch, heap};
+use crate::arch;
 
 /// Each module's variables, as offsets that wrap around from the thread pointer.
 static BLOCKS: OnceLock<Vec<(&'static Module, Range<usize>)>> = OnceLock::new();
@@ -25,13 +27,12 @@ impl ThreadLocal {
     }
 }
 
-/// Runs once the calling thread has registered the modules of start-up.
-pub fn start() {
+/// Runs once the calling thread has registered the modules of start-up. `on_block` hears of its blocks.
+pub fn start(on_block: fn(Range<usize>)) {
     let pointer = arch::thread_pointer();
     let block = |module: &'static Module| {
         let block = module.image.thread_block().filter(|block| !module.is_ours && block.end <= pointer)?;
-        // Other threads have theirs within their stacks, which are looked into anyway.
-        heap::table::mark_module(block.clone());
+        on_block(block.clone());
         Some((module, block.start.wrapping_sub(pointer)..block.end.wrapping_sub(pointer)))
     };
     let _ = BLOCKS.set(modules::all().filter_map(block).collect());

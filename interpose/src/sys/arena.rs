@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::memory::{self, READ_WRITE, page_start};
-use crate::arch::PAGE;
+use crate::arch::{ADDRESS_BITS, PAGE};
 
 const SMALLEST: usize = 16;
 /// Enough for a short process, with two leaves of the heap's table.
@@ -20,8 +20,6 @@ const LARGEST_REGION: usize = 16 << 20;
 const HUGE_PAGES_FROM: usize = 8 << 20;
 /// A freed piece this large gives its pages back.
 const RETURNED_FROM: usize = 256 << 10;
-/// A free list's head holds an address below this bit, and above it a count that defeats ABA.
-const ADDRESS_BITS: u32 = 47;
 
 struct Region {
     previous: *mut Region,
@@ -31,6 +29,7 @@ struct Region {
 
 pub struct Arena {
     newest: AtomicPtr<Region>,
+    /// Each list's head holds an address, and above it a count that defeats ABA.
     free: [AtomicU64; ADDRESS_BITS as usize],
 }
 
@@ -140,39 +139,6 @@ unsafe impl GlobalAlloc for Arena {
             Some(replacing(head, piece))
         });
     }
-}
-
-/// A type for which all zeros is a value.
-///
-/// # Safety
-/// It is.
-pub unsafe trait Zeroable {}
-
-// SAFETY: zero is an integer.
-unsafe impl Zeroable for u32 {}
-// SAFETY: zero is an integer.
-unsafe impl Zeroable for usize {}
-// SAFETY: zero is an integer.
-unsafe impl Zeroable for AtomicU64 {}
-// SAFETY: null is a pointer.
-unsafe impl<T> Zeroable for AtomicPtr<T> {}
-// SAFETY: each element is.
-unsafe impl<T: Zeroable, const N: usize> Zeroable for [T; N] {}
-
-/// Values that live for good, made without touching their pages or the stack.
-pub fn forever<T: Zeroable>(count: usize) -> Option<&'static mut [T]> {
-    let start = ARENA.cut(count * size_of::<T>(), align_of::<T>().max(64))?;
-    // SAFETY: aligned, zeroed and never handed out again.
-    Some(unsafe { std::slice::from_raw_parts_mut(start as *mut T, count) })
-}
-
-/// The value that `slot` points to, which is made on first use.
-pub fn get_or_make<T: Zeroable + Sync>(slot: &AtomicPtr<T>) -> Option<&'static T> {
-    if slot.load(Acquire).is_null() {
-        let _ = slot.compare_exchange(std::ptr::null_mut(), forever(1)?.as_mut_ptr(), AcqRel, Acquire);
-    }
-    // SAFETY: callers store nothing in the slot themselves, so it is from `forever`.
-    unsafe { slot.load(Acquire).as_ref() }
 }
 
 #[cfg(test)]

@@ -12,6 +12,9 @@ pub mod spare_stack;
 pub mod stderr;
 pub mod table;
 pub mod task;
+#[macro_use]
+mod thread_variable;
+pub mod zeroed;
 
 use std::sync::atomic::AtomicU32;
 

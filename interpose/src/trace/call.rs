@@ -1,9 +1,13 @@
 //! A hooked function's name, and its id in the trace.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicU16, AtomicU32, Ordering::Relaxed};
 
 use cutrace_format::CallId;
 use cutrace_format::record::Record;
+
+use crate::env::generation;
 
 pub struct Call {
     pub name: &'static str,
@@ -30,7 +34,7 @@ impl Call {
         if self.id.load(Relaxed) == 0 {
             let _ = self.id.compare_exchange(0, LAST_ID.fetch_add(1, Relaxed) + 1, Relaxed, Relaxed);
         }
-        let (id, generation) = (self.id.load(Relaxed), super::generation());
+        let (id, generation) = (self.id.load(Relaxed), generation::of_trace());
         if self.logged.load(Relaxed) != generation {
             super::records::append(&Record::Call { id, name: self.name.into() });
             self.logged.store(generation, Relaxed);

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use crate::env::identity;
 use crate::loader::symbols::{self, call_address};
-use crate::process::identity;
 use crate::sys::{self, sandbox};
 
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);

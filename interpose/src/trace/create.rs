@@ -7,7 +7,7 @@ use cutrace_format::header::{Header, MAX_SLOTS};
 use super::clock;
 use super::file::TraceFile;
 use crate::arch::PAGE;
-use crate::process::{config, identity};
+use crate::env::{config, identity};
 use crate::sys::file::{self, File};
 use crate::sys::table::mix;
 use crate::sys::{self, Errno};

@@ -11,15 +11,14 @@ use cutrace_format::finding::Position;
 use cutrace_format::options::Level;
 
 use super::call::Call;
-use super::file::{Slot, TraceFile};
-use super::{clock, epoch, records};
+use super::file::{ChunkSlot, TraceFile};
+use super::{clock, records};
 use crate::arch::PAGE;
 use crate::arch::wide::Wide;
-use crate::process::config;
-use crate::sys::arena::{self, Zeroable};
+use crate::env::{config, epoch, generation};
 use crate::sys::memory;
 use crate::sys::table::SPREAD;
-use crate::unwind::intern;
+use crate::sys::zeroed::{Zeroable, forever};
 
 /// A head and three fields.
 const LONGEST_EVENT: usize = 2 + 3 * 8;
@@ -48,17 +47,19 @@ impl Action {
     }
 
     #[inline(always)]
-    fn level(self) -> Level {
-        match self.operation {
-            Operation::Allocate | Operation::Free | Operation::Reallocate => Level::Allocations,
-            _ => Level::All,
-        }
+    pub fn changes_heap(self) -> bool {
+        matches!(self.operation, Operation::Allocate | Operation::Free | Operation::Reallocate)
     }
 
-    /// `place` is a return address or a stack's id.
     #[inline(always)]
-    fn key(self, place: usize) -> u64 {
-        self.call.tag ^ ((self.operation as u64) << 1 | u64::from(self.continues)).wrapping_mul(SPREAD) ^ place as u64
+    fn level(self) -> Level {
+        if self.changes_heap() { Level::Allocations } else { Level::All }
+    }
+
+    /// `origin` is a return address or a stack's id.
+    #[inline(always)]
+    fn key(self, origin: usize) -> u64 {
+        self.call.tag ^ ((self.operation as u64) << 1 | u64::from(self.continues)).wrapping_mul(SPREAD) ^ origin as u64
     }
 }
 
@@ -67,8 +68,8 @@ pub struct Writer {
     countdown: u32,
     level: Level,
     /// The epoch that this stream saw last.
-    pub epoch: u64,
-    slot: Option<Slot>,
+    epoch: u64,
+    slot: Option<ChunkSlot>,
     encoder: &'static mut Encoder,
     slot_index: u32,
     /// The bytes of the slot's content that are secured.
@@ -85,7 +86,7 @@ pub struct Writer {
 
 /// Keeps both columns' next lines in the cache. The collector's core has them, and a store that waits for
 /// one holds up all of the program's own.
-fn fetch_ahead(slot: &Slot, before: Commit, now: Commit) {
+fn fetch_ahead(slot: &ChunkSlot, before: Commit, now: Commit) {
     const BODY_AHEAD: usize = 2048;
     const HEADS_AHEAD: usize = 1024;
     let (content, Some(wide)) = (slot.bytes(CHUNK_HEADER_BYTES..CHUNK_BYTES), Wide::get()) else { return };
@@ -104,7 +105,7 @@ impl Writer {
             level: Level::Findings,
             epoch: u64::MAX,
             slot: None,
-            encoder: arena::forever(1)?.first_mut()?,
+            encoder: forever(1)?.first_mut()?,
             slot_index: 0,
             room: 0,
             header: ChunkHeader::open(ChunkKind::Events, stream, 0, 0),
@@ -119,8 +120,8 @@ impl Writer {
 
     /// Catches up with the epoch, and with the trace and the thread, which change only when it does.
     pub fn synchronise(&mut self, thread: u32) {
-        if self.generation != super::generation() {
-            self.generation = super::generation();
+        if self.generation != generation::of_trace() {
+            self.generation = generation::of_trace();
             self.header = ChunkHeader::open(ChunkKind::Events, self.header.stream, 0, 0);
             self.last_look = 0;
             if self.slot.take().is_some() {
@@ -163,12 +164,12 @@ impl Writer {
 
     /// Logs an event if that takes nothing but the encoding. Returns false, having done nothing, otherwise.
     #[inline(always)]
-    pub fn try_log(&mut self, action: Action, place: usize, values: [usize; 3]) -> bool {
+    pub fn try_log(&mut self, action: Action, origin: usize, values: [usize; 3]) -> bool {
         // A stream that records no allocations has no countdown either.
         if self.countdown == 0 || action.level() == Level::All && self.level != Level::All {
             return self.level < action.level();
         }
-        let Some(site) = self.encoder.find(action.key(place)) else { return false };
+        let Some(site) = self.encoder.find(action.key(origin)) else { return false };
         self.countdown -= 1;
         let encoder = &mut *self.encoder;
         let commit = encoder.commit();
@@ -183,45 +184,22 @@ impl Writer {
         true
     }
 
-    /// Logs an event of a call whose whole stack is known.
-    #[inline(always)]
-    pub fn log_with_stack(&mut self, action: Action, stack: StackId, values: [usize; 3]) {
-        if !self.try_log(action, stack as usize, values) {
-            self.log_slowly(action.call, action.operation, stack, values[0], values[1], values[2]);
-        }
-    }
-
-    /// Takes its arguments one by one, so that the fast path need not lay them out in memory.
-    #[cold]
+    /// Logs an event. `stack` is asked only if the site at `origin` is new to the chunk, and gives a stack that
+    /// the trace defines.
     #[inline(never)]
-    fn log_slowly(
-        &mut self,
-        call: &'static Call,
-        operation: Operation,
-        stack: StackId,
-        first: usize,
-        second: usize,
-        size: usize,
-    ) {
-        self.log(Action::new(call, operation), stack as usize, [first, second, size], &mut || stack);
-    }
-
-    /// Logs an event. `stack` is asked only if the site at `place` is new to the chunk.
-    #[inline(never)]
-    pub fn log(&mut self, action: Action, place: usize, values: [usize; 3], stack: &mut dyn FnMut() -> StackId) {
-        if self.try_log(action, place, values) {
+    pub fn log(&mut self, action: Action, origin: usize, values: [usize; 3], stack: &mut dyn FnMut() -> StackId) {
+        if self.try_log(action, origin, values) {
             return;
         }
         let Some(slot) = self.prepare(true).then_some(()).and(self.slot.as_mut()) else { return };
-        let site = self.encoder.find(action.key(place)).unwrap_or_else(|| {
+        let site = self.encoder.find(action.key(origin)).unwrap_or_else(|| {
             let site = Site {
                 operation: action.operation,
                 continues: action.continues,
                 call: action.call.id(),
                 stack: stack(),
             };
-            intern::log(site.stack);
-            self.encoder.define(slot.content(), action.key(place), site)
+            self.encoder.define(slot.content(), action.key(origin), site)
         });
         self.encoder.event(slot.content(), site, action.operation, values.map(|value| value as u64));
         slot.publish(self.encoder.commit());
@@ -249,7 +227,7 @@ impl Writer {
 
     /// Makes room for an entry, and logs a tick if one is due. Returns false if there is no slot.
     fn prepare(&mut self, for_event: bool) -> bool {
-        let Some(file) = super::current().filter(|_| self.generation == super::generation()) else { return false };
+        let Some(file) = super::current().filter(|_| self.generation == generation::of_trace()) else { return false };
         if self.slot.is_none() || self.encoder.commit().used_bytes() + MAX_ENTRY_BYTES > self.room {
             self.make_room(file);
             self.countdown = 0;
@@ -320,7 +298,7 @@ impl Writer {
     }
 
     /// Returns a slot's index, the slot and its secured room.
-    fn claim(&self, file: &TraceFile) -> Option<(u32, Slot, usize)> {
+    fn claim(&self, file: &TraceFile) -> Option<(u32, ChunkSlot, usize)> {
         let ring = file.ring();
         let stored = file.is_collected().then(|| ring.claim_free()).flatten();
         let is_hot = stored.is_some() && !file.is_out_of_space();

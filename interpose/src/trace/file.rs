@@ -13,8 +13,9 @@ use cutrace_format::header::{CONTROL_OFFSET, Header, MAGIC, STATES_OFFSET};
 use cutrace_format::record::Caveat;
 use cutrace_format::ring::Ring;
 
-use super::records::{self, Logs};
-use crate::arch::PAGE;
+use super::records::Logs;
+use crate::arch::{ARCHITECTURE, PAGE};
+use crate::env::caveats;
 use crate::sys::file::File;
 use crate::sys::memory::{self, page_start};
 use crate::sys::{self, Errno, stderr};
@@ -58,7 +59,7 @@ impl TraceFile {
             unsafe { memory::unmap(start..start + length) };
             return Err(Errno(libc::ENOSPC));
         }
-        let bytes = header.to_bytes();
+        let bytes = header.to_bytes_for(ARCHITECTURE);
         // SAFETY: the page is secured. The magic goes last, so that a reader sees all of the header or none.
         unsafe {
             (start as *mut u8).add(MAGIC.len()).copy_from(bytes[MAGIC.len()..].as_ptr(), bytes.len() - MAGIC.len());
@@ -105,10 +106,10 @@ impl TraceFile {
     }
 
     /// The slot's memory. Only the slot's owner may call this.
-    pub fn slot(&self, index: u32) -> Option<Slot> {
+    pub fn slot(&self, index: u32) -> Option<ChunkSlot> {
         let window = (index / FIRST_WINDOW_SLOTS + 1).ilog2() as usize;
         let address = self.window(window)? + (index - first_slot_of(window)) as usize * CHUNK_BYTES;
-        Some(Slot { address: NonZero::new(address)? })
+        Some(ChunkSlot { address: NonZero::new(address)? })
     }
 
     /// Gives disk space to a new slot's state word and first page.
@@ -129,7 +130,7 @@ impl TraceFile {
             stderr::warn(format_args!(
                 "no more room for {path}; the checks carry on, and the trace keeps the newest events"
             ));
-            records::caveat(Caveat::OutOfSpace);
+            caveats::note(Caveat::OutOfSpace);
         }
         false
     }
@@ -165,11 +166,11 @@ impl TraceFile {
 }
 
 /// A slot that its holder has claimed. The holder writes only to pages that it has secured.
-pub struct Slot {
+pub struct ChunkSlot {
     address: NonZero<usize>,
 }
 
-impl Slot {
+impl ChunkSlot {
     pub fn bytes(&self, range: Range<usize>) -> Range<usize> {
         self.address.get() + range.start..self.address.get() + range.end
     }

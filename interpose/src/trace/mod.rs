@@ -3,32 +3,22 @@
 pub mod call;
 pub mod clock;
 mod create;
-pub mod epoch;
 pub mod events;
 pub mod file;
 pub mod records;
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use cutrace_format::record::{Fork, Process, Record};
 
-use cutrace_format::record::{Fork, Record};
-
-use crate::process::{config, identity};
-use crate::sys::stderr;
+use crate::env::{caveats, config, generation, process};
+use crate::sys::zeroed::Lasting;
+use crate::sys::{self, stderr};
 use file::TraceFile;
 
-static CURRENT: AtomicPtr<TraceFile> = AtomicPtr::new(std::ptr::null_mut());
-static GENERATION: AtomicU32 = AtomicU32::new(1);
+static CURRENT: Lasting<TraceFile> = Lasting::empty();
 
 /// `None` when the process has no trace; the checks carry on without one.
 pub fn current() -> Option<&'static TraceFile> {
-    // SAFETY: a trace is never freed.
-    unsafe { CURRENT.load(Acquire).as_ref() }
-}
-
-/// Changes when a forked child leaves its parent's trace, so that definitions are written again.
-pub fn generation() -> u32 {
-    GENERATION.load(Relaxed)
+    CURRENT.get()
 }
 
 /// Starts this process image's trace.
@@ -36,7 +26,7 @@ pub fn open(fork: Option<Fork>) {
     clock::start();
     let Some(folder) = config::output_folder() else { return };
     match create::create(folder) {
-        Ok(file) => CURRENT.store(Box::into_raw(Box::new(file)), Release),
+        Ok(file) => CURRENT.set(Some(Box::leak(Box::new(file)))),
         // The child of a process without a trace would only repeat its warning.
         Err(_) if fork.is_some_and(|fork| fork.parent_trace == 0) => return,
         Err(error) => {
@@ -46,22 +36,36 @@ pub fn open(fork: Option<Fork>) {
             ));
         }
     }
-    records::append(&Record::Process(Box::new(identity::describe(fork))));
-    records::repeat_caveats();
+    records::append_extended(&Record::Process(Box::new(describe_process(fork))), &config::get().settings);
+    caveats::record_with(records::append_limit);
+}
+
+fn describe_process(fork: Option<Fork>) -> Process {
+    let config = config::get();
+    Process {
+        pid: sys::process_id().unwrap_or(0),
+        parent: if fork.is_some() { process::parent_id() } else { sys::parent_id() },
+        command: config.command.clone(),
+        directory: sys::file::working_directory().unwrap_or_default(),
+        host: sys::host_name(),
+        rank: config.rank,
+        started: clock::nanoseconds(libc::CLOCK_REALTIME) / 1000,
+        fork,
+        options: config.options.clone(),
+    }
 }
 
 /// Deals with a SIGBUS. Somebody may have cut the file short, or its file system broken a promise of space.
 /// Returns whether the address is the trace's, which is then given up.
 pub fn abandon_if_at(address: usize) -> bool {
     // Other threads may fault before the first has finished.
-    static ABANDONED: AtomicPtr<TraceFile> = AtomicPtr::new(std::ptr::null_mut());
-    // SAFETY: a trace is never freed.
-    let file = current().or(unsafe { ABANDONED.load(Acquire).as_ref() });
+    static ABANDONED: Lasting<TraceFile> = Lasting::empty();
+    let file = current().or(ABANDONED.get());
     let Some(file) = file.filter(|file| file.mappings().any(|mapping| mapping.contains(&address))) else {
         return false;
     };
-    ABANDONED.store(std::ptr::from_ref(file).cast_mut(), Release);
-    if !CURRENT.swap(std::ptr::null_mut(), AcqRel).is_null() {
+    ABANDONED.set(Some(file));
+    if CURRENT.replace(Some(file), None) {
         let path = stderr::printable(&file.path);
         stderr::warn(format_args!("{path} can no longer be written; the checks carry on, and findings go to stderr"));
     }
@@ -71,7 +75,7 @@ pub fn abandon_if_at(address: usize) -> bool {
 /// In a forked child, lets go of the parent's trace and returns it.
 pub fn leave() -> Option<&'static TraceFile> {
     let parents = current();
-    CURRENT.store(std::ptr::null_mut(), Release);
-    GENERATION.fetch_add(1, Relaxed);
+    CURRENT.set(None);
+    generation::leave_trace();
     parents
 }

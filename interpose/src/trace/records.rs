@@ -1,12 +1,14 @@
 //! Appends records. A thread borrows whichever of a few logs is idle, so nobody waits.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use cutrace_format::chunk::{CHUNK_BYTES, CHUNK_HEADER_BYTES, CONTENT_BYTES, ChunkHeader, ChunkKind, Commit};
-use cutrace_format::record::{COUNT_OFFSET, Caveat, Record};
+use cutrace_format::extension::{self, Extension};
+use cutrace_format::record::{COUNT_OFFSET, Record};
 
-use super::file::{Slot, TraceFile};
+use super::file::{ChunkSlot, TraceFile};
 use crate::arch::PAGE;
+use crate::env::caveats::Limit;
 use crate::sys::lock::Lock;
 
 /// More threads than this are hardly ever inside [`append`] at once.
@@ -22,7 +24,7 @@ pub fn essential_reserve(file: &TraceFile) -> u32 {
 
 #[derive(Default)]
 struct Log {
-    slot: Option<Slot>,
+    slot: Option<ChunkSlot>,
     chunks: u32,
     used: usize,
     secured: usize,
@@ -77,54 +79,45 @@ impl Log {
     }
 }
 
-fn append_at(record: &Record) -> Option<usize> {
-    let (file, kind, bytes) = (super::current()?, record.chunk_kind(), record.to_bytes());
+/// Returns the address of the framed record.
+fn append_framed(kind: ChunkKind, bytes: &[u8]) -> Option<usize> {
+    let file = super::current()?;
     if bytes.len() > CONTENT_BYTES {
         return None;
     }
     let logs = if kind == ChunkKind::Essentials { &file.logs.essentials } else { &file.logs.definitions };
     let mut attempts = logs.iter().zip(0..).cycle().take(LOGS * SWEEPS_FOR_AN_IDLE_LOG);
     let (mut log, stream) = attempts.find_map(|(log, stream)| Some((log.try_lock()?, stream)))?;
-    log.append(file, kind, stream, &bytes)
+    log.append(file, kind, stream, bytes)
 }
 
 /// Returns whether the record is in the trace.
 pub fn append(record: &Record) -> bool {
-    append_at(record).is_some()
+    append_extended(record, &[])
+}
+
+pub fn append_extended(record: &Record, extensions: &[Extension]) -> bool {
+    append_framed(record.chunk_kind(), &extension::extended(record, extensions)).is_some()
+}
+
+/// Appends an extension that adds to no record.
+pub fn append_alone(kind: ChunkKind, extension: &Extension) -> bool {
+    append_framed(kind, &extension::alone(kind, extension)).is_some()
+}
+
+pub fn append_limit(limit: &Limit) {
+    match limit {
+        Limit::Known(caveat) => append(&Record::Caveat(caveat.clone())),
+        Limit::Sentence { text, .. } => append_alone(ChunkKind::Essentials, &Extension::Caveat(text.clone())),
+    };
 }
 
 /// Appends an essential record and returns its repeat count, which lives in the file.
-pub fn append_counted(record: &Record) -> Option<&'static AtomicU64> {
-    // SAFETY: an aligned word of a pinned slot, which its log never writes again.
-    append_at(record).map(|address| unsafe { AtomicU64::from_ptr((address + COUNT_OFFSET) as *mut u64) })
-}
-
-static CAVEATS: Lock<Vec<Caveat>> = Lock::new(Vec::new());
-const MOST_CAVEATS: usize = 64;
-
-/// Records a caveat unless it has been. Returns whether it is new.
-pub fn caveat(caveat: Caveat) -> bool {
-    static LATEST: AtomicU64 = AtomicU64::new(0);
-    // Some caveats come with every call, and those should not all take a lock.
-    let simple = [Caveat::TooManyStacks, Caveat::TooManyExtents].iter().position(|known| *known == caveat);
-    if simple.is_some_and(|bit| LATEST.fetch_or(1 << bit, Relaxed) & 1 << bit != 0) {
-        return false;
+pub fn append_counted(record: &Record, extensions: &[Extension]) -> Option<&'static AtomicU64> {
+    if record.chunk_kind() != ChunkKind::Essentials {
+        return None;
     }
-    let Some(mut seen) = CAVEATS.lock().filter(|seen| seen.len() < MOST_CAVEATS && !seen.contains(&caveat)) else {
-        return false;
-    };
-    seen.push(caveat.clone());
-    drop(seen);
-    append(&Record::Caveat(caveat));
-    true
-}
-
-/// What limited a parent's checks limits its child's too.
-pub fn repeat_caveats() {
-    let inherited = CAVEATS.try_lock().map(|mut seen| std::mem::take(&mut *seen));
-    // SAFETY: this runs while a new process has one thread.
-    unsafe { CAVEATS.reset(Vec::new()) };
-    let lasting =
-        |caveat: &Caveat| matches!(caveat, Caveat::OwnMalloc(_) | Caveat::OwnOperatorNew(_) | Caveat::GuardLimit(_));
-    inherited.into_iter().flatten().filter(lasting).for_each(|inherited| _ = caveat(inherited));
+    let address = append_framed(ChunkKind::Essentials, &extension::extended(record, extensions))?;
+    // SAFETY: an aligned word of a pinned slot, which its log never writes again.
+    Some(unsafe { AtomicU64::from_ptr((address + COUNT_OFFSET) as *mut u64) })
 }

@@ -6,8 +6,8 @@ use cutrace_format::StackId;
 use cutrace_format::record::Frame;
 
 use super::intern::{self, Claim};
-use super::seen::Seen;
-use super::walk::{Rules, Walk};
+use super::recent::RecentStacks;
+use super::walk::{BlockFinder, Rules, Walk};
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, WORD};
 use crate::sys::table::{Table, mix};
@@ -25,9 +25,10 @@ const ONE_CUT_IN: u64 = 8;
 
 pub struct Stacks {
     pub rules: Rules,
+    block_at: BlockFinder,
     /// The thread's own stack, the only one that is cached: others may shrink or vanish.
     own: Range<usize>,
-    seen: Seen,
+    recent: RecentStacks,
     sites: Table<StackId>,
     /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
     previous: Vec<(Frame, StackId)>,
@@ -36,11 +37,12 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub const fn new() -> Self {
+    pub const fn new(block_at: BlockFinder) -> Self {
         Self {
             rules: Rules::new(),
+            block_at,
             own: 0..0,
-            seen: Seen::new(),
+            recent: RecentStacks::new(),
             sites: Table::new(),
             previous: Vec::new(),
             walked: Vec::new(),
@@ -56,18 +58,18 @@ impl Stacks {
     pub fn move_to(&mut self, own: Range<usize>) {
         if own != self.own {
             self.own = own;
-            self.seen.forget();
+            self.recent.forget();
         }
     }
 
     pub fn forget_code(&mut self) {
         self.rules = Rules::new();
         self.sites.clear();
-        self.seen.forget();
+        self.recent.forget();
     }
 
     pub fn walk(&mut self, from: Registers) -> Walk<'_> {
-        Walk::new(&mut self.rules, from, &self.own)
+        Walk::new(&mut self.rules, from, &self.own, self.block_at)
     }
 
     /// The stack that has only the frame of this return address.
@@ -91,7 +93,7 @@ impl Stacks {
 
     #[inline(always)]
     pub fn capture_quickly(&mut self, wide: Wide, from: Registers) -> StackId {
-        self.seen.guess(wide, from).unwrap_or_else(|| self.find(from.pc, from.sp, from.fp))
+        self.recent.guess(wide, from).unwrap_or_else(|| self.find(from.pc, from.sp, from.fp))
     }
 
     /// Takes the registers one by one, so that the fast path need not lay them out in memory.
@@ -99,11 +101,11 @@ impl Stacks {
     #[inline(never)]
     fn find(&mut self, pc: usize, sp: usize, fp: usize) -> StackId {
         let from = Registers { pc, sp, fp };
-        self.seen.search(from).unwrap_or_else(|gap| {
+        self.recent.search(from).unwrap_or_else(|gap| {
             let (stack, is_cacheable) = self.walk_and_intern(from);
             if is_cacheable {
                 // SAFETY: the places are on the thread's own stack, and `move_to` forgets them with it.
-                unsafe { self.seen.remember(from, gap, &self.places, stack) };
+                unsafe { self.recent.remember(from, gap, &self.places, stack) };
             }
             stack
         })
@@ -115,7 +117,7 @@ impl Stacks {
         self.walked.clear();
         self.places.clear();
         let mut cacheable = self.own.contains(&sp) && sp.is_multiple_of(WORD);
-        for step in Walk::new(&mut self.rules, from, &self.own).take(MOST_FRAMES) {
+        for step in Walk::new(&mut self.rules, from, &self.own, self.block_at).take(MOST_FRAMES) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }

@@ -4,17 +4,15 @@
 //! that never has to grow, and touches only as many pages as it has nodes.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use cutrace_format::StackId;
 use cutrace_format::record::{Caveat, Frame, Record};
 
-use crate::sys::arena::{self, Zeroable};
+use crate::env::{STACK_BITS, caveats};
 use crate::sys::table::mix;
-use crate::trace;
+use crate::sys::zeroed::{Lasting, Zeroable};
 
-/// A block's metadata has this many bits for each of its two stacks.
-pub const STACK_BITS: u32 = 22;
 const CAPACITY: u32 = 1 << STACK_BITS;
 const PAGE_NODES: usize = 4096;
 const ADDRESS_BITS: u32 = 48;
@@ -41,15 +39,15 @@ struct Node {
 // SAFETY: only integers.
 unsafe impl Zeroable for Node {}
 
-static PAGES: [AtomicPtr<[Node; PAGE_NODES]>; CAPACITY as usize / PAGE_NODES] =
-    [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static PAGES: [Lasting<[Node; PAGE_NODES]>; CAPACITY as usize / PAGE_NODES] = [const { Lasting::empty() }; _];
 static LAST_ID: AtomicU32 = AtomicU32::new(0);
 /// A bit for each stack that the current trace defines. Apart from the nodes, they stay in the cache.
 static LOGGED: [AtomicU64; CAPACITY as usize / 64] = [const { AtomicU64::new(0) }; _];
 
 #[inline]
 fn node(id: StackId) -> Option<&'static Node> {
-    arena::get_or_make(PAGES.get(id as usize / PAGE_NODES)?).map(|page| &page[id as usize % PAGE_NODES])
+    let page = PAGES.get(id as usize / PAGE_NODES)?.get_or_make()?;
+    Some(&page[id as usize % PAGE_NODES])
 }
 
 fn pack(frame: Frame) -> u64 {
@@ -87,7 +85,7 @@ pub fn child(claim: Claim, parent: StackId, frame: Frame) -> Option<StackId> {
 
 fn new_node(claim: Claim, parent: StackId, packed: u64) -> Option<StackId> {
     let Ok(last) = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < claim as u32).then_some(last + 1)) else {
-        trace::records::caveat(Caveat::TooManyStacks);
+        caveats::note(Caveat::TooManyStacks);
         return None;
     };
     let new = node(last + 1)?;
@@ -126,21 +124,21 @@ pub fn forget_logged() {
     LOGGED[..=last_id() as usize / 64].iter().for_each(|word| word.store(0, Relaxed));
 }
 
-/// Makes sure that the current trace defines this stack.
+/// Gives `append` the record that defines this stack, unless the current trace has had it.
 #[inline]
-pub fn log(id: StackId) {
+pub fn log(id: StackId, append: fn(&Record) -> bool) {
     if !is_logged(id) {
-        log_missing(id);
+        log_missing(id, append);
     }
 }
 
 #[cold]
-fn log_missing(id: StackId) {
+fn log_missing(id: StackId, append: fn(&Record) -> bool) {
     let missing: Vec<_> = nodes(id).take_while(|(id, _)| !is_logged(*id)).collect();
     let Some((_, outermost)) = missing.last() else { return };
     let parent = outermost.parent.load(Relaxed);
     let link = |(id, node): &(StackId, &Node)| (id.wrapping_sub(node.parent.load(Relaxed)) as i32, node.frame());
-    trace::records::append(&Record::Stacks { parent, chain: missing.iter().rev().map(link).collect() });
+    append(&Record::Stacks { parent, chain: missing.iter().rev().map(link).collect() });
     missing.iter().map(|(id, _)| logged_bit(*id)).for_each(|(word, bit)| _ = word.fetch_or(bit, Relaxed));
 }
 

@@ -4,5 +4,5 @@ pub mod cache;
 mod cfi;
 mod eh_frame;
 pub mod intern;
-mod seen;
+mod recent;
 pub mod walk;

@@ -7,7 +7,6 @@ use cutrace_format::record::Frame;
 use super::cfi::{self, Base, Rule, SavedFp};
 use super::eh_frame;
 use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, signal_frame};
-use crate::heap;
 use crate::loader::modules::{self, Module};
 use crate::sys::memory::{is_readable, page_start};
 use crate::sys::table::Table;
@@ -100,6 +99,9 @@ pub struct Step {
     pub caller: Option<Registers>,
 }
 
+/// Gives the live block that holds an address. Coroutines have their stacks in those.
+pub type BlockFinder = fn(usize) -> Option<Range<usize>>;
+
 pub struct Walk<'a> {
     rules: &'a mut Rules,
     next: Option<Registers>,
@@ -108,9 +110,8 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// `stack` is the thread's own. A walk that starts or continues elsewhere asks before it reads.
-    pub fn new(rules: &'a mut Rules, from: Registers, stack: &Range<usize>) -> Self {
-        let readable =
-            if stack.contains(&from.sp) { from.sp..stack.end } else { heap::live_range_at(from.sp).unwrap_or(0..0) };
+    pub fn new(rules: &'a mut Rules, from: Registers, stack: &Range<usize>, block_at: BlockFinder) -> Self {
+        let readable = if stack.contains(&from.sp) { from.sp..stack.end } else { block_at(from.sp).unwrap_or(0..0) };
         Self { rules, next: Some(from), readable }
     }
 

@@ -4,16 +4,24 @@
 pub mod stubs;
 pub mod builtins;
 pub mod signal_frame;
+#[macro_use]
+mod thread_storage;
 pub mod variadic;
 pub mod vector;
 #[macro_use]
 pub mod wide;
 
-use std::arch::{asm, global_asm};
+use std::arch::asm;
+
+use cutrace_format::header::Architecture;
+
+pub const ARCHITECTURE: Architecture = Architecture::X86_64;
 
 pub const PAGE: usize = 4096;
 pub const CACHE_LINE: usize = 64;
 pub const WORD: usize = 8;
+/// A program's addresses have this many bits, unless it asks the kernel for higher ones.
+pub const ADDRESS_BITS: u32 = 47;
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
 
@@ -56,31 +64,6 @@ pub unsafe fn call_on_stack(top: usize, mut work: &mut dyn FnMut()) {
             top = in(reg) top, run = sym run, in("rdi") &mut work, out("r12") _, clobber_abi("C"),
         );
     }
-}
-
-pub const THREAD_STORAGE_BYTES: usize = 128;
-
-// `thread_local!` would go through `__tls_get_addr`, which can allocate.
-global_asm!(
-    ".pushsection .tbss,\"awT\",@nobits",
-    ".balign 8",
-    ".globl cutrace_locals",
-    ".hidden cutrace_locals",
-    ".type cutrace_locals,@object",
-    "cutrace_locals: .zero {size}",
-    ".popsection",
-    size = const THREAD_STORAGE_BYTES,
-);
-
-/// The address of the calling thread's own bytes, which start as zeros.
-#[inline(always)]
-pub fn thread_storage() -> usize {
-    let offset: usize;
-    // SAFETY: the loader put their offset from the thread pointer in the GOT.
-    unsafe {
-        asm!("mov {}, [rip + cutrace_locals@GOTTPOFF]", out(reg) offset, options(nostack, pure, nomem, preserves_flags))
-    };
-    thread_pointer().wrapping_add(offset)
 }
 
 /// The registers that a function must preserve, and in which its callers may therefore keep pointers.

@@ -1,7 +1,5 @@
 //! The exported entry points. They run before any prologue, so they see the caller's own registers.
 
-use std::arch::naked_asm;
-
 use super::Registers;
 
 /// Exports `$code` as `$symbol`, or under that name and a symbol version.
@@ -49,12 +47,12 @@ macro_rules! plain_entry_point {
     };
 }
 
-/// Exports a hook of any signature, which goes through [`save_and_dispatch`] with its table row.
+/// Exports a hook of any signature, which goes through a `dispatcher!` with its table row.
 macro_rules! general_entry_point {
-    ($symbol:literal $($version:literal)?, $row:path) => {
+    ($symbol:literal $($version:literal)?, $row:path, $dispatcher:path) => {
         entry_point!(
             $symbol $($version)?, ["lea r11, [rip + {row}]", "jmp {dispatch}"],
-            row = sym $row, dispatch = sym $crate::arch::stubs::save_and_dispatch
+            row = sym $row, dispatch = sym $dispatcher
         );
     };
 }
@@ -77,39 +75,44 @@ impl SavedCall {
     }
 }
 
-/// Saves the arguments and calls `hooks::dispatch`. Then either returns, or jumps to the function that
-/// it names with the arguments as they now are. The jump leaves no frame of ours, so variadic functions,
-/// `vfork` and functions that look at their caller work as they would unhooked.
-#[unsafe(naked)]
-pub extern "C" fn save_and_dispatch() {
-    naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, 200",
-        ".cfi_adjust_cfa_offset 200",
-        "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
-        "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
-        ".irp n, 0,1,2,3,4,5,6,7", "movups [rsp + 48 + 16 * \\n], xmm\\n", ".endr",
-        "mov [rsp + 176], rax",
-        "mov [rsp + 184], rbp",
-        "mov rdi, rsp",
-        "mov rsi, r11",
-        "call {dispatch}",
-        "mov r11, rax",
-        "mov rax, [rsp + 176]",
-        "test r11, r11",
-        "jz 2f",
-        "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
-        "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
-        ".irp n, 0,1,2,3,4,5,6,7", "movups xmm\\n, [rsp + 48 + 16 * \\n]", ".endr",
-        "add rsp, 200",
-        ".cfi_adjust_cfa_offset -200",
-        "jmp r11",
-        "2:",
-        ".cfi_adjust_cfa_offset 200",
-        "add rsp, 200",
-        ".cfi_adjust_cfa_offset -200",
-        "ret",
-        ".cfi_endproc",
-        dispatch = sym crate::hooks::dispatch,
-    )
+/// Defines the code that general entry points share. It saves the arguments and calls `$dispatch` with them
+/// and the row. Then it either returns, or jumps to the function that `$dispatch` names, with the arguments as
+/// they now are. The jump leaves no frame of ours, so variadic functions, `vfork` and functions that look at
+/// their caller work as they would unhooked.
+macro_rules! dispatcher {
+    ($name:ident, $dispatch:path) => {
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 200",
+                ".cfi_adjust_cfa_offset 200",
+                "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+                ".irp n, 0,1,2,3,4,5,6,7", "movups [rsp + 48 + 16 * \\n], xmm\\n", ".endr",
+                "mov [rsp + 176], rax",
+                "mov [rsp + 184], rbp",
+                "mov rdi, rsp",
+                "mov rsi, r11",
+                "call {dispatch}",
+                "mov r11, rax",
+                "mov rax, [rsp + 176]",
+                "test r11, r11",
+                "jz 2f",
+                "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+                "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
+                ".irp n, 0,1,2,3,4,5,6,7", "movups xmm\\n, [rsp + 48 + 16 * \\n]", ".endr",
+                "add rsp, 200",
+                ".cfi_adjust_cfa_offset -200",
+                "jmp r11",
+                "2:",
+                ".cfi_adjust_cfa_offset 200",
+                "add rsp, 200",
+                ".cfi_adjust_cfa_offset -200",
+                "ret",
+                ".cfi_endproc",
+                dispatch = sym $dispatch,
+            )
+        }
+    };
 }

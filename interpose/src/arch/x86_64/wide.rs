@@ -10,6 +10,9 @@ use super::CACHE_LINE;
 /// The entry points read this.
 pub static IS_PRESENT: AtomicBool = AtomicBool::new(false);
 
+/// What glibc calls the instructions, in its `glibc.cpu.hwcaps` tunable.
+pub const FEATURE: &str = "AVX2";
+
 /// The bytes in a vector.
 pub const WIDTH: usize = 32;
 

@@ -8,6 +8,7 @@ use cutrace_format::finding::Region;
 
 use super::block::{Backing, Block, Layout, Point, SMALL_GRANULE};
 use super::{guard, quarantine};
+use crate::cuda::host::{is_guarded_site, options};
 use crate::cuda::site::{Site, caveat};
 use crate::cuda::types::*;
 use crate::cuda::zones::checker::fill_on_host;
@@ -15,7 +16,6 @@ use crate::cuda::zones::plan::Request;
 use crate::cuda::zones::protocol::{FRONT_BYTES, Phase, Zone};
 use crate::cuda::zones::{Place, service, setup};
 use crate::cuda::{driver, frameworks, state, sync};
-use crate::services::{is_guarded_site, options};
 
 /// Larger requests can only fail, and would overflow the arithmetic.
 const LARGEST: u64 = 1 << 56;

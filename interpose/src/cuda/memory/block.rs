@@ -4,9 +4,9 @@ use cutrace_format::StackId;
 use cutrace_format::finding::{Object, Region};
 use cutrace_format::fit::Bounds;
 
+use crate::cuda::host::frames;
 use crate::cuda::types::Handle;
 use crate::cuda::zones::protocol::{FRONT_BYTES, HOST_VISIBLE, LONGEST_TAIL, Order, PREFILLED, Phase};
-use crate::services::frames;
 
 /// The driver packs allocations up to this size at [`SMALL_GRANULE`], and larger ones at [`LARGE_GRANULE`].
 const LARGEST_SMALL: u64 = 1 << 20;

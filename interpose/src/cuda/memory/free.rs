@@ -4,13 +4,13 @@ use cutrace_format::event::CudaAction;
 use cutrace_format::finding::{Detail, Finding, Kind, Outcome};
 
 use super::block::{Backing, Block, Key, Point};
+use crate::cuda::host::{host_block, report};
 use crate::cuda::site::Site;
 use crate::cuda::types::{INVALID_VALUE, NOT_SUPPORTED, OUT_OF_MEMORY, SUCCESS, Status};
 use crate::cuda::zones::history::Sweep;
 use crate::cuda::zones::plan::Request;
 use crate::cuda::zones::{Place, service};
 use crate::cuda::{driver, state, sync};
-use crate::services::{host_block, report};
 
 /// Which of the driver's frees was called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,11 +4,11 @@ use cutrace_format::StackId;
 use cutrace_format::event::CudaAction;
 use cutrace_format::finding::{Object, Region};
 
+use crate::cuda::host::frames;
 use crate::cuda::site::Site;
 use crate::cuda::state::{self, State};
 use crate::cuda::types::{Out, SUCCESS, Status};
 use crate::cuda::{driver, frameworks};
-use crate::services::frames;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Mapping {

@@ -11,7 +11,7 @@ pub mod table;
 
 use block::Block;
 
-use crate::services::{claim_range, release_range};
+use crate::cuda::host::{claim_range, release_range};
 
 /// Has the host's hooks ask about a block that the CPU can reach.
 pub fn claim(block: &Block) {

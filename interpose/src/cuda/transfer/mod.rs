@@ -13,7 +13,7 @@ use super::memory::mappings;
 use super::site::Site;
 use super::types::{INVALID_VALUE, MEMORY_DEVICE, POINTER_MEMORY_TYPE, SUCCESS, Status};
 use super::{driver, state, sync};
-use crate::services::{check_host, fingerprint, options, report};
+use crate::cuda::host::{check_host, fingerprint, options, report};
 use crate::sys::memory::read_available;
 
 /// Uploads up to this size are searched for pointers under `--leaks`.

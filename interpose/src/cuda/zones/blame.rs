@@ -4,8 +4,8 @@ use cutrace_format::finding::{Detail, Finding, Launch};
 
 use super::history::{History, Issued, Sweep};
 use super::protocol::{Damage, LANES};
+use crate::cuda::host::frames;
 use crate::cuda::memory::block::Block;
-use crate::services::frames;
 
 const MOST_KERNELS_NAMED: usize = 8;
 

@@ -6,9 +6,9 @@ use cutrace_format::options::OnError;
 use super::blame;
 use super::context::Context;
 use super::protocol::{Damage, Phase, Zone};
+use crate::cuda::host::{fingerprint, frames, options, report};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::table::Table;
-use crate::services::{fingerprint, frames, options, report};
 
 /// Damage this close to a zone's edge counts as reaching it: a kernel may store one field of each element.
 const EDGE: u64 = 64;
@@ -35,7 +35,7 @@ pub fn announce(findings: Vec<Finding>) {
     let aborts = !findings.is_empty() && options().on_error == OnError::Abort;
     findings.into_iter().for_each(report);
     if aborts {
-        crate::crash::abort_as_explained();
+        crate::check::ending::abort_as_explained();
     }
 }
 

@@ -1,12 +1,13 @@
 //! The malloc family.
 
 use crate::arch::PAGE;
+use crate::check::allocators;
 use crate::heap::central::CENTRAL;
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, table};
 use crate::hooks::quick::Quick;
-use crate::hooks::{Behaviour, Invocation, Next, allocators, malloc};
-use crate::process::context::Context;
+use crate::hooks::{Behaviour, Invocation, Next, malloc};
+use crate::lifecycle;
 use crate::sys;
 
 #[inline(always)]
@@ -38,7 +39,7 @@ pub unsafe fn quick_realloc(quick: Quick, [address, size, ..]: [usize; 4]) -> Op
 
 /// Whether the call is ours to serve. That is known only after start-up, which this may be the cause of.
 pub fn is_ours(call: &Invocation) -> bool {
-    drop(Context::enter(call.caller));
+    drop(lifecycle::enter(call.caller));
     allocators::is_ours()
 }
 
@@ -127,14 +128,11 @@ pub unsafe fn quick_usable_size(_: Quick, [address, ..]: [usize; 4]) -> Option<u
 }
 
 pub const TRIM: Behaviour = Behaviour::new(|call| {
-    let Some((mut context, mut central)) =
-        Context::enter(call.caller).filter(|_| allocators::is_ours()).zip(CENTRAL.lock())
-    else {
-        return Next::Forward;
-    };
-    let had_idle = central.idle_bytes() > 0;
-    central.trim(usize::MAX, &mut context.events);
-    Next::Return(had_idle.into())
+    let context = lifecycle::enter(call.caller).filter(|_| allocators::is_ours());
+    match context.and_then(|mut context| context.trim()) {
+        Some(had_idle) => Next::Return(had_idle.into()),
+        None => Next::Forward,
+    }
 });
 
 /// Fills in `mallinfo`'s ten fields of `width` bytes, to the granule. The result's address is a hidden first argument.

@@ -9,11 +9,11 @@ use cutrace_format::options::OnError;
 use crate::arch::PAGE;
 use crate::check::access::{self, Checker, Touch};
 use crate::check::buffer::{Buffer, Home};
+use crate::env::config;
 use crate::heap::span::Kind;
 use crate::heap::table;
 use crate::heap::zones::PATTERN;
 use crate::hooks::Invocation;
-use crate::process::config;
 use crate::sys::memory::Mapping;
 
 /// Scratch space for a call with no limit, or a larger one. It costs only the pages that are written.

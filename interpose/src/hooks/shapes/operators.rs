@@ -5,9 +5,10 @@
 
 use super::allocation;
 
+use crate::check::allocators;
 use crate::heap::word::Family;
 use crate::hooks::quick::Quick;
-use crate::hooks::{Behaviour, Invocation, Next, allocators, malloc};
+use crate::hooks::{Behaviour, Invocation, Next, malloc};
 use crate::loader::symbols::{self, call_address};
 
 const fn family(is_array: bool) -> Family {

@@ -4,26 +4,20 @@ use std::ffi::CStr;
 
 use super::signals;
 use crate::arch::variadic::Class;
-use crate::check::frees;
-use crate::crash::{self, masks};
+use crate::check::{allocators, frees};
+use crate::crash;
+use crate::env::environment::with_words;
+use crate::env::identity::{self, StringArray};
+use crate::env::{config, process};
 use crate::heap::{table, zones};
 use crate::hooks::invocation::List;
-use crate::hooks::{Behaviour, Invocation, Next, allocators};
+use crate::hooks::{Behaviour, Invocation, Next, cuda};
+use crate::lifecycle::{self, ensure_started, exit, fork};
 use crate::loader::modules;
 use crate::loader::symbols::{Real, real};
-use crate::process::context::Context;
-use crate::process::environment::with_words;
-use crate::process::identity::{self, StringArray};
-use crate::process::{config, exit, fork, start};
 use crate::sys::sandbox;
+use crate::thread::masks;
 use crate::trace::clock;
-
-/// Starts the library without starting a forked child's trace, which a child that only execs does not need.
-pub fn ensure_started() {
-    if !start::has_started() {
-        start::ensure();
-    }
-}
 
 /// Calls `function` with the environment at `args[index]` made right for the new program.
 fn with_environment<const N: usize>(call: &Invocation, function: &Real, mut args: [usize; N], index: usize) -> usize {
@@ -85,7 +79,7 @@ pub const EXECLP: Behaviour = Behaviour::new(|call| exec_listed(call, true, fals
 pub const EXECLE: Behaviour = Behaviour::new(|call| exec_listed(call, false, true));
 
 pub const EXIT_AT_ONCE: Behaviour = Behaviour::new(|call| {
-    if start::has_started() {
+    if process::has_started() {
         exit::finish(call.args[0] as i32, false);
     }
     Next::Forward
@@ -100,7 +94,7 @@ pub const REGISTER_FORK_HANDLERS: Behaviour = Behaviour::new(|_| {
 /// `filter` is `None` for strict mode.
 fn before_sandbox(call: &Invocation, filter: Option<usize>) -> Next {
     // A forked child can still start its trace.
-    drop(Context::enter(call.caller));
+    drop(lifecycle::enter(call.caller));
     filter.map_or_else(sandbox::expect_strict_mode, sandbox::expect_filter);
     clock::stop_if_forbidden();
     Next::Forward
@@ -143,7 +137,7 @@ pub const PROTECT: Behaviour = Behaviour::new(|call| {
 
 pub const OPEN_LIBRARY: Behaviour = Behaviour::new(|call| {
     if call.args[1] as i32 & libc::RTLD_DEEPBIND != 0 {
-        drop(Context::enter(call.caller));
+        drop(lifecycle::enter(call.caller));
         allocators::expect_deep_binding();
         // The plugin could unblock a fault's signal unseen.
         masks::give_up();
@@ -155,12 +149,12 @@ pub const OPEN_LIBRARY: Behaviour = Behaviour::new(|call| {
 pub const FIND_SYMBOL: Behaviour = Behaviour::new(|call| {
     let [handle, name, ..] = call.args;
     let is_library = ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&(handle as *mut _));
-    if name == 0 || !start::has_started() && !is_library {
+    if name == 0 || !process::has_started() && !is_library {
         return Next::Forward;
     }
     // SAFETY: the program passed it as a name.
     let name = unsafe { CStr::from_ptr(name as *const _) };
-    if is_library && let Some(_context) = Context::enter(call.caller) {
+    if is_library && let Some(_context) = lifecycle::enter(call.caller) {
         // A plugin's variables may be passed to a hook before its code has called one.
         modules::rescan_if_changed();
         if allocators::is_allocator_name(name) {
@@ -172,8 +166,8 @@ pub const FIND_SYMBOL: Behaviour = Behaviour::new(|call| {
         }
     }
     // Another interposer asks for the next function, and would be sent back to us.
-    if handle != libc::RTLD_NEXT as usize && crate::cuda::replaces(name) {
-        return Next::Return(crate::cuda::substitute(name, call.real()));
+    if handle != libc::RTLD_NEXT as usize && cuda::replaces(name) {
+        return Next::Return(cuda::substitute(name, call.real()));
     }
     Next::Forward
 });

@@ -2,16 +2,17 @@
 
 use libc::sigset_t;
 
-use super::process::ensure_started;
-use crate::crash::{self, dispositions, masks, signal_stack};
+use crate::crash::{self, dispositions};
+use crate::env::process;
 use crate::hooks::{Behaviour, Invocation, Next};
+use crate::lifecycle::ensure_started;
 use crate::loader::symbols::real;
-use crate::process::fork;
+use crate::thread::{masks, signal_stack};
 
 /// A fault's handler may end the process with a signal that we do not see.
 fn before_signal(signal: usize) -> Next {
     if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&(signal as i32))
-        && !fork::is_borrowing_memory()
+        && !process::is_borrowing_memory()
     {
         crash::report_masked_fault(true);
     }
@@ -21,7 +22,7 @@ fn before_signal(signal: usize) -> Next {
 pub const RAISE: Behaviour = Behaviour::new(|call| before_signal(call.args[0]));
 pub const KILL_THREAD: Behaviour = Behaviour::new(|call| before_signal(call.args[1]));
 pub const KILL: Behaviour = Behaviour::new(|call| {
-    if [0, fork::process_id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
+    if [0, process::id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
 });
 
 /// `signal` and its relatives, which reach the kernel without passing through `sigaction`'s hook.

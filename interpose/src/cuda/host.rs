@@ -1,0 +1,95 @@
+//! The host's stacks, events and findings, as CUDA calls need them. Their hooks are ordinary functions, so
+//! stacks are taken from here, and cutrace's own frames dropped.
+
+use std::ffi::CStr;
+
+use cutrace_format::StackId;
+use cutrace_format::event::{CudaAction, CudaEvent, Note};
+use cutrace_format::finding::{Access, Finding, Object, Outcome};
+use cutrace_format::options::Level;
+
+use crate::arch::Registers;
+use crate::check::access::{Checker, Touch};
+use crate::check::buffer::describe_block;
+pub use crate::check::guard_sites::fingerprint;
+use crate::check::{findings, guard_sites};
+pub use crate::env::config::options;
+use crate::env::generation;
+pub use crate::env::identity::getenv;
+use crate::heap::table;
+pub use crate::loader::symbols::find_anywhere as find_symbol;
+use crate::loader::symbols::real;
+use crate::thread::context::Context;
+use crate::thread::log::define_stack;
+pub use crate::trace::call::Call;
+pub use crate::unwind::intern::frames;
+
+#[inline(never)]
+pub fn current_stack() -> StackId {
+    Context::enter(Registers::here()).map_or(0, |mut context| context.stack())
+}
+
+/// Logs an event in an epoch of its own.
+pub fn log(call: &'static Call, event: CudaEvent) {
+    let is_work = matches!(
+        event.action,
+        CudaAction::Copy { .. } | CudaAction::Set { .. } | CudaAction::Launch { .. } | CudaAction::LaunchGraph
+    );
+    let level = if is_work { Level::All } else { Level::Allocations };
+    if let Some(mut context) = Context::enter(Registers::here()).filter(|_| options().record >= level) {
+        define_stack(event.stack);
+        context.events.landmark(level, &Note::Cuda(CudaEvent { call: call.id(), ..event }));
+        // That raised the epoch, and the next host call would take the general path to find out why.
+        context.synchronise();
+    }
+}
+
+pub fn is_guarded_site(stack: StackId) -> bool {
+    guard_sites::named_edge(stack).is_some()
+}
+
+/// Records a finding, and ends the process if its outcome says so.
+pub fn report(finding: Finding) {
+    let is_fatal = finding.outcome == Outcome::Aborted;
+    if let Some(mut context) = Context::enter(Registers::here()) {
+        findings::report(&mut context, finding, 1);
+    }
+    if is_fatal {
+        crate::check::ending::abort_as_explained();
+    }
+}
+
+/// Checks an access to pageable host memory, and returns the bytes that fit.
+#[inline(never)]
+pub fn check_host(call: &'static Call, access: Access, address: usize, length: usize, outcome: Outcome) -> usize {
+    let is_refused = outcome == Outcome::Refused;
+    let touch = Touch { can_clamp: !is_refused, is_refused, ..Touch::new(access, length) };
+    let Some(context) = Context::enter(Registers::here()) else { return length };
+    Checker::run(call, context, |checker| checker.fitting(address, &touch))
+}
+
+/// The block of the libc heap that `address` points into.
+pub fn host_block(address: usize) -> Option<Object> {
+    let slot = table::span_at(address)?.slot_at(address)?;
+    (!slot.word().is_unused() && address <= slot.range().end).then(|| describe_block(slot.snapshot()))
+}
+
+/// Has host calls on these addresses ask the CUDA side for their bounds.
+pub fn claim_range(start: usize, length: usize) {
+    if table::claim(start..start + length) {
+        generation::forget_code();
+    }
+}
+
+pub fn release_range(start: usize, length: usize) {
+    table::release_claim(start..start + length);
+}
+
+/// Asks as this library, so `RTLD_NEXT` means the objects after ours.
+///
+/// # Safety
+/// As for `dlsym`.
+pub unsafe fn real_dlsym(handle: usize, name: &CStr) -> usize {
+    // SAFETY: the caller's promise. The black box keeps this from becoming a jump, which would change the caller.
+    std::hint::black_box(unsafe { real!(c"dlsym").call([handle, name.as_ptr() as usize]) })
+}

@@ -1,0 +1,68 @@
+//! The driver's entry points, launches, synchronisation and lifetimes, and CUPTI's switches.
+
+use std::ffi::c_char;
+
+use super::substitute_address;
+use crate::cuda::launch::{self, Launch, Pointers};
+use crate::cuda::symbol::Symbol;
+use crate::cuda::types::*;
+use crate::cuda::{lifetime, profiler, state, sync};
+
+fn unloaded(status: Status) -> Status {
+    state::change(|state| state.kernels.forget_handles());
+    status
+}
+
+cuda_hooks! { Symbol::address;
+    "cuGetProcAddress" [cuGetProcAddress] (name: *const c_char, out: Out, version: i32, flags: u64) =>
+        |_, real| substitute_address(name, out, real(name, out, version, flags));
+    "cuGetProcAddress" [cuGetProcAddress_v2] (name: *const c_char, out: Out, version: i32, flags: u64, found: u64) =>
+        |_, real| substitute_address(name, out, real(name, out, version, flags, found));
+
+    "cuLaunchKernel" [cuLaunchKernel cuLaunchKernel_ptsz]
+        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: Pointers, packed: Pointers) =>
+        |hook, real| {
+            let launch = Launch { function, grid: [gx, gy, gz], block: [bx, by, bz], each, packed };
+            launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each, packed))
+        };
+    "cuLaunchCooperativeKernel" [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz]
+        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: Pointers) =>
+        |hook, real| {
+            let launch = Launch { function, grid: [gx, gy, gz], block: [bx, by, bz], each, packed: Pointers::NONE };
+            launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each))
+        };
+    "cuLaunchKernelEx" [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Option<&LaunchConfig>, function: Handle, each: Pointers, packed: Pointers) =>
+        |hook, real| {
+            let call = || real(config, function, each, packed);
+            let Some(LaunchConfig { grid, block, stream, .. }) = config.copied() else { return call() };
+            launch::run(hook.site(stream), Some(Launch { function, grid, block, each, packed }), call)
+        };
+    "cuGraphLaunch" [cuGraphLaunch cuGraphLaunch_ptsz] (graph: Handle, stream: Handle) =>
+        |hook, real| launch::run(hook.site(stream), None, || real(graph, stream));
+    "cuModuleUnload" [cuModuleUnload] (module: Handle) => |_, real| unloaded(real(module));
+    "cuLibraryUnload" [cuLibraryUnload] (library: Handle) => |_, real| unloaded(real(library));
+
+    "cuCtxSynchronize" [cuCtxSynchronize] () => |_, real| sync::wait_for_context(0, || real());
+    "cuCtxSynchronize" [cuCtxSynchronize_v2] (context: Handle) => |_, real| sync::wait_for_context(context, || real(context));
+    "cuStreamSynchronize" [cuStreamSynchronize cuStreamSynchronize_ptsz] (stream: Handle) =>
+        |hook, real| sync::synchronize(hook.resolve(stream), || real(stream));
+    "cuStreamQuery" [cuStreamQuery cuStreamQuery_ptsz] (stream: Handle) =>
+        |hook, real| sync::confirm_idle(hook.resolve(stream), || real(stream));
+    "cuStreamDestroy" [cuStreamDestroy_v2] (stream: Handle) => |hook, real| sync::after_checks(hook.resolve(stream), || real(stream));
+    "cuEventRecord" [cuEventRecord cuEventRecord_ptsz] (event: Handle, stream: Handle) =>
+        |hook, real| sync::after_checks(hook.resolve(stream), || real(event, stream));
+    "cuEventRecordWithFlags" [cuEventRecordWithFlags cuEventRecordWithFlags_ptsz] (event: Handle, stream: Handle, flags: u32) =>
+        |hook, real| sync::after_checks(hook.resolve(stream), || real(event, stream, flags));
+    "cuEventSynchronize" [cuEventSynchronize] (event: Handle) => |_, real| sync::wait_for_event(|| real(event));
+    "cuEventQuery" [cuEventQuery] (event: Handle) => |_, real| sync::wait_for_event(|| real(event));
+
+    "cuCtxDestroy" [cuCtxDestroy] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));
+    "cuCtxDestroy" [cuCtxDestroy_v2] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));
+    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset] (device: i32) => |hook, real| lifetime::end_primary(hook, device, true, || real(device));
+    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset_v2] (device: i32) => |hook, real| lifetime::end_primary(hook, device, true, || real(device));
+    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease] (device: i32) => |hook, real| lifetime::end_primary(hook, device, false, || real(device));
+    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease_v2] (device: i32) => |hook, real| lifetime::end_primary(hook, device, false, || real(device));
+
+    "cuptiActivityEnable" [cuptiActivityEnable] (kind: u32) => |_, real| profiler::switch_activity(kind, true, real(kind));
+    "cuptiActivityDisable" [cuptiActivityDisable] (kind: u32) => |_, real| profiler::switch_activity(kind, false, real(kind));
+}

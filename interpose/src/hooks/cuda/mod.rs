@@ -1,0 +1,110 @@
+//! The exported CUDA functions, and the ways in which a program finds them.
+
+/// Declares hooks. A row is the name in the trace, the symbol, the per-thread-stream symbol if there is
+/// one, the parameters, and a body that gets the [`Hook`](crate::cuda::site::Hook) and the real function.
+macro_rules! cuda_hooks {
+    ($find:path; $($name:literal [$symbol:ident $($per_thread:ident)?] $parameters:tt => |$hook:pat_param, $real:ident| $body:expr;)*) => {
+        pub static ROWS: &[&[&super::Row]] = &[$({
+            static NAME: $crate::cuda::site::Name = $crate::cuda::site::Name::new($name);
+            cuda_hooks!(@body $parameters $hook, $real, $body);
+            &[
+                cuda_hooks!(@symbol $find, $symbol, STREAM_LEGACY, $parameters),
+                $(cuda_hooks!(@symbol $find, $per_thread, STREAM_PER_THREAD, $parameters),)?
+            ]
+        }),*];
+    };
+    (@body ($($parameter:ident: $kind:ty),*) $hook:pat_param, $real:ident, $body:expr) => {
+        #[allow(clippy::too_many_arguments)]
+        fn body($hook: $crate::cuda::site::Hook, $real: extern "C" fn($($kind),*) -> Status, $($parameter: $kind),*) -> Status {
+            $body
+        }
+    };
+    (@symbol $find:path, $symbol:ident, $default_stream:ident, ($($parameter:ident: $kind:ty),*)) => {{
+        static ROW: super::Row =
+            super::Row { real: $crate::cuda::symbol::Symbol::new(concat!(stringify!($symbol), "\0")), hook: || hook as *const () as usize };
+        extern "C" fn hook($($parameter: $kind),*) -> Status {
+            $crate::lifecycle::ensure_traced();
+            // A program may find our export on a machine that has no CUDA.
+            let Some(real) = $find(&ROW.real) else { return NO_DEVICE };
+            // SAFETY: the row has the signature that NVIDIA's header gives the symbol.
+            let real = unsafe { std::mem::transmute::<usize, extern "C" fn($($kind),*) -> Status>(real) };
+            let hook = $crate::cuda::site::Hook { name: &NAME, default_stream: $default_stream };
+            $crate::cuda::fault::notice(body(hook, real, $($parameter),*))
+        }
+        plain_entry_point!(stringify!($symbol), hook);
+        &ROW
+    }};
+}
+
+mod control;
+mod memory;
+mod runtime;
+mod transfer;
+
+use std::ffi::{CStr, c_char};
+
+use crate::cuda::symbol::{self, Symbol};
+use crate::cuda::types::{Out, SUCCESS, Status};
+use crate::loader::dynamic::Version;
+use crate::loader::modules;
+use crate::loader::symbols::find_anywhere;
+
+/// One exported symbol.
+pub struct Row {
+    real: Symbol,
+    hook: fn() -> usize,
+}
+
+fn driver_rows() -> impl Iterator<Item = &'static Row> {
+    [control::ROWS, memory::ROWS, transfer::ROWS].into_iter().flatten().copied().flatten().copied()
+}
+
+fn runtime_rows() -> impl Iterator<Item = &'static Row> {
+    runtime::ROWS.iter().copied().flatten().copied()
+}
+
+pub fn replaces(name: &CStr) -> bool {
+    name.to_bytes().starts_with(b"cu") && driver_rows().chain(runtime_rows()).any(|row| row.real.name == name)
+}
+
+/// What `dlsym` should return in place of `found`.
+pub fn substitute(name: &CStr, found: usize) -> usize {
+    if found == 0 {
+        return 0;
+    }
+    if modules::at(found).is_some_and(|module| module.is_ours) {
+        // A probe for CUDA must fail where there is none.
+        return if find_anywhere(name).is_some() { found } else { 0 };
+    }
+    symbol::notice_reload();
+    // A runtime that was asked for by handle is left alone: another may be loaded, and the driver sees its calls.
+    driver_rows().find(|row| row.real.name == name).map_or(found, |row| {
+        row.real.set(found);
+        (row.hook)()
+    })
+}
+
+/// Swaps the function that `cuGetProcAddress` gave for its hook. The address settles version and variant.
+fn substitute_address(name: *const c_char, out: Out, status: Status) -> Status {
+    if let Some(out) = out.filter(|out| status == SUCCESS && out.get() != 0 && !name.is_null()) {
+        // SAFETY: the driver has just read it as a C string.
+        let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+        let mut variants = driver_rows().filter(|row| row.real.name.to_bytes().starts_with(name));
+        // Under a profiler two libraries export every name, and the address may be either's.
+        let found = out.get() as usize;
+        let exports = modules::at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
+        if let Some(row) = exports
+            .and_then(|exports| variants.find(|row| exports.address(row.real.name, Version::Current) == Some(found)))
+        {
+            row.real.set(found);
+            out.set((row.hook)() as u64);
+        }
+    }
+    status
+}
+
+/// The elements of an array that the driver is about to read.
+fn elements<T: Copy>(start: *const T, count: u64) -> impl Iterator<Item = T> {
+    // SAFETY: the program says that there are so many.
+    (0..if start.is_null() { 0 } else { count as usize }).map(move |index| unsafe { start.add(index).read_unaligned() })
+}

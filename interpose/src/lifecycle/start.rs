@@ -1,0 +1,74 @@
+//! Start-up. It happens in the first hook, which may be long before our constructor.
+
+#![forbid(unsafe_code)]
+
+use cutrace_format::record::Record;
+
+use super::{exit, fork};
+use crate::arch::{Registers, wide};
+use crate::check::{allocators, device, guard_sites};
+use crate::env::{config, epoch, identity, process};
+use crate::heap::table;
+use crate::loader::modules::{self, Module};
+use crate::loader::{symbols, thread_locals};
+use crate::sys::lock::Lock;
+use crate::sys::stderr;
+use crate::thread::registry;
+use crate::{crash, cuda, trace};
+
+static STARTING: Lock<()> = Lock::new(());
+
+/// Starts the process, or in a forked child its own trace. Returns false if that is what was interrupted.
+#[cold]
+pub(super) fn ensure() -> bool {
+    let Some(_starting) = STARTING.lock() else { return false };
+    if !epoch::is_in_new_process() {
+        return true;
+    }
+    if process::has_started() {
+        fork::start_child();
+        return true;
+    }
+    symbols::adopt_builtins();
+    symbols::count_startup_objects();
+    symbols::find_arguments();
+    if !identity::hides_feature(wide::FEATURE) {
+        wide::detect();
+    }
+    stderr::remember();
+    process::remember_id();
+    config::read(symbols::own_name());
+    trace::open(None);
+    modules::start(on_module_loaded);
+    // Other threads have their variables within their stacks, which are looked into anyway.
+    thread_locals::start(table::mark_module);
+    device::offer(&cuda::Blocks);
+    allocators::detect();
+    guard_sites::start();
+    registry::start();
+    crash::start(ensure);
+    process::mark_started();
+    epoch::start_at(1);
+    true
+}
+
+fn on_module_loaded(module: &Module) {
+    table::mark_module(module.range.clone());
+    log_module(module);
+}
+
+/// Makes sure that the current trace describes the module.
+pub(super) fn log_module(module: &Module) {
+    if module.is_new_to_trace() {
+        trace::records::append(&Record::Module(module.record.clone()));
+    }
+}
+
+/// What may take libc's locks waits for the constructor, since a hook may have been called under one.
+pub fn in_constructor() {
+    drop(super::enter(Registers::here()));
+    trace::clock::use_libc_if_ready();
+    fork::register_handlers();
+    exit::register_handler();
+    cuda::start();
+}
