@@ -74,6 +74,10 @@ fn has_cause(signal: &str, case: &Case, findings: &[Value]) -> bool {
     if let Some((_, sent)) = SENT.iter().find(|(number, name)| signal == *name || signal == number.to_string()) {
         return case.text.contains(sent);
     }
+    // Damage that is found afterwards has the outcome `ran`, and the abort follows it.
+    if signal == name(SIGABRT) && case.words("options").contains(&"abort") && !findings.is_empty() {
+        return true;
+    }
     findings.iter().any(|finding| match finding["outcome"].as_str() {
         Some("aborted") if finding["detected"] == "guard-page" => signal == "SIGSEGV" || signal == name(SIGABRT),
         Some("aborted" | "fortify-aborted") => signal == name(SIGABRT),

@@ -65,7 +65,8 @@ fn matches(finding: &Value, expected: &str) -> bool {
                 functions == wanted.split(',').map(Into::into).collect()
             }
             "source" => text(&finding[key]).starts_with(wanted),
-            "kernel" => text(&finding[key]).split('(').next() == Some(wanted),
+            // An empty name asks for a finding without a kernel.
+            "kernel" => finding[key].as_str().unwrap_or("").split('(').next() == Some(wanted),
             "region" | "name" => text(&finding["object"][key]) == wanted,
             "object" => text(&finding["object"]["size"]) == wanted,
             _ => text(&finding[key]) == wanted,
