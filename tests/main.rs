@@ -35,6 +35,7 @@ mod locals;
 mod own_crashes;
 mod real_software;
 mod recording;
+mod released_api;
 mod support;
 mod suppressions;
 mod symbol_files;
@@ -56,6 +57,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(own_crashes::trials());
     trials.extend(real_software::trials());
     trials.extend(recording::trials());
+    trials.extend(released_api::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
     run(trials)
