@@ -11,7 +11,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    # The tests mount file systems, change their user and start gVisor. An overlay needs a /tmp that is not one.
+    container:
+      image: rust:bookworm
+      options: --privileged --init --volume /tmp
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - name: Install the minimum Rust version
