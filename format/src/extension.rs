@@ -33,6 +33,8 @@ pub enum Extension {
     Caveat(String),
     /// Alone: the source of a frame that no ELF file describes, innermost inlined function first.
     Source { frame: Frame, lines: Vec<SourceLine> },
+    /// Alone: a part of an [`inventory`](crate::inventory) of the live blocks.
+    Inventory(crate::inventory::Sheet),
 }
 
 /// A place in code that is not the host's machine code.

@@ -15,6 +15,7 @@ pub mod extension;
 pub mod finding;
 pub mod fit;
 pub mod header;
+pub mod inventory;
 pub mod options;
 pub mod record;
 pub mod ring;

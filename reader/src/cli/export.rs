@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use cutrace_format::finding::Region;
 use cutrace_reader::export::{write_folded, write_perfetto, write_pprof};
-use cutrace_reader::stats::Measure;
+use cutrace_reader::stats::{Measure, Profile};
 
 use super::analysis::{self, Selection};
 use super::output;
@@ -90,8 +90,22 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     output::write(Some(&arguments.output), |out| match arguments.format {
         Format::Perfetto => write_perfetto(out, &analysis::with_bar(replay), &symbolizer),
         Format::Pprof => write_pprof(out, &analysis::profiles(replay), &symbolizer),
-        Format::Folded => write_folded(out, &analysis::profiles(replay), &symbolizer, region, measure),
+        Format::Folded => {
+            let profiles = analysis::profiles(replay);
+            warn_of_gaps(&profiles, measure);
+            write_folded(out, &profiles, &symbolizer, region, measure)
+        }
     })?;
     output::warn_of_missing(&symbolizer);
     Ok(ExitCode::SUCCESS)
+}
+
+/// Folded stacks have no room for the reason.
+fn warn_of_gaps(profiles: &[Profile], measure: Measure) {
+    for Profile { trace, gaps, .. } in profiles {
+        let is_known = measure == Measure::Live && gaps.knows_live_memory();
+        if let Some(reason) = gaps.reason().filter(|_| !is_known) {
+            output::warn(format!("the figures of process {} are incomplete: {reason}", trace.process().pid));
+        }
+    }
 }

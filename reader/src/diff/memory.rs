@@ -1,14 +1,15 @@
 //! Memory by stack in two runs, with stacks matched by the names of their functions.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use cutrace_format::StackId;
+use cutrace_format::finding::Region;
 use serde::Serialize;
 
 use super::Run;
-use crate::stats::{CallTree, Measure, REGIONS, Usage, leaders};
-use crate::symbols::Location;
-use crate::text::{file_name, hex};
+use super::naming::{Fingerprint, Naming};
+use crate::stats::{Measure, REGIONS, Usage, leaders};
 
 /// The measures by which stacks are picked and shown.
 pub(super) const MEASURES: [Measure; 3] = [Measure::Peak, Measure::Live, Measure::Allocations];
@@ -39,61 +40,73 @@ pub struct StackChange {
     pub new: Usage,
 }
 
-fn build_ids(run: Run) -> HashSet<String> {
-    let modules = run.profiles.iter().flat_map(|profile| profile.trace.records().modules.values());
-    modules.map(|module| hex(&module.build_id)).collect()
-}
-
-/// The file names of the modules in which no frame has a function's name.
-fn nameless_modules(run: Run) -> HashSet<String> {
-    let mut is_named = HashMap::new();
-    for trace in run.profiles.iter().map(|profile| profile.trace) {
-        for locations in trace.records().stack_frames().map(|frame| run.symbols.frame(trace, frame)) {
-            for Location { module, function, .. } in locations.iter() {
-                *is_named.entry(module_name(module).to_owned()).or_default() |= function.is_some();
-            }
-        }
-    }
-    is_named.into_iter().filter(|(_, is_named): &(_, bool)| !is_named).map(|(name, _)| name).collect()
-}
-
-fn module_name(path: &Option<String>) -> &str {
-    path.as_deref().map_or("", file_name)
+/// One stack of one process.
+struct Share<'a> {
+    fingerprint: Fingerprint,
+    /// 0 for the old run, and 1 for the new.
+    side: u8,
+    /// An index into that run's profiles.
+    process: u32,
+    figures: &'a (StackId, Usage),
 }
 
 pub(super) fn compare(old: Run, new: Run, top: usize) -> Vec<MemoryChange> {
-    let in_both = &build_ids(old) & &build_ids(new);
-    let nameless = &nameless_modules(old) | &nameless_modules(new);
-    // A frame that one run cannot name has no counterpart, so both leave it out.
-    let name = |location: &Location| match &location.build_id {
-        Some(id) if in_both.contains(id) => Some(location.label()),
-        _ if nameless.contains(module_name(&location.module)) => None,
-        _ => location.function.clone(),
+    let naming = Naming::new(old, new);
+    let changes = REGIONS.into_iter().map(|region| compare_region([old, new], region, &naming, top));
+    changes.filter(|change| [change.old, change.new] != [Usage::default(); 2]).collect()
+}
+
+fn compare_region(runs: [Run; 2], region: Region, naming: &Naming, top: usize) -> MemoryChange {
+    let shares = sorted_shares(runs, region, naming);
+    let [old, new] = sums(&shares);
+    let alike = shares.chunk_by(|one, next| one.fingerprint == next.fingerprint);
+    let changed: Vec<_> = alike.filter(|shares| distances(shares) != [0; _]).collect();
+
+    let leading = (0..MEASURES.len()).flat_map(|measure| leaders(&changed, top, |shares| distances(shares)[measure]));
+    let mut shown: Vec<_> = BTreeSet::from_iter(leading).into_iter().map(|index| changed[index]).collect();
+    // Without all the events, the end is the one moment at which the runs are comparable.
+    let is_complete = runs.iter().flat_map(|run| run.profiles).all(|profile| profile.gaps.is_complete());
+    shown.sort_by_key(|shares| {
+        let [peak, live, allocations] = distances(shares);
+        Reverse(if is_complete { [peak, live, allocations] } else { [live, peak, allocations] })
+    });
+
+    let describe = |shares: &[Share]| {
+        let Share { side, process, figures: (stack, _), .. } = shares[0];
+        let run = runs[usize::from(side)];
+        let [old, new] = sums(shares);
+        StackChange { functions: naming.functions(run, run.profiles[process as usize].trace, *stack), old, new }
     };
-    let compare_region = |region| {
-        let mut tree = CallTree::new();
-        let [mut before, after] = [old, new].map(|run| {
-            run.profiles.iter().for_each(|profile| tree.add(0, profile, region, run.symbols, name));
-            tree.nodes.iter_mut().map(|node| std::mem::take(&mut node.own)).collect::<Vec<_>>()
-        });
-        before.resize(after.len(), Usage::default());
-        let pairs: Vec<_> = before.into_iter().zip(after).collect();
-        let mut change =
-            MemoryChange { region: region.name(), old: Usage::default(), new: Usage::default(), stacks: Vec::new() };
-        for (old, new) in &pairs {
-            change.old.add(old);
-            change.new.add(new);
+    MemoryChange { region: region.name(), old, new, stacks: shown.into_iter().map(describe).collect() }
+}
+
+/// Every stack of both runs, with those of the same functions side by side.
+fn sorted_shares<'a>(runs: [Run<'a>; 2], region: Region, naming: &Naming) -> Vec<Share<'a>> {
+    let profiles = runs.iter().flat_map(|run| run.profiles);
+    let mut shares = Vec::with_capacity(profiles.map(|profile| profile.stacks_in(region).len()).sum());
+    for (side, run) in (0..).zip(runs) {
+        for (process, profile) in (0..).zip(run.profiles) {
+            let mut fingerprints = naming.fingerprints(run, profile.trace);
+            for figures @ (stack, _) in profile.stacks_in(region) {
+                shares.push(Share { fingerprint: fingerprints.of(*stack), side, process, figures });
+            }
         }
-        let distance = |measure: Measure, (old, new): &(Usage, Usage)| measure.of(old).abs_diff(measure.of(new));
-        let leading = MEASURES.into_iter().flat_map(|measure| leaders(&pairs, top, |pair| distance(measure, pair)));
-        let mut nodes = Vec::from_iter(leading.collect::<BTreeSet<_>>());
-        nodes.sort_by_key(|node| Reverse(MEASURES.map(|measure| distance(measure, &pairs[*node]))));
-        change.stacks.extend(nodes.into_iter().map(|node| {
-            let (old, new) = pairs[node];
-            StackChange { functions: tree.path(node).into_iter().map(Into::into).collect(), old, new }
-        }));
-        change
-    };
-    let is_used = |change: &MemoryChange| change.old != Usage::default() || change.new != Usage::default();
-    REGIONS.into_iter().map(compare_region).filter(is_used).collect()
+    }
+    shares.sort_unstable_by_key(|share| share.fingerprint);
+    shares
+}
+
+/// The old run's figures and the new run's.
+fn sums(shares: &[Share]) -> [Usage; 2] {
+    let mut sums = [Usage::default(); 2];
+    for Share { side, figures: (_, usage), .. } in shares {
+        sums[usize::from(*side)].add(usage);
+    }
+    sums
+}
+
+/// How much the runs differ by each of the [`MEASURES`].
+fn distances(shares: &[Share]) -> [u64; 3] {
+    let [old, new] = sums(shares);
+    MEASURES.map(|measure| measure.of(&old).abs_diff(measure.of(&new)))
 }

@@ -4,6 +4,7 @@
 
 mod findings;
 mod memory;
+mod naming;
 mod render;
 
 pub use memory::{MemoryChange, StackChange};
@@ -42,15 +43,16 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// Compares the runs, and keeps the `top` stacks that changed most by each measure.
     pub fn new(old_run: Run<'a>, new_run: Run<'a>, top: usize) -> Self {
-        let (mut fixed, mut new): (Vec<_>, Vec<_>) =
-            (old_run.report.findings.iter().collect(), new_run.report.findings.iter().collect());
+        let mut fixed = Vec::from_iter(&old_run.report.findings);
+        let mut new = Vec::from_iter(&new_run.report.findings);
         let unchanged = findings::take_common(&mut fixed, &mut new);
-        let gaps = |(side, run): (&'a str, Run<'a>)| {
-            run.profiles.iter().filter_map(move |profile| {
-                Some(format!("process {} of the {side} run: {}", profile.trace.process().pid, profile.gaps.reason()?))
-            })
-        };
-        let incomplete = [("old", old_run), ("new", new_run)].into_iter().flat_map(gaps).collect();
+        let mut incomplete = Vec::new();
+        for (side, run) in [("old", old_run), ("new", new_run)] {
+            for Profile { trace, gaps, .. } in run.profiles {
+                let pid = trace.process().pid;
+                incomplete.extend(gaps.reason().map(|reason| format!("process {pid} of the {side} run: {reason}")));
+            }
+        }
         Self { new, fixed, unchanged, memory: memory::compare(old_run, new_run, top), incomplete, new_run }
     }
 }

@@ -71,9 +71,12 @@ fn write_memory(out: &mut dyn Write, change: &MemoryChange) -> io::Result<()> {
         writeln!(out, "  {:16} {old:>12} -> {new:>12}  {difference}", measure.title())?;
     }
     for stack in &change.stacks {
-        let describe =
-            |measure: Measure| Some(format!("{}: {}", measure.title(), difference(measure, &stack.old, &stack.new)?));
-        writeln!(out, "\n  {}", MEASURES.into_iter().filter_map(describe).collect::<Vec<_>>().join("; "))?;
+        let describe = |measure: Measure| {
+            let difference = difference(measure, &stack.old, &stack.new)?;
+            Some(format!("{}: {difference}", measure.title()))
+        };
+        let differences: Vec<_> = MEASURES.into_iter().filter_map(describe).collect();
+        writeln!(out, "\n  {}", differences.join("; "))?;
         if stack.functions.is_empty() {
             writeln!(out, "      (no symbols)")?;
         }
@@ -88,7 +91,11 @@ fn write_memory(out: &mut dyn Write, change: &MemoryChange) -> io::Result<()> {
 /// `+2.00 MiB (+12.5%)`, or `None` for no change.
 fn difference(measure: Measure, old: &Usage, new: &Usage) -> Option<String> {
     let (old, new) = (measure.of(old), measure.of(new));
-    let (sign, distance) = (if new < old { '-' } else { '+' }, old.abs_diff(new));
+    if old == new {
+        return None;
+    }
+    let sign = if new < old { '-' } else { '+' };
+    let distance = old.abs_diff(new);
     let share = if old > 0 { format!(" ({sign}{:.1}%)", 100.0 * distance as f64 / old as f64) } else { String::new() };
-    (distance > 0).then(|| format!("{sign}{}{share}", measure.show(distance)))
+    Some(format!("{sign}{}{share}", measure.show(distance)))
 }

@@ -16,11 +16,11 @@ pub fn write_folded(
     region: Region,
     measure: Measure,
 ) -> io::Result<()> {
-    let mut tree = CallTree::of_programs(profiles, region, symbols);
+    let mut tree = CallTree::for_measure(profiles, region, measure, symbols);
     // The format has no escapes.
     tree.names.iter_mut().for_each(|name| *name = printable(name).replace(';', ","));
-    for (place, node) in tree.nodes.iter().enumerate().filter(|(_, node)| measure.of(&node.own) > 0) {
-        let mut path = tree.path(place);
+    for (index, node) in tree.nodes.iter().enumerate().filter(|(_, node)| measure.of(&node.own) > 0) {
+        let mut path = tree.path(index);
         path.reverse();
         writeln!(out, "{} {}", path.join(";"), measure.of(&node.own))?;
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::batches::Batches;
 use super::merge::Merge;
-use super::{Gaps, Memory, Observer};
+use super::{Gaps, Memory, Moment, Observer};
 use crate::trace::Trace;
 
 /// A replay that is yet to run.
@@ -16,10 +16,10 @@ pub struct Replay<'a> {
 
 /// A process whose replay has begun.
 struct Running<'a, O> {
-    place: usize,
+    index: usize,
     merge: Merge<'a>,
     observer: Option<O>,
-    /// The forks still to come as epoch and place, the next one last.
+    /// The forks still to come as epoch and index, the next one last.
     children: Vec<(u64, usize)>,
 }
 
@@ -28,6 +28,8 @@ struct Unobserved;
 
 impl Observer for Unobserved {
     type Output = ();
+
+    fn recount(&mut self, _: &Moment, _: &Memory, _: &Memory) {}
 
     fn finish(self, _: &Memory, _: Gaps) {}
 }
@@ -68,30 +70,30 @@ impl<'a> Replay<'a> {
         mut observe: impl FnMut(&'a Trace, &Memory) -> O,
     ) -> Vec<O::Output> {
         let (roots, mut children) = self.family_tree();
-        let mut start = |place: usize, memory: Memory, gaps: Gaps| {
-            let trace = &self.traces[place];
-            let observer = self.wanted[place].then(|| observe(trace, &memory));
+        let mut start = |index: usize, memory: Memory, gaps: Gaps| {
+            let trace = &self.traces[index];
+            let observer = self.wanted[index].then(|| observe(trace, &memory));
             let merge = Merge::new(trace, read(trace), memory, gaps, &self.progress);
-            Running { place, merge, observer, children: std::mem::take(&mut children[place]) }
+            Running { index, merge, observer, children: std::mem::take(&mut children[index]) }
         };
         let mut outputs: Vec<_> = self.traces.iter().map(|_| None).collect();
         for root in roots {
             let trace = &self.traces[root];
             let gaps = Gaps { parent_absent: trace.process().fork.is_some(), ..Gaps::of(trace) };
-            let mut line = vec![start(root, Memory::default(), gaps)];
-            while let Some(running) = line.last_mut() {
+            let mut lineage = vec![start(root, Memory::default(), gaps)];
+            while let Some(running) = lineage.last_mut() {
                 let fork = running.children.pop();
                 if let Some(output) = running.advance(fork.map(|(epoch, _)| epoch)) {
-                    outputs[running.place] = Some(output);
+                    outputs[running.index] = Some(output);
                 }
                 let Some((_, child)) = fork else {
-                    line.pop();
+                    lineage.pop();
                     continue;
                 };
-                let gaps =
-                    Gaps { parent_incomplete: !running.merge.gaps.is_complete(), ..Gaps::of(&self.traces[child]) };
+                let parent_incomplete = !running.merge.gaps.is_complete();
+                let gaps = Gaps { parent_incomplete, ..Gaps::of(&self.traces[child]) };
                 let inherited = running.merge.memory.forked();
-                line.push(start(child, inherited, gaps));
+                lineage.push(start(child, inherited, gaps));
             }
         }
         outputs.into_iter().flatten().collect()
@@ -99,23 +101,23 @@ impl<'a> Replay<'a> {
 
     /// The processes to start from, and each one's forks, less those that no wanted process descends from.
     fn family_tree(&self) -> (Vec<usize>, Vec<Vec<(u64, usize)>>) {
-        let places: HashMap<_, _> = self.traces.iter().enumerate().map(|(place, trace)| (trace.id(), place)).collect();
+        let indices: HashMap<_, _> = self.traces.iter().enumerate().map(|(index, trace)| (trace.id(), index)).collect();
         let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); self.traces.len()]);
         // The wanted process from which each was first reached.
         let mut reached_from = vec![None; self.traces.len()];
-        for wanted in (0..self.traces.len()).filter(|place| self.wanted[*place]) {
-            let mut place = wanted;
-            while reached_from[place].is_none() {
-                reached_from[place] = Some(wanted);
-                let fork = self.traces[place].process().fork;
-                let parent = fork.and_then(|fork| Some((fork.epoch, *places.get(&fork.parent_trace)?)));
+        for wanted in (0..self.traces.len()).filter(|index| self.wanted[*index]) {
+            let mut index = wanted;
+            while reached_from[index].is_none() {
+                reached_from[index] = Some(wanted);
+                let fork = self.traces[index].process().fork;
+                let parent = fork.and_then(|fork| Some((fork.epoch, *indices.get(&fork.parent_trace)?)));
                 // Damaged input may make a process its own ancestor.
                 match parent.filter(|(_, parent)| reached_from[*parent] != Some(wanted)) {
                     Some((epoch, parent)) => {
-                        children[parent].push((epoch, place));
-                        place = parent;
+                        children[parent].push((epoch, index));
+                        index = parent;
                     }
-                    None => roots.push(place),
+                    None => roots.push(index),
                 }
             }
         }
@@ -131,7 +133,8 @@ impl<O: Observer> Running<'_, O> {
         if let Some(observer) = &mut self.observer
             && (self.merge.run(fork, observer).is_break() || fork.is_none())
         {
-            output = self.observer.take().map(|observer| observer.finish(&self.merge.memory, self.merge.gaps));
+            let (memory, gaps) = (&self.merge.memory, self.merge.gaps);
+            output = self.observer.take().map(|observer| observer.finish(memory, gaps.ending_with(memory)));
         }
         if self.observer.is_none() && fork.is_some() {
             _ = self.merge.run(fork, &mut Unobserved);

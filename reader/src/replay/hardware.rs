@@ -2,16 +2,16 @@
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Starts to load what `place` points to, and does not wait for it.
+/// Starts to load what `pointer` points to, and does not wait for it.
 #[inline(always)]
-pub(super) fn prefetch<T>(place: *const T) {
+pub(super) fn prefetch<T>(pointer: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has the instruction, and it faults on no address.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(pointer.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = place;
+    let _ = pointer;
 }
 
 /// Appends copies of `item`. A vector that has to grow moves to huge pages, which spare most page table walks.

@@ -36,13 +36,13 @@ pub(crate) struct Index {
 impl Index {
     #[inline(always)]
     fn page_of(&self, address: u64) -> Option<usize> {
-        let (key, place) = locate(address);
-        Some(self.groups.get(&key)? + place)
+        let (key, page_in_group) = locate(address);
+        Some(self.groups.get(&key)? + page_in_group)
     }
 
     /// The blocks in some of a group's pages.
-    fn blocks_of(&self, key: u64, places: Range<usize>) -> impl DoubleEndedIterator<Item = &Block> {
-        let pages = self.groups.get(&key).map_or(0..0, |first| first + places.start..first + places.end);
+    fn blocks_of(&self, key: u64, within: Range<usize>) -> impl DoubleEndedIterator<Item = &Block> {
+        let pages = self.groups.get(&key).map_or(0..0, |first| first + within.start..first + within.end);
         pages.flat_map(|page| self.pages.blocks(page))
     }
 
@@ -89,17 +89,17 @@ impl Index {
 
     /// The nearest block that starts at or before `address`.
     pub fn below(&self, address: u64) -> Option<&Block> {
-        let (key, place) = locate(address);
-        let in_earlier_page = || self.blocks_of(key, 0..place).next_back();
+        let (key, page_in_group) = locate(address);
+        let in_earlier_page = || self.blocks_of(key, 0..page_in_group).next_back();
         let in_earlier_group = || self.blocks_of(*self.order.range(..key).next_back()?, 0..PAGES).next_back();
         self.below_in_page(address).or_else(in_earlier_page).or_else(in_earlier_group)
     }
 
     /// The nearest block that starts after `address`.
     pub fn above(&self, address: u64) -> Option<&Block> {
-        let (key, place) = locate(address);
+        let (key, page_in_group) = locate(address);
         let in_page = self.page_of(address).and_then(|page| self.pages.split(page, address).1.first());
-        let in_later_page = || self.blocks_of(key, place + 1..PAGES).next();
+        let in_later_page = || self.blocks_of(key, page_in_group + 1..PAGES).next();
         let in_later_group = || self.blocks_of(*self.order.range(key + 1..).next()?, 0..PAGES).next();
         in_page.or_else(in_later_page).or_else(in_later_group)
     }
@@ -143,10 +143,11 @@ impl Index {
 
     /// Returns the page of `address`.
     fn add_group(&mut self, address: u64) -> usize {
-        let ((key, place), first) = (locate(address), self.spare.pop().unwrap_or_else(|| self.pages.add(PAGES)));
+        let (key, page_in_group) = locate(address);
+        let first = self.spare.pop().unwrap_or_else(|| self.pages.add(PAGES));
         self.groups.insert(key, first);
         self.order.insert(key);
-        first + place
+        first + page_in_group
     }
 
     pub fn remove(&mut self, address: u64) -> Option<Block> {
@@ -194,8 +195,8 @@ mod tests {
             steps in prop::collection::vec((0..2500u64, prop_oneof![9 => 0..70u64, 1 => 0..9000u64], 0..5u8, prop_oneof![9 => Just(0), 1 => 0..4u64]), 1..300),
         ) {
             let (mut index, mut list) = (Index::default(), Vec::<Block>::new());
-            for (place, size, choice, far) in steps {
-                let new = block(0xe000 + place * 8 + far * 0x3_0000, size);
+            for (step, size, choice, far) in steps {
+                let new = block(0xe000 + step * 8 + far * 0x3_0000, size);
                 if choice == 0 {
                     let found = list.iter().position(|old| old.start == new.start);
                     prop_assert_eq!(index.remove(new.start), found.map(|found| list.remove(found)));

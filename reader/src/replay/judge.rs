@@ -69,7 +69,10 @@ impl Memory {
     #[inline]
     pub(super) fn admits(&self, event: &HostEvent) -> bool {
         match Event::Host(event).releases() {
-            Some(address) => self.is_live_for(event, address) || !self.mapped.contains(address),
+            Some(address) => {
+                let may_be_in_heap = self.has_gaps || self.mapped.contains(address);
+                self.is_live_for(event, address) || !may_be_in_heap
+            }
             None => Event::Host(event).touches().all(|touch| self.judge_heap(touch).is_none()),
         }
     }
@@ -115,18 +118,22 @@ impl Memory {
 
     /// Adjacent mappings form one buffer.
     pub(crate) fn buffer_of(&self, block: &Block) -> Bounds {
+        if block.family != Family::Mapping {
+            return block.bounds();
+        }
         let is_mapping = |block: &&Block| block.family == Family::Mapping;
-        let first = Some(block).filter(is_mapping);
-        let after = |block: &&Block| self.cuda.at(block.limit()).filter(|next| next.start > block.start);
-        let before = |block: &&Block| self.cuda.holding(block.start.checked_sub(1)?);
-        let start = std::iter::successors(first, |block| before(block).filter(is_mapping)).last();
-        let end = std::iter::successors(first, |block| after(block).filter(is_mapping)).last();
-        let whole = |(start, end): (&Block, &Block)| Bounds {
-            start: start.start,
-            size: end.limit() - start.start,
-            freed: false,
-        };
-        start.zip(end).map_or(block.bounds(), whole)
+        let (mut first, mut last) = (block, block);
+        while first.start > 0
+            && let Some(before) = self.cuda.holding(first.start - 1).filter(is_mapping)
+        {
+            first = before;
+        }
+        while let Some(after) = self.cuda.at(last.limit()).filter(is_mapping)
+            && after.start > last.start
+        {
+            last = after;
+        }
+        Bounds { start: first.start, size: last.limit() - first.start, freed: false }
     }
 
     #[inline]

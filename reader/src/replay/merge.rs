@@ -15,14 +15,14 @@ use foldhash::HashSet;
 use super::batches::Batches;
 use super::block::Turn;
 use super::family::Families;
-use super::lane::{Lane, Next};
-use super::{Event, Gaps, Memory, Moment, Observer};
+use super::playhead::{Next, Playhead};
+use super::{Event, Gaps, Inventory, Memory, Moment, Observer};
 use crate::trace::Trace;
 
 /// Progress is told after this many events.
 const PROGRESS_STEP: u64 = 1 << 18;
 
-/// Why a lane gave way.
+/// Why a stream gave way.
 enum Pause {
     Tick,
     Held,
@@ -34,15 +34,19 @@ enum Pause {
 pub(super) struct Merge<'a> {
     pub memory: Memory,
     pub gaps: Gaps,
-    lanes: Vec<Lane<'a>>,
-    /// Lanes in later epochs.
+    playheads: Vec<Playhead<'a>>,
+    /// The streams in later epochs, as their epochs and their indices in `playheads`.
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
-    /// Lanes in this epoch.
+    /// The indices of the streams in this epoch.
     active: Vec<usize>,
+    /// Those still to come, the next one last.
+    inventories: Vec<Inventory<'a>>,
     epoch: u64,
     moment: Moment,
     entries: u64,
     lost_in_gaps: u64,
+    /// The process may be running, and overwrite chunks while they are being read.
+    may_be_running: bool,
     families: Families<'a>,
     /// Where recorded findings first happened, and the sites of the faults met so far.
     faulty_positions: HashSet<(u32, u64)>,
@@ -53,24 +57,33 @@ pub(super) struct Merge<'a> {
 impl<'a> Merge<'a> {
     pub fn new(
         trace: &'a Trace,
-        streams: Vec<Batches<'a>>,
-        memory: Memory,
+        batches: Vec<Batches<'a>>,
+        mut memory: Memory,
         gaps: Gaps,
         progress: &'a dyn Fn(u64),
     ) -> Self {
-        let lanes: Vec<_> =
-            trace.streams().iter().zip(streams).map(|(stream, batches)| Lane::new(stream.id(), batches)).collect();
+        memory.has_gaps |= !gaps.is_complete();
+        if gaps.damaged || gaps.not_recorded || trace.counters().events_unrecorded > 0 {
+            // No stream shows when these events are missing.
+            memory.doubt.lose_until(u64::MAX);
+        } else if gaps.parent_absent {
+            memory.doubt.lose_until(0);
+        }
+        let streams = trace.streams().iter().zip(batches);
+        let playheads: Vec<_> = streams.map(|(stream, batches)| Playhead::new(stream.id(), batches)).collect();
         let positions = trace.records().findings.iter().map(|recorded| recorded.finding.position);
         Self {
             memory,
             gaps,
-            waiting: (0..lanes.len()).map(|lane| Reverse((0, lane))).collect(),
-            lanes,
+            waiting: (0..playheads.len()).map(|index| Reverse((0, index))).collect(),
+            playheads,
             active: Vec::new(),
+            inventories: Inventory::all_of(trace),
             epoch: 0,
             moment: Moment::default(),
             entries: 0,
             lost_in_gaps: 0,
+            may_be_running: trace.records().ending.is_none() && trace.counters().slots_used > 0,
             families: Families::new(trace),
             faulty_positions: positions.map(|position| (position.stream, position.event)).collect(),
             faulty_sites: HashSet::default(),
@@ -80,68 +93,86 @@ impl<'a> Merge<'a> {
 
     /// Replays the events before `end_epoch`, or all of them. After a `Break` it can be called again.
     pub fn run<O: Observer>(&mut self, end_epoch: Option<u64>, observer: &mut O) -> ControlFlow<()> {
-        while !self.active.is_empty() || self.start_epoch(end_epoch) {
-            let (place, forced) = self.choose();
-            let lane = self.active[place];
-            match self.advance(lane, forced, observer) {
+        while !self.active.is_empty() || self.start_epoch(end_epoch, observer) {
+            let (chosen, forced) = self.choose();
+            let index = self.active[chosen];
+            match self.advance(index, forced, observer) {
                 Pause::Break => return ControlFlow::Break(()),
-                Pause::Held => self.lanes[lane].stuck_at = Some(self.entries),
-                Pause::Tick if self.lanes[lane].tick.epoch <= self.epoch => {}
+                Pause::Held => self.playheads[index].stuck_at = Some(self.entries),
+                Pause::Tick if self.playheads[index].tick.epoch <= self.epoch => {}
                 Pause::Tick => {
-                    self.active.swap_remove(place);
-                    self.waiting.push(Reverse((self.lanes[lane].tick.epoch, lane)));
+                    self.active.swap_remove(chosen);
+                    self.waiting.push(Reverse((self.playheads[index].tick.epoch, index)));
                 }
-                Pause::End => drop(self.active.swap_remove(place)),
+                Pause::End => drop(self.active.swap_remove(chosen)),
             }
         }
+        self.take_inventories(end_epoch.unwrap_or(u64::MAX), observer);
         ControlFlow::Continue(())
     }
 
-    fn start_epoch(&mut self, end_epoch: Option<u64>) -> bool {
+    fn start_epoch(&mut self, end_epoch: Option<u64>, observer: &mut impl Observer) -> bool {
         let Some(&Reverse((epoch, _))) = self.waiting.peek() else { return false };
         if end_epoch.is_some_and(|end| epoch >= end) {
             return false;
         }
+        self.take_inventories(epoch, observer);
         let first_of_epoch = self.memory.turn.first_of_epoch.wrapping_add(self.memory.turn.in_epoch);
-        while let Some(&Reverse((_, lane))) = self.waiting.peek().filter(|next| next.0.0 == epoch) {
+        while let Some(&Reverse((next_epoch, index))) = self.waiting.peek()
+            && next_epoch == epoch
+        {
             self.waiting.pop();
-            self.lanes[lane].turn = first_of_epoch.wrapping_add(self.active.len() as u32);
-            self.active.push(lane);
+            self.playheads[index].turn = first_of_epoch.wrapping_add(self.active.len() as u32);
+            self.active.push(index);
         }
         self.memory.turn = Turn { number: first_of_epoch, first_of_epoch, in_epoch: self.active.len() as u32 };
         self.epoch = epoch;
         true
     }
 
-    /// The place in `active` of the lane to go next, and whether its held entry has to go as it is.
-    fn choose(&mut self) -> (usize, bool) {
-        let lanes = || self.active.iter().map(|lane| &self.lanes[*lane]).enumerate();
-        let free = lanes().filter(|(_, lane)| lane.stuck_at != Some(self.entries));
-        if let Some((place, _)) = free.min_by_key(|(_, lane)| (lane.tick.micros, lane.id)) {
-            return (place, false);
+    /// Passes the inventories up to this epoch. Whole events know better than they do.
+    fn take_inventories(&mut self, epoch: u64, observer: &mut impl Observer) {
+        while let Some(inventory) = self.inventories.pop_if(|inventory| inventory.stamp.epoch <= epoch) {
+            if self.memory.has_gaps {
+                let recounted = self.memory.recounted(&inventory);
+                self.moment.micros = self.moment.micros.max(inventory.stamp.micros);
+                observer.recount(&self.moment, &self.memory, &recounted);
+                self.memory = recounted;
+            }
         }
-        // Some only wait for what comes after another's fault, so a known fault goes first.
-        let site = |lane: &Lane| if let Next::Host(event) = lane.peek() { Some(event.site.stack) } else { None };
-        let is_known_fault = |lane: &Lane| {
-            self.faulty_positions.contains(&(lane.id, lane.position))
-                || site(lane).is_some_and(|stack| self.faulty_sites.contains(&stack))
-        };
-        let order = |lane: &Lane| (site(lane).is_none(), !is_known_fault(lane), lane.tick.micros, lane.id);
-        let first = lanes().min_by_key(|(_, lane)| order(lane)).map(|(place, lane)| (place, site(lane)));
-        let (place, stack) = first.unwrap_or_default();
-        self.faulty_sites.extend(stack);
-        (place, true)
     }
 
-    fn advance<O: Observer>(&mut self, lane: usize, mut forced: bool, observer: &mut O) -> Pause {
+    /// Which of the `active` streams goes next, and whether its held entry has to go as it is.
+    fn choose(&mut self) -> (usize, bool) {
+        let active = || self.active.iter().map(|index| &self.playheads[*index]).enumerate();
+        let time = |playhead: &Playhead| (playhead.tick.micros, playhead.stream);
+        let unheld = active().filter(|(_, playhead)| playhead.stuck_at != Some(self.entries));
+        if let Some((chosen, _)) = unheld.min_by_key(|(_, playhead)| time(playhead)) {
+            return (chosen, false);
+        }
+        // Some only wait for what comes after another's fault, so a known fault goes first.
+        let urgency = |playhead: &Playhead| {
+            let site = playhead.next_site();
+            let is_known_fault = self.faulty_positions.contains(&(playhead.stream, playhead.position))
+                || site.is_some_and(|stack| self.faulty_sites.contains(&stack));
+            (site.is_none(), !is_known_fault, time(playhead))
+        };
+        let Some((chosen, playhead)) = active().min_by_key(|(_, playhead)| urgency(playhead)) else {
+            return (0, true);
+        };
+        self.faulty_sites.extend(playhead.next_site());
+        (chosen, true)
+    }
+
+    fn advance<O: Observer>(&mut self, index: usize, mut forced: bool, observer: &mut O) -> Pause {
         let Self { memory, moment, .. } = self;
-        let lane = &mut self.lanes[lane];
+        let playhead = &mut self.playheads[index];
         let alone = self.active.len() == 1;
-        memory.turn.number = lane.turn;
-        (moment.thread, moment.position.stream) = (lane.tick.thread, lane.id);
+        memory.turn.number = playhead.turn;
+        (moment.thread, moment.position.stream) = (playhead.tick.thread, playhead.stream);
         loop {
-            lane.fill(memory);
-            let next = lane.peek();
+            playhead.fill(memory);
+            let next = playhead.peek();
             if !alone && !std::mem::take(&mut forced) && must_wait(&next, memory) {
                 return Pause::Held;
             }
@@ -150,37 +181,50 @@ impl<'a> Merge<'a> {
                 Next::Host(event) => Event::Host(event),
                 Next::Note(Note::Cuda(event)) => Event::Cuda(event),
                 Next::Note(&Note::Tick(tick)) => {
-                    lane.tick = tick;
-                    lane.pass(0);
+                    if std::mem::take(&mut playhead.is_after_gap) {
+                        memory.doubt.lose_until(tick.epoch);
+                    }
+                    playhead.tick = tick;
+                    playhead.pass(0);
                     return Pause::Tick;
                 }
                 Next::Note(note) => {
                     take_note(note, memory, observer);
-                    lane.pass(0);
+                    playhead.pass(0);
                     continue;
                 }
                 Next::Gap(events) => {
                     self.lost_in_gaps = self.lost_in_gaps.saturating_add(events);
-                    self.gaps.damaged |= events == 0 || self.lost_in_gaps > self.gaps.events_lost;
+                    let is_unexpected = self.lost_in_gaps > self.gaps.events_lost;
+                    self.gaps.damaged |= events == 0 || is_unexpected && !self.may_be_running;
                     self.gaps.events_lost = self.gaps.events_lost.max(self.lost_in_gaps);
-                    lane.pass(events);
+                    (memory.has_gaps, playhead.is_after_gap) = (true, true);
+                    playhead.pass(events);
                     continue;
                 }
-                Next::End => return Pause::End,
+                Next::End => {
+                    if playhead.is_after_gap {
+                        memory.doubt.lose_until(u64::MAX);
+                    }
+                    return Pause::End;
+                }
             };
             moment.number += 1;
-            moment.micros = moment.micros.max(lane.tick.micros);
-            moment.position = Position { stream: lane.id, event: lane.position };
+            moment.micros = moment.micros.max(playhead.tick.micros);
+            moment.position = Position { stream: playhead.stream, event: playhead.position };
             if observer.event(moment, event, memory).is_break() {
                 moment.number -= 1;
                 return Pause::Break;
             }
             let report = |change, block: &_| observer.change(moment, change, block);
             match event {
-                Event::Host(event) => memory.apply_host(event, lane.hint(), self.families.of(event.site.call), report),
+                Event::Host(event) => {
+                    let family = self.families.of(event.site.call);
+                    memory.apply_host(event, playhead.hint(), family, report);
+                }
                 Event::Cuda(event) => memory.apply_cuda(event, report),
             }
-            lane.pass(1);
+            playhead.pass(1);
             if moment.number.is_multiple_of(PROGRESS_STEP) {
                 (self.progress)(PROGRESS_STEP);
             }

@@ -2,7 +2,8 @@
 //!
 //! A [`Replay`] merges each process's streams into one valid order and shows every event to an
 //! [`Observer`], together with the [`Memory`] that the event met. Its own memory follows the blocks
-//! that the program had, not the number of events.
+//! that the program had, not the number of events. Where events were lost, it goes on from the
+//! allocator's own inventories of the live blocks.
 //!
 //! ```no_run
 //! use cutrace_reader::replay::{Gaps, Memory, Observer, Replay};
@@ -30,13 +31,14 @@ mod forks;
 mod gaps;
 mod hardware;
 mod index;
+mod inventory;
 mod judge;
-mod lane;
 mod listing;
 mod memory;
 mod merge;
 mod observer;
 mod pages;
+mod playhead;
 mod ranges;
 pub(crate) mod route;
 #[cfg(test)]
@@ -48,6 +50,7 @@ mod verify;
 pub use block::Block;
 pub use forks::Replay;
 pub use gaps::Gaps;
+pub(crate) use inventory::Inventory;
 pub use listing::{Filter, Form, Listing};
 pub use memory::{Change, Memory};
 pub use observer::{Event, Moment, Observer};

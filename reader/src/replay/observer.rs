@@ -92,6 +92,17 @@ pub trait Observer {
     /// Sees what the latest event does to a block.
     fn change(&mut self, _moment: &Moment, _change: Change, _block: &Block) {}
 
+    /// Sees an inventory mend the memory after lost events. Unless this is overridden, the blocks that it
+    /// lacks are shown to [`change`](Self::change) as displaced, and those that it adds as begun.
+    fn recount(&mut self, moment: &Moment, before: &Memory, after: &Memory) {
+        for block in before.live().filter(|block| !after.has(block)) {
+            self.change(moment, Change::Displaced, block);
+        }
+        for block in after.live().filter(|block| !before.has(block)) {
+            self.change(moment, Change::Began, block);
+        }
+    }
+
     /// Sees the allocator's own count of the live heap.
     fn census(&mut self, _census: &Census, _memory: &Memory) {}
 

@@ -1,5 +1,13 @@
-//! Blocks by the page that they start in. A page's bitmap of starts turns an address into a place in its run
-//! of blocks, and all runs lie in one vector.
+//! Blocks by the page that they start in.
+//!
+//! A page has a bit for each 16 bytes, set where a block starts. The set bits before an address are its
+//! *rank*: its index in the page's *run* of blocks. All runs lie in one vector.
+//!
+//! ```text
+//! starts:  1 0 0 1 0 1 0 0 ...
+//!          |     |   |
+//! runs:  [ A     B   C  spare ][ another page's ] ...
+//! ```
 
 use super::block::Block;
 use super::hardware::{extend_on_huge_pages, prefetch};
@@ -86,7 +94,8 @@ impl Pages {
     /// The blocks that start at or before `address`, and the rest.
     #[inline]
     pub fn split(&self, page: usize, address: u64) -> (&[Block], &[Block]) {
-        let ((rank, taken), blocks) = (self.pages[page].rank(address), self.blocks(page));
+        let (rank, taken) = self.pages[page].rank(address);
+        let blocks = self.blocks(page);
         blocks.split_at(rank + usize::from(taken && blocks[rank].start <= address))
     }
 
@@ -97,20 +106,21 @@ impl Pages {
     }
 
     #[inline(always)]
-    fn place(&self, hint: Hint) -> Option<usize> {
+    fn index_in_runs(&self, hint: Hint) -> Option<usize> {
         let (page, rank) = (self.pages.get(hint.page as usize)?, hint.rank as usize);
         (rank < page.count).then_some(page.first + rank)
     }
 
     #[inline(always)]
     pub fn get(&self, hint: Hint) -> Option<&Block> {
-        self.runs.get(self.place(hint)?)
+        self.runs.get(self.index_in_runs(hint)?)
     }
 
     /// The block's start must stay as it is.
     #[inline(always)]
     pub fn get_mut(&mut self, hint: Hint) -> Option<&mut Block> {
-        self.place(hint).and_then(|place| self.runs.get_mut(place))
+        let index = self.index_in_runs(hint)?;
+        self.runs.get_mut(index)
     }
 
     /// Starts to load a page into the cache, and begins a hint for [`Self::fetch_block`].
@@ -181,7 +191,8 @@ impl Pages {
     }
 
     pub fn remove(&mut self, page: usize, address: u64) -> Option<Block> {
-        let ((rank, _), Page { first, count, .. }) = (self.pages[page].rank(address), self.pages[page].clone());
+        let (rank, _) = self.pages[page].rank(address);
+        let Page { first, count, .. } = self.pages[page];
         let block = *self.blocks(page).get(rank).filter(|block| block.start == address)?;
         self.runs.copy_within(first + rank + 1..first + count, first + rank);
         self.pages[page].toggle(address, -1);

@@ -1,7 +1,10 @@
 //! Writes the traces of this library's tests as the calls that a program made.
 
+use cutrace_format::StackId;
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Note, Operation, Site, Tick};
-use cutrace_format::finding::Position;
+use cutrace_format::extension::Extension;
+use cutrace_format::finding::{Position, Region};
+use cutrace_format::inventory::{ListedBlock, Origin, Rows, Stamp, Total};
 use cutrace_format::record::{Frame, Process};
 use foldhash::HashMap;
 
@@ -57,9 +60,43 @@ impl Script {
         Position { stream: self.stream, event: self.events.get(&self.stream).copied().unwrap_or(0) }
     }
 
+    fn stack(&mut self, frame: u64) -> StackId {
+        self.builder.stack(&[Frame { module: 0, address: frame }])
+    }
+
+    /// An inventory whose time equals its epoch. A block is its frame, its address and its size, and is
+    /// unlisted where the address is 0. Each has a frame of its own.
+    pub fn inventory(&mut self, epoch: u64, blocks: &[(u64, u64, u64)]) -> &mut Self {
+        let (mut totals, mut list) = (Rows::default(), Rows::default());
+        for &(frame, start, size) in blocks {
+            let stack = self.stack(frame);
+            totals.push_total(&Total { region: Region::Heap, stack, blocks: 1, bytes: size });
+            if start != 0 {
+                list.push_block(ListedBlock { start, size, stack, origin: Origin::Malloc });
+            }
+        }
+        for sheet in Rows::into_sheets(Stamp { epoch, micros: epoch, is_final: false }, totals, list) {
+            self.builder.extension(&Extension::Inventory(sheet));
+        }
+        self
+    }
+
+    /// Leaves a gap in the stream, which lasts until this epoch.
+    pub fn lose_until(&mut self, epoch: u64) -> &mut Self {
+        self.builder.lose(self.stream, 100);
+        self.on(self.stream, epoch, epoch)
+    }
+
+    /// A further access of the stream's last call of this function.
+    pub fn and(&mut self, call: &str, operation: Operation, size: u64) -> &mut Self {
+        let site = Site { continues: true, ..self.site(call, operation) };
+        self.builder.event(self.stream, HostEvent { site, first: 1, second: 0, size });
+        self
+    }
+
     fn site(&mut self, call: &str, operation: Operation) -> Site {
         *self.events.entry(self.stream).or_default() += 1;
-        let stack = self.builder.stack(&[Frame { module: 0, address: self.frame }]);
+        let stack = self.stack(self.frame);
         Site { operation, continues: false, call: self.builder.call(call), stack }
     }
 

@@ -116,6 +116,44 @@ fn gaps_are_told_and_passed_on_to_children() {
 }
 
 #[test]
+fn a_child_inherits_what_an_inventory_restored() {
+    let mut parent = Script::new();
+    parent.lose_until(2).inventory(3, &[(1, HEAP, 9), (2, HEAP + 32, 5)]).on(0, 4, 4).free(HEAP + 32);
+    let seen = replay(&[parent.build(), forked(2, 1, 2).build(), forked(3, 1, 5).build()]);
+    assert_eq!((&seen[1].live, seen[1].gaps.knows_live_memory()), (&vec![], false));
+    assert_eq!((&seen[2].live, seen[2].gaps.knows_live_memory()), (&vec![(0, 9)], true));
+}
+
+#[test]
+fn an_observer_of_changes_stays_in_step_across_an_inventory() {
+    struct LiveBytes(u64);
+
+    impl Observer for LiveBytes {
+        type Output = u64;
+
+        fn change(&mut self, _: &Moment, change: Change, block: &Block) {
+            self.0 = if change == Change::Began { self.0 + block.size } else { self.0 - block.size };
+        }
+
+        fn finish(self, _: &Memory, _: Gaps) -> u64 {
+            self.0
+        }
+    }
+
+    let mut script = Script::new();
+    script.malloc(HEAP, 1).malloc(HEAP + 32, 20).lose_until(2);
+    script.inventory(3, &[(1, HEAP + 32, 20), (2, HEAP + 64, 300), (3, HEAP + 512, 4000)]).on(0, 4, 4).free(HEAP + 64);
+    assert_eq!(Replay::new(&[script.build()]).run(|_, _| LiveBytes(0)), [4020]);
+}
+
+#[test]
+fn a_free_waits_for_its_allocation_where_the_extent_of_the_heap_is_lost() {
+    let mut script = Script::of(Process::default());
+    script.lose_until(1).on(0, 2, 0).free(HEAP).on(1, 2, 5).malloc(HEAP, 8);
+    assert_eq!(replay(&[script.build()])[0].live, []);
+}
+
+#[test]
 fn processes_that_claim_to_be_each_others_parents_are_replayed_once() {
     assert_eq!(replay(&[forked(1, 2, 1).build(), forked(2, 1, 1).build(), forked(3, 3, 1).build()]).len(), 3);
 }

@@ -4,9 +4,9 @@ use cutrace_format::StackId;
 
 /// The library counts ids up from 1 and a compiler has a million, so they index a vector. Stacks that
 /// are used together were mostly first met together, which keeps them close in it.
-pub(super) struct ByStack<T> {
+pub(crate) struct ByStack<T> {
     dense: Vec<T>,
-    /// Ids from here on get no place in the vector, so that a damaged one cannot claim gigabytes.
+    /// Ids from here on stay out of the vector, so that a damaged one cannot claim gigabytes.
     dense_limit: usize,
     sparse: foldhash::HashMap<StackId, T>,
 }
@@ -24,12 +24,12 @@ impl<T: Default> ByStack<T> {
 
     #[inline(never)]
     fn distant_entry(&mut self, id: StackId) -> &mut T {
-        let place = id as usize;
-        if place >= self.dense_limit {
+        let index = id as usize;
+        if index >= self.dense_limit {
             return self.sparse.entry(id).or_default();
         }
-        self.dense.resize_with((place + 1).next_power_of_two().min(self.dense_limit), T::default);
-        &mut self.dense[place]
+        self.dense.resize_with((index + 1).next_power_of_two().min(self.dense_limit), T::default);
+        &mut self.dense[index]
     }
 }
 

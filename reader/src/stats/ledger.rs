@@ -7,7 +7,7 @@ use cutrace_format::finding::Region;
 use serde::Serialize;
 
 use super::by_stack::ByStack;
-use crate::replay::Block;
+use crate::replay::{Block, Gaps};
 use crate::text::{grouped, size};
 use crate::trace::Trace;
 
@@ -15,7 +15,7 @@ use crate::trace::Trace;
 pub const REGIONS: [Region; 4] = [Region::Heap, Region::Device, Region::Pinned, Region::Managed];
 
 #[inline]
-pub(super) fn place_of(region: Region) -> usize {
+pub(super) fn index_of_region(region: Region) -> usize {
     REGIONS.iter().position(|known| *known == region).unwrap_or(0)
 }
 
@@ -29,7 +29,7 @@ pub struct Usage {
     pub allocated_bytes: u64,
     /// Allocations that their thread freed before it made another.
     pub temporary: u64,
-    /// Bytes live when the process had most of this kind of memory.
+    /// Bytes live when the process had most of this kind of memory, as far as the trace shows.
     pub peak_bytes: u64,
     /// Bytes live at the end.
     pub live_bytes: u64,
@@ -77,6 +77,11 @@ impl Measure {
         }
     }
 
+    /// Whether the figure is right in spite of these gaps.
+    pub(crate) fn is_known(self, gaps: &Gaps) -> bool {
+        if self == Self::Live { gaps.knows_live_memory() } else { gaps.is_complete() }
+    }
+
     pub(crate) fn is_bytes(self) -> bool {
         !matches!(self, Self::Allocations | Self::Temporary)
     }
@@ -93,7 +98,7 @@ impl Usage {
         self.temporary += other.temporary;
         self.peak_bytes = self.peak_bytes.saturating_add(other.peak_bytes);
         self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
-        self.live_blocks += other.live_blocks;
+        self.live_blocks = self.live_blocks.saturating_add(other.live_blocks);
     }
 }
 
@@ -126,7 +131,7 @@ fn open_account(accounts: &mut Vec<Account>, stack: StackId) -> NonZeroU32 {
 pub(super) struct Ledger {
     /// In the order of their first use.
     accounts: Vec<Account>,
-    /// Places in `accounts`, counted from 1.
+    /// Indices into `accounts`, counted from 1.
     numbers: ByStack<Option<NonZeroU32>>,
     pub live_bytes: u64,
     peak_bytes: u64,
@@ -146,17 +151,35 @@ impl Ledger {
         self.accounts[number.get() as usize - 1].settled(self.peak_number)
     }
 
-    /// `is_new` is false for a block that was inherited through fork.
     #[inline(always)]
-    pub fn begin(&mut self, block: &Block, is_new: bool, micros: u64) {
+    pub fn begin(&mut self, block: &Block) {
         let usage = self.usage(block.stack);
-        if is_new {
-            usage.allocations += 1;
-            usage.allocated_bytes = usage.allocated_bytes.saturating_add(block.size);
-        }
-        usage.live_blocks += 1;
+        usage.allocations += 1;
+        usage.allocated_bytes = usage.allocated_bytes.saturating_add(block.size);
+        usage.live_blocks = usage.live_blocks.wrapping_add(1);
         usage.live_bytes = usage.live_bytes.wrapping_add(block.size);
         self.live_bytes = self.live_bytes.wrapping_add(block.size);
+    }
+
+    /// Adds blocks whose allocation is not among the events: inherited ones, or an inventory's.
+    pub fn take_over(&mut self, stack: StackId, blocks: u64, bytes: u64) {
+        let usage = self.usage(stack);
+        usage.live_blocks = usage.live_blocks.wrapping_add(blocks);
+        usage.live_bytes = usage.live_bytes.wrapping_add(bytes);
+        self.live_bytes = self.live_bytes.wrapping_add(bytes);
+    }
+
+    pub fn forget_live(&mut self) {
+        for account in &mut self.accounts {
+            let usage = account.settled(self.peak_number);
+            (usage.live_blocks, usage.live_bytes) = (0, 0);
+        }
+        self.live_bytes = 0;
+    }
+
+    /// Makes this moment the peak, if it is higher.
+    #[inline(always)]
+    pub fn offer_peak(&mut self, micros: u64) {
         if self.live_bytes > self.peak_bytes {
             (self.peak_bytes, self.peak_micros) = (self.live_bytes, micros);
             self.peak_number += 1;
@@ -167,7 +190,7 @@ impl Ledger {
     pub fn end(&mut self, block: &Block, is_temporary: bool) {
         let usage = self.usage(block.stack);
         usage.temporary += u64::from(is_temporary);
-        usage.live_blocks -= 1;
+        usage.live_blocks = usage.live_blocks.wrapping_sub(1);
         usage.live_bytes = usage.live_bytes.wrapping_sub(block.size);
         self.live_bytes = self.live_bytes.wrapping_sub(block.size);
     }
@@ -176,6 +199,8 @@ impl Ledger {
     pub fn close(self) -> Vec<(StackId, Usage)> {
         let settle = |mut account: Account| (account.stack, *account.settled(self.peak_number));
         let mut stacks: Vec<_> = self.accounts.into_iter().map(settle).collect();
+        stacks.retain(|(_, usage)| *usage != Usage::default());
+        stacks.shrink_to_fit();
         stacks.sort_unstable_by_key(|(stack, _)| *stack);
         stacks
     }

@@ -4,6 +4,7 @@
 //! the largest entries of each [`Profile`], with symbols.
 
 mod by_stack;
+mod call_size;
 mod histogram;
 mod ledger;
 mod near_miss;
@@ -16,6 +17,7 @@ mod text;
 mod timeline;
 mod tree;
 
+pub(crate) use by_stack::ByStack;
 pub use histogram::{Bucket, Histogram};
 pub use ledger::{Measure, REGIONS, Usage};
 pub use near_miss::Margin;

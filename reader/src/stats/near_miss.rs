@@ -55,7 +55,8 @@ pub(super) fn on_the_stack<'a>(trace: &'a Trace, symbols: &Symbolizer) -> Vec<(M
     let writes = trace.records().extents.iter().filter(|extent| extent.access == Access::Write);
     let margins = writes.filter(|extent| is_unbounded(trace.call_name(extent.call))).filter_map(|extent| {
         let (size, offset) = symbols.local_of(trace, extent)?;
-        let margin = Margin::new(Region::Stack, size.checked_sub(offset)?.checked_sub(extent.size)?, extent.size, size);
+        let spare = size.checked_sub(offset)?.checked_sub(extent.size)?;
+        let margin = Margin::new(Region::Stack, spare, extent.size, size);
         Some((margin, trace.call_name(extent.call), trace.frames(extent.stack).take(1).collect()))
     });
     margins.collect()

@@ -8,10 +8,10 @@ use cutrace_format::finding::Region;
 use cutrace_format::{CallId, StackId};
 use foldhash::HashMap;
 
-use super::ledger::{Ledger, place_of};
+use super::ledger::{Ledger, index_of_region};
 use super::sites::Sites;
 use super::{Histogram, Margin, REGIONS, Route, SiteProfile, Timeline, Usage};
-use crate::replay::{Block, Change, Event, Gaps, Memory, Moment, Observer, Replay};
+use crate::replay::{Block, Change, Event, Gaps, Inventory, Memory, Moment, Observer, Replay};
 use crate::trace::Trace;
 
 /// One process's use of memory.
@@ -52,6 +52,12 @@ pub struct MemoryProfile {
     pub stacks: Vec<(StackId, Usage)>,
 }
 
+impl Profile<'_> {
+    pub(crate) fn stacks_in(&self, region: Region) -> &[(StackId, Usage)] {
+        self.memory.iter().find(|memory| memory.region == region).map_or(&[], |memory| &memory.stacks)
+    }
+}
+
 impl<'a> Replay<'a> {
     /// Counts what each process did with its memory.
     pub fn profile(&self) -> Vec<Profile<'a>> {
@@ -69,6 +75,9 @@ pub(crate) struct Profiler<'a> {
     stream: u32,
     latest: [u64; 4],
     latest_of_others: HashMap<u32, [u64; 4]>,
+    has_inventories: bool,
+    /// False while the ledgers may hold freed blocks, and an inventory may yet put them right.
+    may_set_peak: bool,
 }
 
 impl<'a> Profiler<'a> {
@@ -93,13 +102,37 @@ impl<'a> Profiler<'a> {
             stream: 0,
             latest: [0; 4],
             latest_of_others: HashMap::default(),
+            has_inventories: !Inventory::all_of(trace).is_empty(),
+            may_set_peak: true,
         };
-        for block in inherited.live() {
-            let region = place_of(block.region);
-            profiler.ledgers[region].begin(block, false, 0);
-            profiler.profile.timeline.set(0, region, profiler.ledgers[region].live_bytes);
-        }
+        profiler.trust(inherited);
+        profiler.take_over(inherited, 0);
         profiler
+    }
+
+    #[inline(always)]
+    fn trust(&mut self, memory: &Memory) {
+        self.may_set_peak = !self.has_inventories || memory.is_certain();
+    }
+
+    /// Makes `memory` all that is live.
+    fn take_over(&mut self, memory: &Memory, micros: u64) {
+        let levels_before = self.ledgers.each_ref().map(|ledger| ledger.live_bytes);
+        self.ledgers.iter_mut().for_each(Ledger::forget_live);
+        for block in memory.live() {
+            self.ledgers[index_of_region(block.region)].take_over(block.stack, 1, block.size);
+        }
+        for total in &memory.unlisted {
+            self.ledgers[index_of_region(total.region)].take_over(total.stack, total.blocks, total.bytes);
+        }
+        for (region, ledger) in self.ledgers.iter_mut().enumerate() {
+            if self.may_set_peak {
+                ledger.offer_peak(micros);
+            }
+            if ledger.live_bytes != levels_before[region] {
+                self.profile.timeline.set(micros, region, ledger.live_bytes);
+            }
+        }
     }
 
     #[inline(never)]
@@ -125,7 +158,8 @@ fn margin_of(event: &HostEvent, memory: &Memory) -> Option<Margin> {
         return None;
     }
     let block = memory.holding(event.first).filter(|block| !block.freed)?;
-    Some(Margin::new(block.region, block.bounds().room(event.first).checked_sub(event.size)?, event.size, block.size))
+    let spare = block.bounds().room(event.first).checked_sub(event.size)?;
+    Some(Margin::new(block.region, spare, event.size, block.size))
 }
 
 impl<'a> Observer for Profiler<'a> {
@@ -134,20 +168,20 @@ impl<'a> Observer for Profiler<'a> {
     #[inline(always)]
     fn event(&mut self, moment: &Moment, event: Event, memory: &Memory) -> ControlFlow<()> {
         (self.profile.events, self.profile.micros) = (moment.number, moment.micros);
+        self.trust(memory);
         if let Event::Cuda(event) = event {
             self.count_cuda(event);
         }
         if let Some(size) = event.size() {
-            let site = self.sites.of(event);
-            if !event.continues() {
-                site.sizes.count(size);
-            }
+            let site = self.sites.count(moment.position.stream, event, size);
             if site.is_unbounded
                 && let Event::Host(event) = event
                 && let Some(margin) = margin_of(event, memory)
             {
-                site.margin.iter_mut().for_each(|known| known.add(margin));
-                site.margin.get_or_insert(margin);
+                match &mut site.margin {
+                    Some(known) => known.add(margin),
+                    None => site.margin = Some(margin),
+                }
             }
         } else if event.is_call() {
             let call = usize::from(event.call());
@@ -164,10 +198,13 @@ impl<'a> Observer for Profiler<'a> {
         if moment.position.stream != self.stream {
             self.switch_to(moment.position.stream);
         }
-        let region = place_of(block.region);
+        let region = index_of_region(block.region);
         let (ledger, latest) = (&mut self.ledgers[region], &mut self.latest[region]);
         if change == Change::Began {
-            ledger.begin(block, true, moment.micros);
+            ledger.begin(block);
+            if self.may_set_peak {
+                ledger.offer_peak(moment.micros);
+            }
             *latest = block.start;
         } else {
             let is_temporary = change == Change::Ended && *latest == block.start;
@@ -177,22 +214,30 @@ impl<'a> Observer for Profiler<'a> {
         self.profile.timeline.set(moment.micros, region, ledger.live_bytes);
     }
 
+    fn recount(&mut self, moment: &Moment, _: &Memory, after: &Memory) {
+        self.may_set_peak = true;
+        self.take_over(after, moment.micros);
+    }
+
     fn finish(self, _: &Memory, gaps: Gaps) -> Profile<'a> {
-        let mut profile = Profile { gaps, sites: self.sites.all, ..self.profile };
+        let mut profile = Profile { gaps, sites: self.sites.close(), ..self.profile };
         for (region, ledger) in REGIONS.into_iter().zip(self.ledgers) {
-            let (peak_micros, stacks, mut total) = (ledger.peak_micros, ledger.close(), Usage::default());
+            let peak_micros = ledger.peak_micros;
+            let stacks = ledger.close();
+            let mut total = Usage::default();
             stacks.iter().for_each(|(_, usage)| total.add(usage));
             if !stacks.is_empty() {
                 profile.memory.push(MemoryProfile { region, total, peak_micros, stacks });
             }
         }
-        let without_size =
-            (0..=CallId::MAX).zip(&self.unsized_calls).map(|(id, each)| (profile.trace.call_name(id), each));
-        for (call, sizes) in profile.sites.iter().map(|site| (site.call, &site.sizes)).chain(without_size) {
+        let at_sites = profile.sites.iter().map(|site| (site.call, &site.sizes));
+        let names = (0..=CallId::MAX).map(|id| profile.trace.call_name(id));
+        for (call, sizes) in at_sites.chain(names.zip(&self.unsized_calls)) {
             if sizes.calls() > 0 {
                 profile.calls.entry(call).or_default().add(sizes);
             }
         }
+        profile.sites.retain(SiteProfile::has_sizes);
         profile
     }
 }

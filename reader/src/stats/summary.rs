@@ -42,8 +42,13 @@ pub struct ProcessStats {
     pub events: u64,
     /// The events that they lack.
     pub events_lost: u64,
-    /// Why every figure below may be off, if it may.
+    /// Why the figures below may be off, if they may.
     pub incomplete: Option<String>,
+    /// Whether the live bytes and blocks at the end are right, which they can be when the rest is incomplete.
+    pub live_known: bool,
+    /// Whether the peaks are the highest that inventories and the remaining events show.
+    #[serde(skip)]
+    pub(super) peak_is_lower_bound: bool,
     /// Whether copies and string calls were recorded, or only allocations.
     pub copies_recorded: bool,
     /// The time of the last event.
@@ -152,15 +157,16 @@ impl Stats {
     }
 }
 
-/// The places of the `top` items with the highest values above zero, the highest first.
+/// The indices of the `top` items with the highest values above zero, the highest first.
 pub(crate) fn leaders<T>(items: &[T], top: usize, value: impl Fn(&T) -> u64) -> Vec<usize> {
-    let mut ranked: Vec<_> = items.iter().map(value).map(Reverse).zip(0..).filter(|(value, _)| value.0 > 0).collect();
+    let values = items.iter().map(value).enumerate().filter(|(_, value)| *value > 0);
+    let mut ranked: Vec<_> = values.map(|(index, value)| (Reverse(value), index)).collect();
     if top < ranked.len() {
         ranked.select_nth_unstable(top);
         ranked.truncate(top);
     }
     ranked.sort_unstable();
-    ranked.into_iter().map(|(_, place)| place).collect()
+    ranked.into_iter().map(|(_, index)| index).collect()
 }
 
 impl ProcessStats {
@@ -170,34 +176,12 @@ impl ProcessStats {
             let stack = symbols.stack(trace, frames.iter().copied());
             CallStats { call: written_call(call, &stack), site: user_site(&stack).cloned(), sizes: sizes.clone() }
         };
+        let calls = profile.calls.iter().map(|(call, sizes)| call_stats(call, &[], sizes));
 
-        let mut calls: Vec<_> = profile.calls.iter().map(|(call, sizes)| call_stats(call, &[], sizes)).collect();
-        let measures = [Histogram::calls, Histogram::bytes];
-        let leading =
-            measures.into_iter().flat_map(|measure| leaders(&profile.sites, top, |site| measure(&site.sizes)));
-        let leading = leading.collect::<BTreeSet<_>>().into_iter().map(|place| &profile.sites[place]);
-        let mut sites: Vec<_> = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes)).collect();
-        [&mut calls, &mut sites].into_iter().for_each(|list| list.sort_by_key(|each| Reverse(each.sizes.calls())));
-
-        let mut margins = near_miss::on_the_stack(trace, symbols);
-        margins.extend(profile.sites.iter().filter_map(|site| Some((site.margin?, site.call, site.frames.clone()))));
-        margins.sort_by_key(|(margin, ..)| (margin.sized_to_fit, margin.spare));
-        let mut seen = BTreeSet::new();
-        margins.retain(|(_, call, frames)| seen.insert((*call, frames.clone())));
-        let near_miss = |(margin, call, frames): (_, &str, Vec<_>)| NearMiss {
-            call: call.into(),
-            site: user_site(&symbols.stack(trace, frames)).cloned(),
-            margin,
-        };
-
-        let mut launches = BTreeMap::new();
-        profile
-            .launches
-            .iter()
-            .for_each(|(id, count)| *launches.entry(kernel_name(profile.trace, *id)).or_default() += count);
-        let mut kernels: Vec<_> =
-            launches.into_iter().map(|(kernel, launches)| KernelStats { kernel, launches }).collect();
-        kernels.sort_by_key(|each| Reverse(each.launches));
+        let mut leading = BTreeSet::from_iter(leaders(&profile.sites, top, |site| site.sizes.calls()));
+        leading.extend(leaders(&profile.sites, top, |site| site.sizes.bytes()));
+        let leading = leading.into_iter().map(|index| &profile.sites[index]);
+        let sites = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes));
 
         let transfer = |(route, sizes): (&Route, &Histogram)| TransferStats { route: *route, sizes: sizes.clone() };
         Self {
@@ -207,24 +191,56 @@ impl ProcessStats {
             events: profile.events,
             events_lost: profile.gaps.events_lost,
             incomplete: profile.gaps.reason(),
+            live_known: profile.gaps.knows_live_memory(),
+            peak_is_lower_bound: profile.gaps.is_recounted(),
             copies_recorded: process.options.record == Level::All,
             micros: profile.micros,
             memory: profile.memory.iter().map(|memory| MemoryStats::new(memory, trace, symbols, top)).collect(),
-            calls,
-            sites,
+            calls: most_frequent_first(calls.collect()),
+            sites: most_frequent_first(sites.collect()),
             transfers: profile.transfers.iter().map(transfer).collect(),
-            kernels,
-            near_misses: margins.into_iter().take(top).map(near_miss).collect(),
+            kernels: kernels(profile),
+            near_misses: near_misses(profile, symbols, top),
         }
     }
+}
+
+fn most_frequent_first(mut calls: Vec<CallStats>) -> Vec<CallStats> {
+    calls.sort_by_key(|each| Reverse(each.sizes.calls()));
+    calls
+}
+
+fn kernels(profile: &Profile) -> Vec<KernelStats> {
+    let mut by_name = BTreeMap::new();
+    for (id, launches) in &profile.launches {
+        *by_name.entry(kernel_name(profile.trace, *id)).or_default() += launches;
+    }
+    let mut kernels: Vec<_> = by_name.into_iter().map(|(kernel, launches)| KernelStats { kernel, launches }).collect();
+    kernels.sort_by_key(|each| Reverse(each.launches));
+    kernels
+}
+
+fn near_misses(profile: &Profile, symbols: &Symbolizer, top: usize) -> Vec<NearMiss> {
+    let mut margins = near_miss::on_the_stack(profile.trace, symbols);
+    for site in &profile.sites {
+        margins.extend(site.margin.map(|margin| (margin, site.call, site.frames.clone())));
+    }
+    margins.sort_by_key(|(margin, ..)| (margin.sized_to_fit, margin.spare));
+    let mut seen = BTreeSet::new();
+    margins.retain(|(_, call, frames)| seen.insert((*call, frames.clone())));
+    let near_miss = |(margin, call, frames): (_, &str, Vec<_>)| {
+        let site = user_site(&symbols.stack(profile.trace, frames)).cloned();
+        NearMiss { call: call.into(), site, margin }
+    };
+    margins.into_iter().take(top).map(near_miss).collect()
 }
 
 impl MemoryStats {
     fn new(memory: &MemoryProfile, trace: &Trace, symbols: &Symbolizer, top: usize) -> Self {
         let leading = |measure: Measure| leaders(&memory.stacks, top, |(_, usage)| measure.of(usage));
-        let places: BTreeSet<_> = Measure::ALL.into_iter().flat_map(leading).collect();
+        let indices: BTreeSet<_> = Measure::ALL.into_iter().flat_map(leading).collect();
         let resolve = |(stack, usage)| StackStats { usage, stack: symbols.stack(trace, trace.frames(stack)) };
-        let mut stacks: Vec<_> = places.into_iter().map(|place| resolve(memory.stacks[place])).collect();
+        let mut stacks: Vec<_> = indices.into_iter().map(|index| resolve(memory.stacks[index])).collect();
         stacks.sort_by_key(|each| Reverse(each.usage.peak_bytes));
         Self { region: memory.region.name(), total: memory.total, peak_micros: memory.peak_micros, stacks }
     }

@@ -111,3 +111,83 @@ fn every_section_says_when_events_were_lost() {
     let headings: Vec<_> = text.lines().skip(1).filter(|line| line.starts_with(char::is_alphabetic)).collect();
     assert!(headings.len() > 4 && headings.iter().all(|line| line.contains("(incomplete)")), "{text}");
 }
+
+#[test]
+fn a_call_with_several_accesses_has_one_size() {
+    use Operation::{Read, Write};
+    let size_of = |call: &str, accesses: &[(Operation, u64)]| {
+        let mut script = Script::new();
+        for _ in 0..2 {
+            script.host(call, accesses[0].0, [1, 0, accesses[0].1]);
+            accesses[1..].iter().for_each(|(operation, size)| _ = script.and(call, *operation, *size));
+        }
+        let counted = &process(script)["calls"][0];
+        assert_eq!(
+            (&counted["calls"], counted["bytes"].as_u64()),
+            (&json!(2), counted["largest"].as_u64().map(|size| 2 * size))
+        );
+        counted["largest"].clone()
+    };
+    assert_eq!(size_of("sprintf", &[(Read, 3), (Read, 90), (Write, 4), (Write, 2)]), 2);
+    assert_eq!(size_of("sscanf", &[(Read, 50), (Read, 6), (Write, 4), (Write, 9)]), 13);
+    assert_eq!(size_of("fscanf", &[(Read, 3)]), 0);
+    assert_eq!(size_of("preadv64", &[(Write, 5), (Write, 7)]), 12);
+    assert_eq!(size_of("writev", &[(Read, 5), (Read, 7)]), 12);
+    assert_eq!(size_of("readlink", &[(Read, 15), (Write, 7)]), 7);
+    assert_eq!(size_of("strlcpy", &[(Write, 4), (Read, 70)]), 4);
+    assert_eq!(size_of("strstr", &[(Read, 40), (Read, 3)]), 40);
+    assert_eq!(size_of("fprintf", &[(Read, 3), (Read, 90)]), 0);
+}
+
+#[test]
+fn other_calls_and_threads_may_come_between_the_accesses_of_a_call() {
+    let mut script = Script::new();
+    script.host("sprintf", Operation::Read, [1, 0, 3]).malloc(HEAP, 8);
+    script.on(1, 2, 0).host("sprintf", Operation::Read, [1, 0, 3]);
+    script.on(0, 3, 0).and("sprintf", Operation::Write, 100);
+    script.on(1, 4, 0).and("sprintf", Operation::Write, 20);
+    assert_eq!(fields(&process(script)["calls"], &["calls", "bytes", "largest"])[0], json!([2, 120, 100]));
+}
+
+/// Each stack's bytes at the peak and at the end, whether the latter are known, and the reason.
+fn recounted(script: Script) -> (Value, Value, String) {
+    let process = process(script);
+    let stacks = fields(&process["memory"][0]["stacks"], &["peak_bytes", "live_bytes"]);
+    (stacks, process["live_known"].clone(), process["incomplete"].as_str().unwrap_or_default().into())
+}
+
+#[test]
+fn a_replay_goes_on_from_an_inventory() {
+    let mut script = Script::new();
+    script.from(1).malloc(HEAP + 512, 7).lose_until(3).from(4).malloc(HEAP + 256, 1);
+    script.inventory(5, &[(2, HEAP, 100), (3, 0, 60), (4, 0, 1)]);
+    script.on(0, 6, 6).free(HEAP).from(5).malloc(HEAP + 1024, 30);
+    let (stacks, is_known, reason) = recounted(script);
+    assert_eq!((stacks, is_known), (json!([[100, 0], [60, 60], [1, 1], [0, 0], [0, 30]]), json!(true)));
+    assert!(reason.contains("live at the end is whole"), "{reason}");
+}
+
+#[test]
+fn the_free_of_an_unlisted_block_is_owned_up_to_and_makes_no_peak() {
+    let mut script = Script::new();
+    script.lose_until(3).inventory(5, &[(2, 0, 100)]).on(0, 6, 6).free(HEAP).from(3).malloc(HEAP + 512, 90);
+    let (stacks, is_known, reason) = recounted(script);
+    assert_eq!((stacks, is_known), (json!([[100, 100], [0, 90]]), json!(false)));
+    assert!(reason.contains("still includes 1 block freed after 5 µs"), "{reason}");
+}
+
+#[test]
+fn a_gap_that_outlasts_the_last_inventory_leaves_the_end_unknown() {
+    let mut script = Script::new();
+    script.inventory(5, &[(2, HEAP, 100)]).lose_until(5).from(3).malloc(HEAP + 512, 90);
+    let (stacks, is_known, reason) = recounted(script);
+    assert_eq!((stacks, is_known), (json!([[100, 100], [0, 90]]), json!(false)));
+    assert!(reason.contains("lacks some of what happened after 5 µs"), "{reason}");
+}
+
+#[test]
+fn whole_events_need_no_inventory() {
+    let mut script = Script::new();
+    script.malloc(HEAP, 8).inventory(5, &[(2, HEAP + 64, 100)]);
+    assert_eq!(recounted(script), (json!([[8, 8]]), json!(true), String::new()));
+}

@@ -28,8 +28,8 @@ impl Stats {
         let [bold, warning] = [Style::new().bold(), AnsiColor::Yellow.on_default()]
             .map(|style| if colour { style } else { Style::new() });
         let mut page = Page { out, bold, warning, top: self.top, incomplete: false };
-        for (place, process) in self.processes.iter().enumerate() {
-            if place > 0 {
+        for (index, process) in self.processes.iter().enumerate() {
+            if index > 0 {
                 writeln!(page.out)?;
             }
             page.process(process)?;
@@ -40,8 +40,12 @@ impl Stats {
 
 impl Page<'_> {
     fn heading(&mut self, title: &str, rest: &str) -> io::Result<()> {
+        self.heading_marked(title, rest, self.incomplete)
+    }
+
+    fn heading_marked(&mut self, title: &str, rest: &str, incomplete: bool) -> io::Result<()> {
         let Self { bold, warning, .. } = *self;
-        let caveat = if self.incomplete { format!(" {warning}(incomplete){warning:#}") } else { String::new() };
+        let caveat = if incomplete { format!(" {warning}(incomplete){warning:#}") } else { String::new() };
         writeln!(self.out, "\n{bold}{title}{bold:#}{caveat}{rest}")
     }
 
@@ -58,7 +62,7 @@ impl Page<'_> {
         if !process.copies_recorded && process.events > 0 {
             writeln!(self.out, "  {warning}--record allocations leaves out copies and string calls{warning:#}")?;
         }
-        process.memory.iter().try_for_each(|memory| self.memory(memory))?;
+        process.memory.iter().try_for_each(|memory| self.memory(memory, process))?;
         self.histograms("calls", process.calls.iter().map(row))?;
         self.histograms("call sites", process.sites.iter().map(row))?;
         let transfers = process.transfers.iter().map(|each| {
@@ -78,10 +82,11 @@ impl Page<'_> {
         process.near_misses.iter().try_for_each(|each| self.near_miss(each))
     }
 
-    fn memory(&mut self, memory: &MemoryStats) -> io::Result<()> {
+    fn memory(&mut self, memory: &MemoryStats, process: &ProcessStats) -> io::Result<()> {
         let total = &memory.total;
+        let at_least = if process.peak_is_lower_bound { "of at least " } else { "" };
         let summary = format!(
-            ": peak {} at {}; {} in {} at the end\n  {} of {} in all, {} temporary",
+            ": peak {at_least}{} at {}; {} in {} at the end\n  {} of {} in all, {} temporary",
             size(total.peak_bytes),
             seconds(memory.peak_micros),
             size(total.live_bytes),
@@ -94,9 +99,10 @@ impl Page<'_> {
         for measure in [Measure::Peak, Measure::Live, Measure::Allocations, Measure::Temporary] {
             let leading = leaders(&memory.stacks, self.top, |each| measure.of(&each.usage));
             if !leading.is_empty() {
-                self.heading(&format!("{}, {}", memory.region, measure.title()), "")?;
+                let incomplete = if measure == Measure::Live { !process.live_known } else { self.incomplete };
+                self.heading_marked(&format!("{}, {}", memory.region, measure.title()), "", incomplete)?;
             }
-            for each in leading.into_iter().map(|place| &memory.stacks[place]) {
+            for each in leading.into_iter().map(|index| &memory.stacks[index]) {
                 let share = 100.0 * measure.of(&each.usage) as f64 / measure.of(total) as f64;
                 self.stack(&format!("{} {share:5.1}%", measure.show(measure.of(&each.usage))), &each.stack)?;
             }
@@ -120,8 +126,8 @@ impl Page<'_> {
         let bars_width = rows.iter().map(|(_, _, bars, _)| bars.chars().count()).max().unwrap_or(0);
         self.heading(title, ": count, bytes, and sizes by powers of two")?;
         for (name, sizes, bars, rest) in rows {
-            let (calls, bytes) =
-                (grouped(sizes.calls()), if bars.is_empty() { String::new() } else { size(sizes.bytes()) });
+            let calls = grouped(sizes.calls());
+            let bytes = if bars.is_empty() { String::new() } else { size(sizes.bytes()) };
             let line = format!("  {name:width$} {calls:>13} {bytes:>11}  {bars:bars_width$}  {rest}");
             writeln!(self.out, "{}", line.trim_end())?;
         }
@@ -129,8 +135,8 @@ impl Page<'_> {
     }
 
     fn near_miss(&mut self, NearMiss { call, site, margin }: &NearMiss) -> io::Result<()> {
-        let (spare, written, block) =
-            (counted(margin.spare, "byte"), counted(margin.size, "byte"), grouped(margin.block_size));
+        let [spare, written] = [margin.spare, margin.size].map(|bytes| counted(bytes, "byte"));
+        let block = grouped(margin.block_size);
         let fitted = if margin.sized_to_fit { ", sized to fit" } else { "" };
         let region = margin.region;
         writeln!(self.out, "  {spare:>12} spare  {call} wrote {written} into a {block}-byte {region} buffer{fitted}")?;

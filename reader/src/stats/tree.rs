@@ -1,17 +1,19 @@
 //! Allocation stacks merged by the names of their functions.
 
+use cutrace_format::StackId;
 use cutrace_format::finding::Region;
 use cutrace_format::record::Frame;
 use foldhash::HashMap;
 
-use super::{Profile, Usage};
+use super::{Measure, Profile, Usage};
 use crate::names::program;
-use crate::symbols::{Location, Symbolizer};
+use crate::symbols::Symbolizer;
+use crate::trace::Trace;
 
 /// A function, as called from one chain of callers.
 pub(crate) struct Node {
     pub parent: usize,
-    /// A place in [`CallTree::names`].
+    /// An index into [`CallTree::names`].
     pub name: usize,
     /// Of the stacks that end here.
     pub own: Usage,
@@ -21,59 +23,58 @@ pub(crate) struct Node {
 pub(crate) struct CallTree {
     pub names: Vec<String>,
     pub nodes: Vec<Node>,
-    name_places: HashMap<String, usize>,
+    name_indices: HashMap<String, usize>,
     children: HashMap<(usize, usize), usize>,
 }
 
 impl CallTree {
-    pub fn new() -> Self {
-        let root = Node { parent: 0, name: 0, own: Usage::default() };
-        Self {
-            names: vec!["all".into()],
-            nodes: vec![root],
-            name_places: HashMap::default(),
-            children: HashMap::default(),
-        }
-    }
-
     /// One kind of memory, with each process under its program's name.
     pub fn of_programs(profiles: &[Profile], region: Region, symbols: &Symbolizer) -> Self {
-        let mut tree = Self::new();
+        Self::new(profiles, region, None, symbols)
+    }
+
+    /// The same with only the stacks that count by this measure.
+    pub fn for_measure(profiles: &[Profile], region: Region, measure: Measure, symbols: &Symbolizer) -> Self {
+        Self::new(profiles, region, Some(measure), symbols)
+    }
+
+    fn new(profiles: &[Profile], region: Region, measure: Option<Measure>, symbols: &Symbolizer) -> Self {
+        let mut tree = Self {
+            names: vec!["all".into()],
+            nodes: vec![Node { parent: 0, name: 0, own: Usage::default() }],
+            name_indices: HashMap::default(),
+            children: HashMap::default(),
+        };
         for profile in profiles {
-            let mut name = program(profile.trace);
-            if !profile.gaps.is_complete() {
-                name += " (incomplete)";
-            }
-            let name = tree.intern(name);
+            let is_known = measure.map_or(profile.gaps.is_complete(), |measure| measure.is_known(&profile.gaps));
+            let caveat = if is_known { "" } else { " (incomplete)" };
+            let name = tree.intern(program(profile.trace) + caveat);
             let top = tree.child(0, name);
-            tree.add(top, profile, region, symbols, |location| Some(location.label()));
+            let stacks = profile.stacks_in(region).iter();
+            let wanted = stacks.filter(|(_, usage)| measure.is_none_or(|measure| measure.of(usage) > 0));
+            tree.add(top, profile.trace, wanted, symbols);
         }
         tree
     }
 
-    /// Adds a process's stacks below `top`, with `name` naming the functions to keep.
-    pub fn add(
+    fn add<'a>(
         &mut self,
         top: usize,
-        profile: &Profile,
-        region: Region,
+        trace: &Trace,
+        stacks: impl Iterator<Item = &'a (StackId, Usage)>,
         symbols: &Symbolizer,
-        name: impl Fn(&Location) -> Option<String>,
     ) {
-        let mut named: HashMap<Frame, Vec<usize>> = HashMap::default();
-        for (stack, usage) in profile.memory.iter().filter(|each| each.region == region).flat_map(|each| &each.stacks) {
+        // Each frame's names, outermost first.
+        let mut names: HashMap<Frame, Vec<usize>> = HashMap::default();
+        for (stack, usage) in stacks {
+            let frames: Vec<_> = trace.frames(*stack).collect();
             let mut node = top;
-            for frame in profile.trace.frames(*stack).collect::<Vec<_>>().into_iter().rev() {
-                let outermost_first = || {
-                    symbols
-                        .frame(profile.trace, frame)
-                        .iter()
-                        .rev()
-                        .filter_map(&name)
-                        .map(|name| self.intern(name))
-                        .collect()
-                };
-                for function in named.entry(frame).or_insert_with(outermost_first) {
+            for frame in frames.into_iter().rev() {
+                let functions = names.entry(frame).or_insert_with(|| {
+                    let locations = symbols.frame(trace, frame);
+                    locations.iter().rev().map(|location| self.intern(location.label())).collect()
+                });
+                for function in functions {
                     node = self.child(node, *function);
                 }
             }
@@ -82,7 +83,7 @@ impl CallTree {
     }
 
     fn intern(&mut self, name: String) -> usize {
-        *self.name_places.entry(name).or_insert_with_key(|name| {
+        *self.name_indices.entry(name).or_insert_with_key(|name| {
             self.names.push(name.clone());
             self.names.len() - 1
         })

@@ -33,6 +33,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension::Extension;
 use cutrace_format::extension::SourceLine;
 use cutrace_format::header::{Architecture, Header};
 use cutrace_format::record::{Frame, Module, Process};
@@ -55,7 +56,7 @@ pub(crate) use store::{Packer, write_packed};
 use source::Source;
 
 /// A stack that claims more frames than this is cut here, which also ends a cycle in damaged input.
-const MAX_DEPTH: usize = 1024;
+pub(crate) const MAX_DEPTH: usize = 1024;
 
 /// One process image's recording.
 pub struct Trace {
@@ -180,11 +181,12 @@ impl Trace {
         self.streams.iter().map(Stream::events_lost).fold(self.counters.events_unrecorded, u64::saturating_add)
     }
 
-    /// Frees the stacks and the extents, for a caller that keeps many traces only for their findings and counts.
+    /// Frees the stacks, extents and inventories, for a caller that keeps many traces for their findings and counts.
     #[doc(hidden)]
     pub fn forget_stacks(&mut self) {
         if let Some(records) = Arc::get_mut(&mut self.records) {
             (records.stacks, records.extents) = Default::default();
+            records.extensions.retain(|extension| !matches!(extension, Extension::Inventory(_)));
         }
     }
 
@@ -217,10 +219,15 @@ impl Trace {
         self.records.stacks.dense_ids()
     }
 
+    /// The stack that a stack was called from, and its innermost frame.
+    pub(crate) fn innermost(&self, id: StackId) -> Option<(StackId, Frame)> {
+        self.look_up(|records| records.stacks.get(id).filter(|_| id != 0))
+    }
+
     /// A stack's frames, innermost first. It ends early where a definition is lost.
     pub fn frames(&self, mut id: StackId) -> impl Iterator<Item = Frame> + '_ {
         let next = move || {
-            let (caller, frame) = self.look_up(|records| records.stacks.get(id).filter(|_| id != 0))?;
+            let (caller, frame) = self.innermost(id)?;
             id = caller;
             Some(frame)
         };

@@ -83,7 +83,9 @@ impl Records {
                     Err(_) => intact = false,
                 }
             }
-            damaged += u64::from(!intact);
+            // A running process may have put a newer inventory into the slot since it was indexed.
+            let may_be_reused = chunk.in_slot && chunk.header.stream == cutrace_format::inventory::STREAM;
+            damaged += u64::from(!intact && !may_be_reused);
         }
         records.findings.sort_by_key(|recorded| recorded.finding.micros);
         let mut seen = std::collections::HashSet::new();

@@ -82,6 +82,10 @@ impl<'a> Observer for Marker<'a> {
         self.profiler.change(moment, change, block);
     }
 
+    fn recount(&mut self, moment: &Moment, before: &Memory, after: &Memory) {
+        self.profiler.recount(moment, before, after);
+    }
+
     fn finish(mut self, memory: &Memory, gaps: Gaps) -> Self::Output {
         self.marks.host.sort_by_key(|(moment, _)| moment.number);
         (self.profiler.finish(memory, gaps), self.marks)

@@ -116,14 +116,17 @@ impl Writer<'_> {
         let caveat = if profile.gaps.is_complete() { "" } else { " (incomplete)" };
         let mut shown = [0; 4];
         for (micros, levels) in profile.timeline.steps() {
-            for place in (0..REGIONS.len()).filter(|place| levels[*place] != shown[*place]) {
-                let counter_value = Some(levels[place].try_into().unwrap_or(i64::MAX));
+            for region in (0..REGIONS.len()).filter(|region| levels[*region] != shown[*region]) {
+                let counter_value = Some(levels[region].try_into().unwrap_or(i64::MAX));
                 let event = TrackEvent { r#type: messages::TYPE_COUNTER, counter_value, ..TrackEvent::default() };
-                self.event(&format!("{} memory{caveat}", REGIONS[place].name()), micros, event)?;
+                self.event(&format!("{} memory{caveat}", REGIONS[region].name()), micros, event)?;
             }
             shown = levels;
         }
-        profile.gaps.reason().into_iter().try_for_each(|reason| self.instant("incomplete", 0, reason, Vec::new()))
+        match profile.gaps.reason() {
+            Some(reason) => self.instant("incomplete", 0, reason, Vec::new()),
+            None => Ok(()),
+        }
     }
 
     fn findings(&mut self) -> io::Result<()> {
@@ -169,7 +172,9 @@ impl Writer<'_> {
             }
             _ => {}
         }
-        details.extend((event.status != 0).then(|| DebugAnnotation::number("status", event.status.into())));
+        if event.status != 0 {
+            details.push(DebugAnnotation::number("status", event.status.into()));
+        }
         details.push(DebugAnnotation::text("stream", format!("{:#x}", event.stream)));
         self.instant(&format!("device {} {kind}{part}", event.device), moment.micros, name, details)
     }

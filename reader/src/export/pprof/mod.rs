@@ -90,14 +90,15 @@ impl Builder {
             })
         });
         let mut line = Vec::new();
-        for place in symbols.frame(trace, frame).iter() {
-            let (name, filename) = (self.string(&place.label()), self.string(place.file.as_deref().unwrap_or("")));
+        for location in symbols.frame(trace, frame).iter() {
+            let (name, filename) =
+                (self.string(&location.label()), self.string(location.file.as_deref().unwrap_or("")));
             let id = self.profile.function.len() as u64 + 1;
             let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
                 self.profile.function.push(Function { id, name, filename });
                 id
             });
-            line.push(Line { function_id, line: place.line.unwrap_or(0).into() });
+            line.push(Line { function_id, line: location.line.unwrap_or(0).into() });
         }
         let id = self.profile.location.len() as u64 + 1;
         self.profile.location.push(Location { id, mapping_id, address: frame.address, line });

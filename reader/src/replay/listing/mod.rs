@@ -29,7 +29,7 @@ use select::size_of;
 use sink::{Line, Sink};
 
 /// How many resolved stacks are kept for reuse.
-const MAX_PLACES: usize = 1 << 16;
+const MAX_SHOWN_STACKS: usize = 1 << 16;
 
 /// How a [`Listing`] is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,11 +85,11 @@ struct Lister<'a, 'out> {
     expected: Expected<'a>,
     /// The kinds of each function's findings, by which a fault is known for a repeat.
     repeatable: HashMap<&'a str, Vec<Kind>>,
-    places: HashMap<(Option<CallId>, StackId), Place>,
+    shown_stacks: HashMap<(Option<CallId>, StackId), ShownStack>,
 }
 
 /// A stack as it is shown.
-struct Place {
+struct ShownStack {
     /// As the program wrote it.
     call: String,
     frames: Vec<Location>,
@@ -114,37 +114,49 @@ impl<'a, 'out> Lister<'a, 'out> {
                 repeatable.entry(call.as_str()).or_default().push(finding.kind);
             }
         }
-        let (families, faults, places) = (Families::new(trace), Vec::new(), HashMap::default());
-        Self { listing, trace, sink, live_at, events: 0, listed: 0, families, faults, expected, repeatable, places }
+        Self {
+            listing,
+            trace,
+            sink,
+            live_at,
+            events: 0,
+            listed: 0,
+            families: Families::new(trace),
+            faults: Vec::new(),
+            expected,
+            repeatable,
+            shown_stacks: HashMap::default(),
+        }
     }
 
     fn findings(&mut self, first: &[&RecordedFinding], call: &str, event: Event, memory: &Memory) -> Vec<&'static str> {
         let Some(repeatable) = self.repeatable.get(call) else { return Vec::new() };
         self.faults.clear();
         memory.judge(event, self.families.of(event.call()), &mut self.faults);
-        let repeats =
-            self.faults.iter().map(|fault| &fault.kind).filter(|kind| first.is_empty() && repeatable.contains(kind));
-        let mut names: Vec<_> =
-            first.iter().map(|recorded| &recorded.finding.kind).chain(repeats).map(|kind| kind.name()).collect();
+        let mut names: Vec<_> = first.iter().map(|recorded| recorded.finding.kind.name()).collect();
+        if names.is_empty() {
+            let repeats = self.faults.iter().filter(|fault| repeatable.contains(&fault.kind));
+            names.extend(repeats.map(|fault| fault.kind.name()));
+        }
         names.sort_unstable();
         names.dedup();
         names
     }
 
-    fn place(&mut self, call: Option<CallId>, stack: StackId) -> &Place {
+    fn shown_stack(&mut self, call: Option<CallId>, stack: StackId) -> &ShownStack {
         let Self { trace, listing, .. } = *self;
-        if self.places.len() > MAX_PLACES {
-            self.places.clear();
+        if self.shown_stacks.len() > MAX_SHOWN_STACKS {
+            self.shown_stacks.clear();
         }
-        self.places.entry((call, stack)).or_insert_with(|| {
+        self.shown_stacks.entry((call, stack)).or_insert_with(|| {
             let mut frames = listing.symbols.stack(trace, trace.frames(stack));
             let call = call.map_or(String::new(), |call| written_call(trace.call_name(call), &frames));
             if listing.stacks {
                 let text = frames.iter().map(|each| format!("\n{:12}{}", "", brief(each))).collect();
-                return Place { call, frames, text };
+                return ShownStack { call, frames, text };
             }
             frames = user_site(&frames).into_iter().cloned().collect();
-            Place { call, text: frames.iter().map(|each| format!("  in {}", brief(each))).collect(), frames }
+            ShownStack { call, text: frames.iter().map(|each| format!("  in {}", brief(each))).collect(), frames }
         })
     }
 
@@ -154,9 +166,9 @@ impl<'a, 'out> Lister<'a, 'out> {
         for block in memory.live().filter(|block| self.listing.filter.admits_block(block)) {
             (blocks, bytes) = (blocks + 1, bytes.saturating_add(block.size));
             let (address, size, region) = (Address(block.start), block.size, block.region.name());
-            let Place { frames: stack, text: place, .. } = self.place(None, block.stack);
+            let ShownStack { frames: stack, text, .. } = self.shown_stack(None, block.stack);
             sink.borrow_mut().write(&Line::Block { pid, address, size, region, stack }, |out, _| {
-                write!(out, "  {address} {region:7} {:>19}{place}", counted(size, "byte"))
+                write!(out, "  {address} {region:7} {:>19}{text}", counted(size, "byte"))
             });
         }
         sink.borrow_mut().write(&Line::Live { pid, event, blocks, bytes }, |out, _| {
@@ -179,7 +191,7 @@ impl Observer for Lister<'_, '_> {
         let call = trace.call_name(event.call());
         let first = self.expected.arriving(moment.position, event);
         let wants_written = matches!(event, Event::Cuda(_)) && !filter.calls.is_empty();
-        let written = if wants_written { &self.place(Some(event.call()), event.stack()).call } else { call };
+        let written = if wants_written { &self.shown_stack(Some(event.call()), event.stack()).call } else { call };
         if !filter.admits(moment, [call, written], event, memory) || self.live_at.is_some() {
             return ControlFlow::Continue(());
         }
@@ -190,14 +202,14 @@ impl Observer for Lister<'_, '_> {
         self.listed += 1;
         let (deed, continues) = (&Deed::new(trace, event, size_of(event, memory)), event.continues());
         let (pid, Moment { number, thread, micros, .. }) = (trace.process().pid, *moment);
-        let Place { call, frames: stack, text: place } = self.place(Some(event.call()), event.stack());
+        let ShownStack { call, frames: stack, text } = self.shown_stack(Some(event.call()), event.stack());
         let line = Line::Event { pid, event: number, thread, micros, call, continues, deed, findings, stack };
         sink.borrow_mut().write(&line, |out, red| {
             let (seconds, fraction, call) = (micros / 1_000_000, micros % 1_000_000, printable(call));
             let more = if continues { "and " } else { "" };
             write!(out, "{number:>9} {seconds:>3}.{fraction:06}s {pid}/{thread} {call:<10} {more}{deed}")?;
             findings.iter().try_for_each(|kind| write!(out, " {red}[{kind}]{red:#}"))?;
-            out.write_all(place.as_bytes())
+            out.write_all(text.as_bytes())
         });
         ControlFlow::Continue(())
     }
@@ -206,9 +218,14 @@ impl Observer for Lister<'_, '_> {
         if self.live_at.is_some() {
             self.write_blocks(memory);
         }
-        if let Some(reason) = &gaps.reason() {
+        if let Some(mut reason) = gaps.reason() {
+            let unlisted = memory.unlisted.iter().map(|total| total.blocks).fold(0, u64::saturating_add);
+            if self.live_at.is_some() && unlisted > 0 {
+                let blocks = counted(unlisted, "more live block");
+                reason += &format!("; {blocks} are known by stack alone, and `cutrace stats` has them");
+            }
             let pid = self.trace.process().pid;
-            self.sink.borrow_mut().write(&Line::Incomplete { pid, reason }, |out, red| {
+            self.sink.borrow_mut().write(&Line::Incomplete { pid, reason: &reason }, |out, red| {
                 write!(out, "{red}process {pid} is incomplete: {reason}{red:#}")
             });
         }

@@ -220,7 +220,7 @@ impl Observer for Verifier<'_> {
                 self.verdict.findings_beyond_events += 1;
             }
         }
-        if let Some(reason) = gaps.reason() {
+        if let Some(reason) = gaps.cause() {
             self.verdict.unchecked.push(format!("bounds, counts and the live set: {reason}"));
             return self.verdict;
         }

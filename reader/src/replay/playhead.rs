@@ -1,5 +1,12 @@
-//! One stream on its way through a replay.
+//! How far a replay has come in one stream.
+//!
+//! Nearly every block that an event names is out of the cache, so its loads start early, in strides:
+//!
+//! ```text
+//! events:  ... taken | being taken | blocks on their way | pages on their way | ...
+//! ```
 
+use cutrace_format::StackId;
 use cutrace_format::event::{Entry, HostEvent, Note, Operation, Tick};
 
 use super::Memory;
@@ -11,7 +18,7 @@ use crate::trace::{Batch, Step};
 /// Blocks are fetched for this many events at a time, which is about as many loads as a core keeps going.
 const STRIDE: usize = u32::BITS as usize;
 
-/// What a lane has next.
+/// What a stream has next.
 pub(super) enum Next<'a> {
     Host(&'a HostEvent),
     Note(&'a Note),
@@ -19,10 +26,12 @@ pub(super) enum Next<'a> {
     End,
 }
 
-pub(super) struct Lane<'a> {
-    pub id: u32,
+pub(super) struct Playhead<'a> {
+    pub stream: u32,
     pub tick: Tick,
     pub turn: u32,
+    /// It has passed a gap, and the next tick tells until when that lasted.
+    pub is_after_gap: bool,
     /// How many entries had been replayed when it last could not go on.
     pub stuck_at: Option<u64>,
     /// How many events the stream had before the next one, lost ones included.
@@ -35,14 +44,26 @@ pub(super) struct Lane<'a> {
     ready: usize,
     /// How many have had their blocks fetched.
     fetched: usize,
-    /// By an event's place in the batch, for the stride that is being taken and the next two.
+    /// By an event's index in the batch, for the stride that is being taken and the next two.
     hints: [Hint; 4 * STRIDE],
 }
 
-impl<'a> Lane<'a> {
-    pub fn new(id: u32, batches: Batches<'a>) -> Self {
-        let (tick, batch, hints) = (Tick::default(), Batch::default(), [Hint::default(); _]);
-        Self { id, tick, turn: 0, stuck_at: None, position: 0, batches, batch, taken: 0, ready: 0, fetched: 0, hints }
+impl<'a> Playhead<'a> {
+    pub fn new(stream: u32, batches: Batches<'a>) -> Self {
+        Self {
+            stream,
+            tick: Tick::default(),
+            turn: 0,
+            is_after_gap: false,
+            stuck_at: None,
+            position: 0,
+            batches,
+            batch: Batch::default(),
+            taken: 0,
+            ready: 0,
+            fetched: 0,
+            hints: [Hint::default(); _],
+        }
     }
 
     /// Must come before [`peek`](Self::peek).
@@ -71,18 +92,19 @@ impl<'a> Lane<'a> {
             let later = self.batch.events.iter().skip(self.fetched + 3 * STRIDE).take(STRIDE);
             later.step_by(2).for_each(|event| prefetch(event));
         }
-        self.ready = self.batch.others.front().map_or(self.batch.events.len(), |(before, _)| *before).min(self.fetched);
+        let before_other_step = self.batch.others.front().map_or(self.batch.events.len(), |(before, _)| *before);
+        self.ready = before_other_step.min(self.fetched);
     }
 
     fn fetch_pages(&mut self, first: usize, memory: &Memory) {
-        for (place, address) in block_addresses(&self.batch.events, first) {
-            self.hints[place % self.hints.len()] = memory.heap.fetch_page(address);
+        for (index, address) in block_addresses(&self.batch.events, first) {
+            self.hints[index % self.hints.len()] = memory.heap.fetch_page(address);
         }
     }
 
     fn fetch_blocks(&mut self, first: usize, memory: &Memory) {
-        for (place, address) in block_addresses(&self.batch.events, first) {
-            memory.heap.fetch_block(address, &mut self.hints[place % self.hints.len()]);
+        for (index, address) in block_addresses(&self.batch.events, first) {
+            memory.heap.fetch_block(address, &mut self.hints[index % self.hints.len()]);
         }
     }
 
@@ -96,6 +118,14 @@ impl<'a> Lane<'a> {
             Some(Step::Entry(Entry::Note(note))) => Next::Note(note),
             Some(Step::Gap(events)) => Next::Gap(*events),
             None => Next::End,
+        }
+    }
+
+    /// The site of the next entry, if that is a libc event.
+    pub fn next_site(&self) -> Option<StackId> {
+        match self.peek() {
+            Next::Host(event) => Some(event.site.stack),
+            _ => None,
         }
     }
 
@@ -117,7 +147,7 @@ impl<'a> Lane<'a> {
     }
 }
 
-/// The places and addresses of the allocations and frees in one stride, picked out without a branch to mispredict.
+/// The indices and addresses of the allocations and frees in one stride, picked out without a branch to mispredict.
 #[inline]
 fn block_addresses(events: &[HostEvent], first: usize) -> impl Iterator<Item = (usize, u64)> {
     let is_wanted = |event: &HostEvent| {
@@ -126,8 +156,8 @@ fn block_addresses(events: &[HostEvent], first: usize) -> impl Iterator<Item = (
     let stride = events.get(first..events.len().min(first + STRIDE)).unwrap_or_default();
     let mut wanted = stride.iter().rev().fold(0, |wanted, event| wanted << 1 | u32::from(is_wanted(event)));
     std::iter::from_fn(move || {
-        let place = wanted.trailing_zeros() as usize;
+        let index = wanted.trailing_zeros() as usize;
         wanted &= wanted.wrapping_sub(1);
-        Some((first + place, stride.get(place)?.first))
+        Some((first + index, stride.get(index)?.first))
     })
 }
