@@ -18,8 +18,7 @@ const MOST_PARAMETERS: usize = 32 << 10;
 pub struct Kernel {
     pub id: u32,
     pub name: Arc<[u8]>,
-    /// Each one's offset and size, if the driver tells.
-    pub parameters: Option<Vec<(usize, usize)>>,
+    parameters: Option<Vec<(usize, usize)>>,
     code: Code,
     name_address: usize,
 }
@@ -57,6 +56,16 @@ impl Kernels {
 }
 
 impl Kernel {
+    pub fn handle(&self) -> Handle {
+        let (Code::Function(handle) | Code::Kernel(handle)) = self.code;
+        handle
+    }
+
+    /// Each one's offset and size, if the driver tells.
+    pub fn parameters(&self) -> Option<&[(usize, usize)]> {
+        self.parameters.as_deref()
+    }
+
     /// The runtime can unload code past the hooks, and a stale layout would read beyond the launch's arguments.
     fn is_current(&self) -> bool {
         let last = self.parameters.as_deref().unwrap_or_default().iter().enumerate().next_back();

@@ -4,88 +4,56 @@
 //! before the next launch are a single tiny kernel, which also keeps out of the way of work that a
 //! program queues on several streams at once.
 
-use std::slice;
+#![forbid(unsafe_code)]
 
 use cutrace_format::StackId;
 use cutrace_format::event::CudaAction;
 
+use super::arguments::Arguments;
 use super::driver;
 use super::kernels::{self, Kernel};
 use super::memory::block::Block;
-use super::memory::table::Table;
+use super::memory::table::BlockTable;
 use super::site::Site;
 use super::state;
-use super::types::{EXTRA_BUFFER_POINTER, EXTRA_BUFFER_SIZE, Handle, SUCCESS, Status};
+use super::types::{SUCCESS, Status};
 use super::zones::history::{Argument, Issued};
-use super::zones::plan::Request;
+use super::zones::plan::ServiceRequest;
 use super::zones::streak::Likeness;
-use super::zones::{Place, service};
+use super::zones::{CheckedStream, service};
 use crate::sys::table::mix;
 
-/// A launch's arguments as the program passed them: one pointer for each, or a list that names a packed buffer.
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-pub struct Pointers(*const u64);
-
-impl Pointers {
-    pub const NONE: Self = Self(std::ptr::null());
-
-    fn at(self, index: usize) -> u64 {
-        // SAFETY: the callers stay within what the driver is about to read as well.
-        unsafe { self.0.add(index).read_unaligned() }
-    }
-
-    fn packed_buffer(&self) -> Option<&[u8]> {
-        let pairs = (0..).step_by(2).take_while(|index| !self.0.is_null() && self.at(*index) != 0);
-        let value = |key| pairs.clone().find(|index| self.at(*index) == key).map(|index| self.at(index + 1));
-        let (start, size) = (value(EXTRA_BUFFER_POINTER)?, value(EXTRA_BUFFER_SIZE).filter(|size| *size != 0)?);
-        bytes_at(start, Self(size as *const u64).at(0) as usize)
-    }
-}
-
-fn bytes_at<'a>(address: u64, length: usize) -> Option<&'a [u8]> {
-    // SAFETY: these are the bytes of a launch's arguments, which the driver is about to read.
-    (address != 0).then(|| unsafe { slice::from_raw_parts(address as *const u8, length) })
-}
-
-pub struct Launch {
-    pub function: Handle,
+pub struct Launch<'call> {
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    pub each: Pointers,
-    pub packed: Pointers,
+    pub arguments: Arguments<'call>,
 }
 
-impl Launch {
+impl Launch<'_> {
     /// Every word of the arguments that points into a block, so pointers inside structures count too.
-    fn arguments(&self, kernel: &Kernel, table: &Table) -> Option<Vec<Argument>> {
-        let packed = self.packed.packed_buffer();
+    fn blocks_given(&self, kernel: &Kernel, table: &BlockTable) -> Option<Vec<Argument>> {
         let (mut found, mut last) = (Vec::with_capacity(8), None::<&Block>);
-        for (index, (offset, size)) in kernel.parameters.as_ref()?.iter().copied().enumerate() {
-            let bytes = match packed {
-                Some(buffer) => buffer.get(offset..offset + size)?,
-                None if self.each.0.is_null() => return None,
-                None => bytes_at(self.each.at(index), size)?,
-            };
-            let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-            found.extend(words.filter_map(|address| {
+        for index in 0..kernel.parameters()?.len() {
+            for word in self.arguments.parameter(kernel, index)?.as_chunks().0 {
+                let address = u64::from_ne_bytes(*word);
                 // Neighbouring pointers often share a block.
-                let block =
-                    last.filter(|block| block.bounds().room(address) > 0).or_else(|| table.aimed_at(address, 1))?;
+                let neighbour = last.filter(|block| block.bounds().room(address) > 0);
+                let Some(block) = neighbour.or_else(|| table.aimed_at(address, 1)) else { continue };
+                let host_visible = block.host_visible();
+                found.push(Argument { index: index as u32, address, block: block.key(), host_visible });
                 last = Some(block);
-                Some(Argument { index: index as u32, address, block: block.key(), host_visible: block.host_visible() })
-            }));
+            }
         }
         Some(found)
     }
 
     /// The CPU may damage a block between two launches, so each launch with such a block stands alone.
-    fn likeness(&self, lane: usize, stack: StackId, kernel: &Kernel, arguments: &[Argument]) -> Option<Likeness> {
-        let add = |sum: u64, each: &Argument| {
-            (!each.host_visible).then(|| sum.wrapping_add(mix(each.block.base, each.block.generation)))
-        };
-        let blocks = arguments.iter().try_fold(0, add)?;
-        Some(Likeness { lane, stack, kernel: kernel.id, grid: self.grid, block: self.block, blocks })
+    fn likeness(&self, timeline: usize, stack: StackId, kernel: &Kernel, given: &[Argument]) -> Option<Likeness> {
+        if given.iter().any(|each| each.host_visible) {
+            return None;
+        }
+        let blocks = given.iter().map(|each| mix(each.block.base, each.block.generation)).fold(0, u64::wrapping_add);
+        Some(Likeness { timeline, stack, kernel: kernel.id, grid: self.grid, block: self.block, blocks })
     }
 }
 
@@ -94,17 +62,17 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
     if !driver::executes(site.stream) {
         return real();
     }
-    let place = Place::prepare(site.stream);
-    let kernel = launch.as_ref().and_then(|launch| kernels::describe(launch.function));
+    let stream = CheckedStream::prepare(site.stream);
+    let kernel = launch.as_ref().and_then(|launch| kernels::describe(launch.arguments.function()));
     let mut arguments = None;
     let batch = state::with(|state| {
-        let (known, place) = (launch.as_ref().zip(kernel.as_deref()), place?);
-        arguments = known.and_then(|(launch, kernel)| launch.arguments(kernel, &state.table));
-        let likeness =
-            known.and_then(|(launch, kernel)| launch.likeness(place.lane, site.stack, kernel, arguments.as_ref()?));
-        state.context(place.context)?.join_batch(place.lane, likeness)
+        let (known, stream) = (launch.as_ref().zip(kernel.as_deref()), stream?);
+        arguments = known.and_then(|(launch, kernel)| launch.blocks_given(kernel, &state.table));
+        let likeness = known
+            .and_then(|(launch, kernel)| launch.likeness(stream.timeline, site.stack, kernel, arguments.as_ref()?));
+        state.context(stream.context)?.join_batch(stream.timeline, likeness)
     });
-    let after = batch.or_else(|| service::run(place?, Request::launch(arguments.as_deref())));
+    let after = batch.or_else(|| service::run(stream?, ServiceRequest::launch(arguments.as_deref())));
     let status = real();
     let (grid, block) = launch.as_ref().map_or(([0; 3], [0; 3]), |launch| (launch.grid, launch.block));
     let action = match launch {
@@ -113,13 +81,22 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
     };
     state::with(|state| {
         state.launches += 1;
-        let (number, clock, place, after) = (state.launches, state.tick(), place?, after?);
+        let (number, clock, stream, after) = (state.launches, state.tick(), stream?, after?);
         // A launch that is told to block reports its own fault.
         let ran = status == SUCCESS || super::fault::is_fault(status);
-        let issued =
-            Issued { number, clock, lane: place.lane, after, kernel, grid, block, stack: site.stack, arguments };
-        state.context(place.context).filter(|_| ran).map(|context| context.launched(issued))
+        let issued = Issued {
+            number,
+            clock,
+            timeline: stream.timeline,
+            after,
+            kernel,
+            grid,
+            block,
+            stack: site.stack,
+            arguments,
+        };
+        state.context(stream.context).filter(|_| ran).map(|context| context.launched(issued))
     });
-    site.log(place.map_or(0, |place| place.device), status, action);
+    site.log(stream.map_or(0, |stream| stream.device), status, action);
     status
 }

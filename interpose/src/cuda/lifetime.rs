@@ -8,7 +8,7 @@ use super::memory::block::{Backing, Block};
 use super::site::Hook;
 use super::types::{Handle, STREAM_LEGACY, SUCCESS, Status};
 use super::zones::history::Sweep;
-use super::zones::plan::Request;
+use super::zones::plan::ServiceRequest;
 use super::zones::{damage, service};
 use super::{driver, fault, memory, state, sync};
 
@@ -38,7 +38,7 @@ fn last_sweep(context: Handle) {
     if let Some(Err(status)) = waited {
         fault::notice(status);
     }
-    service::settle(context, Request::sweep(Sweep::All));
+    service::settle(context, ServiceRequest::sweep(Sweep::All));
 }
 
 /// Runs a call that destroys a context.
@@ -58,7 +58,7 @@ pub fn end_primary(hook: Hook, device: i32, is_reset: bool, real: impl FnOnce() 
         prepare_to_end(context);
     } else if sync::is_idle(context) {
         // Libraries retain and release the context all the time, so a release must not wait for kernels.
-        service::settle(context, Request::sweep(Sweep::Device));
+        service::settle(context, ServiceRequest::sweep(Sweep::Device));
     }
     let status = real();
     if status == SUCCESS && (is_reset || !driver::primary_context_is_active(device)) {
@@ -85,7 +85,7 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         state.faulted &= EXITING.load(Relaxed);
         let mut keys = Vec::new();
         for block in state.table.iter_mut().filter(|block| block.context == handle) {
-            (block.slot, block.context) = (None, 0);
+            (block.entry, block.context) = (None, 0);
             // What is left when the runtime shuts down stays, for the leak search.
             let survives = block.freed.is_none() && (block.outlives_context || EXITING.load(Relaxed));
             if !survives {

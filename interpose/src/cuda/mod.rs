@@ -4,6 +4,7 @@
 //! them, and [`zones`] finds what [`launch`]ed kernels store outside them. All of it shares one [`state`],
 //! calls the [`driver`] without linking it, and reports through [`host`]. The entry points are in `hooks::cuda`.
 
+pub mod arguments;
 mod driver;
 pub mod fault;
 mod frameworks;

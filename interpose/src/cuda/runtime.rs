@@ -19,14 +19,14 @@ use crate::loader::modules;
 use crate::sys::lock::Lock;
 
 /// The functions found since a library was last loaded or unloaded.
-struct Found {
+struct RuntimeFunctions {
     loader_changes: usize,
     has_several_runtimes: bool,
     functions: BTreeMap<(usize, StackId), usize>,
 }
 
-static FOUND: Lock<Found> =
-    Lock::new(Found { loader_changes: 0, has_several_runtimes: false, functions: BTreeMap::new() });
+static FUNCTIONS: Lock<RuntimeFunctions> =
+    Lock::new(RuntimeFunctions { loader_changes: 0, has_several_runtimes: false, functions: BTreeMap::new() });
 
 /// The function in the runtime that the caller was linked against.
 pub fn of_caller(symbol: &'static Symbol) -> Option<usize> {
@@ -34,17 +34,18 @@ pub fn of_caller(symbol: &'static Symbol) -> Option<usize> {
         return symbol.address();
     }
     let changes = modules::loader_changes();
-    if FOUND.lock().is_some_and(|found| found.loader_changes != changes) {
+    if FUNCTIONS.lock().is_some_and(|found| found.loader_changes != changes) {
         let has_several_runtimes = count_runtimes() > 1;
-        *FOUND.lock()? = Found { loader_changes: changes, has_several_runtimes, functions: BTreeMap::new() };
+        *FUNCTIONS.lock()? =
+            RuntimeFunctions { loader_changes: changes, has_several_runtimes, functions: BTreeMap::new() };
     }
-    let caller = FOUND.lock().is_some_and(|found| found.has_several_runtimes).then(current_stack);
+    let caller = FUNCTIONS.lock().is_some_and(|found| found.has_several_runtimes).then(current_stack);
     let key = (std::ptr::from_ref(symbol) as usize, caller.unwrap_or(0));
-    let known = FOUND.lock().and_then(|found| found.functions.get(&key).copied());
+    let known = FUNCTIONS.lock().and_then(|found| found.functions.get(&key).copied());
     known.or_else(|| {
         let address =
             caller.and_then(|caller| among_dependencies(caller, symbol.name)).or_else(|| find_symbol(symbol.name))?;
-        FOUND.lock().map(|mut found| found.functions.insert(key, address));
+        FUNCTIONS.lock().map(|mut found| found.functions.insert(key, address));
         Some(address)
     })
 }

@@ -5,16 +5,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::kernels::Kernels;
-use super::memory::mappings::Mapping;
-use super::memory::table::Table;
+use super::memory::mappings::MappedRange;
+use super::memory::table::BlockTable;
 use super::types::Handle;
-use super::zones::context::Context;
+use super::zones::context::ContextState;
 use crate::sys::lock::Lock;
 
 pub struct State {
-    pub table: Table,
-    pub mappings: BTreeMap<u64, Mapping>,
-    pub contexts: Vec<Context>,
+    pub table: BlockTable,
+    pub mappings: BTreeMap<u64, MappedRange>,
+    pub contexts: Vec<ContextState>,
     /// Contexts in which zones cannot be checked.
     pub unchecked: Vec<Handle>,
     pub kernels: Kernels,
@@ -26,7 +26,7 @@ pub struct State {
 }
 
 static STATE: Lock<State> = Lock::new(State {
-    table: Table::new(),
+    table: BlockTable::new(),
     mappings: BTreeMap::new(),
     contexts: Vec::new(),
     unchecked: Vec::new(),
@@ -44,11 +44,11 @@ impl State {
         self.clock
     }
 
-    pub fn context(&mut self, handle: Handle) -> Option<&mut Context> {
+    pub fn context(&mut self, handle: Handle) -> Option<&mut ContextState> {
         self.parts(handle).map(|(context, _)| context)
     }
 
-    pub fn parts(&mut self, handle: Handle) -> Option<(&mut Context, &mut Table)> {
+    pub fn parts(&mut self, handle: Handle) -> Option<(&mut ContextState, &mut BlockTable)> {
         Some((self.contexts.iter_mut().find(|context| context.handle == handle)?, &mut self.table))
     }
 }

@@ -2,13 +2,13 @@
 
 use super::types::{Handle, SUCCESS, Status};
 use super::zones::history::Sweep;
-use super::zones::plan::Request;
-use super::zones::{Place, service};
+use super::zones::plan::ServiceRequest;
+use super::zones::{CheckedStream, service};
 use super::{driver, state};
 
 /// Runs a call after which other streams may follow this one, or that ends it.
 pub fn after_checks(stream: Handle, real: impl FnOnce() -> Status) -> Status {
-    Place::of(stream).and_then(|place| service::run(place, Request::default()));
+    CheckedStream::of(stream).and_then(|checked| service::run(checked, ServiceRequest::default()));
     real()
 }
 
@@ -18,10 +18,10 @@ pub fn synchronize(stream: Handle, real: impl FnOnce() -> Status) -> Status {
 
 /// Runs a call that returns once the stream's earlier work is done.
 pub fn wait_for_stream(stream: Handle, real: impl FnOnce() -> Status) -> Status {
-    let place = Place::of(stream);
-    place.and_then(|place| service::run(place, Request::sweep(Sweep::Device)));
+    let checked = CheckedStream::of(stream);
+    checked.and_then(|checked| service::run(checked, ServiceRequest::sweep(Sweep::Device)));
     let status = real();
-    place.inspect(|place| service::report_damage(place.context));
+    checked.inspect(|checked| service::report_damage(checked.context));
     status
 }
 
@@ -30,14 +30,14 @@ pub fn confirm_idle(stream: Handle, real: impl FnOnce() -> Status) -> Status {
     let began = now();
     let status = real();
     if status == SUCCESS
-        && let Some(place) = Place::of(stream)
+        && let Some(checked) = CheckedStream::of(stream)
     {
         state::with(|state| {
-            let lane = &mut state.context(place.context)?.lanes[place.lane];
-            lane.synced = lane.synced.max(began?);
+            let timeline = &mut state.context(checked.context)?.timelines[checked.timeline];
+            timeline.synced = timeline.synced.max(began?);
             Some(())
         });
-        service::report_damage(place.context);
+        service::report_damage(checked.context);
     }
     status
 }
@@ -48,7 +48,7 @@ pub fn wait_for_context(context: Handle, real: impl FnOnce() -> Status) -> Statu
     let context = if context == 0 { driver::current_context().unwrap_or(0) } else { context };
     let status = after_everything(context, real);
     if status == SUCCESS {
-        service::settle(context, Request::sweep(Sweep::Device));
+        service::settle(context, ServiceRequest::sweep(Sweep::Device));
     }
     status
 }

@@ -19,6 +19,6 @@ _Static_assert(sizeof(struct Parameters) == 1008, "the size that control.c copie
 void run_checker(const struct Work *work) {
   const struct Parameters *parameters = (const void *)work->parameters;
   const struct Header *header = &parameters->header;
-  for (u32 job = 0; job < header->orders + header->slots; job++) serve(header, parameters->orders, job);
-  if (!fault) mark(header, header->board->done[header->lane]);
+  for (u32 job = 0; job < header->orders + header->entries; job++) serve(header, parameters->orders, job);
+  if (!fault) mark(header, header->board->done[header->timeline]);
 }

@@ -12,9 +12,9 @@ use crate::cuda::host::{is_guarded_site, options};
 use crate::cuda::site::{Site, caveat};
 use crate::cuda::types::*;
 use crate::cuda::zones::checker::fill_on_host;
-use crate::cuda::zones::plan::Request;
+use crate::cuda::zones::plan::ServiceRequest;
 use crate::cuda::zones::protocol::{FRONT_BYTES, Phase, Zone};
-use crate::cuda::zones::{Place, service, setup};
+use crate::cuda::zones::{CheckedStream, service, setup};
 use crate::cuda::{driver, frameworks, state, sync};
 
 /// Larger requests can only fail, and would overflow the arithmetic.
@@ -36,41 +36,41 @@ pub fn note_choice_of_pool() {
 
 /// Where a block is being allocated.
 #[derive(Clone, Copy, Default)]
-struct Home {
+struct Owner {
     /// 0 where zones cannot be checked.
     context: Handle,
     device: u16,
-    lane: Option<usize>,
+    timeline: Option<usize>,
 }
 
-impl Home {
+impl Owner {
     fn of_thread() -> Self {
         let context = setup::current().inspect(|context| setup::prepare(*context));
-        context.and_then(Place::private).map_or_else(Self::default, |place| Self { lane: None, ..place.into() })
+        context.and_then(CheckedStream::private).map_or_else(Self::default, |own| Self { timeline: None, ..own.into() })
     }
 }
 
-impl From<Place> for Home {
-    fn from(place: Place) -> Self {
-        Self { context: place.context, device: place.device, lane: Some(place.lane) }
+impl From<CheckedStream> for Owner {
+    fn from(stream: CheckedStream) -> Self {
+        Self { context: stream.context, device: stream.device, timeline: Some(stream.timeline) }
     }
 }
 
 /// `real` allocates a number of bytes and puts the address in `out`.
 pub fn linear(site: Site, backing: Backing, out: Out, size: u64, real: impl Fn(u64) -> Status) -> Status {
     let Some(out) = out.filter(|_| size != 0) else { return real(size) };
-    let home = match backing {
+    let owner = match backing {
         // A graph's allocations come and go with its launches, and are left alone.
         Backing::Pool if !driver::executes(site.stream) => return real(size),
-        Backing::Pool => Place::prepare(site.stream).map_or_else(Home::default, Home::from),
-        _ => Home::of_thread(),
+        Backing::Pool => CheckedStream::prepare(site.stream).map_or_else(Owner::default, Owner::from),
+        _ => Owner::of_thread(),
     };
-    let can_pad = home.context != 0 && size < LARGEST && (backing != Backing::Managed || is_concurrent(home));
+    let can_pad = owner.context != 0 && size < LARGEST && (backing != Backing::Managed || is_concurrent(owner));
     let padded = can_pad.then(|| Layout::of(backing, size, POOLS_ARE_SHARED.load(Relaxed)));
     let attempt = |layout: Layout| check(real(layout.padded)).map(|()| (out.get(), layout));
     let placed =
-        place(site, home, backing, size, padded.map(|layout| move || attempt(layout)), || attempt(Layout::bare(size)));
-    finish(site, home, backing, out, size, placed)
+        place(site, owner, backing, size, padded.map(|layout| move || attempt(layout)), || attempt(Layout::bare(size)));
+    finish(site, owner, backing, out, size, placed)
 }
 
 /// `real` allocates a number of rows, and puts the address and the pitch in `out` and `pitch`.
@@ -80,7 +80,7 @@ pub fn pitched(site: Site, (out, pitch): (Out, Out), width: u64, rows: u64, real
     let (Some(out), Some(pitch), Some(usual_pitch), Some(size)) = (out, pitch, usual_pitch, size) else {
         return real(rows);
     };
-    let home = Home::of_thread();
+    let owner = Owner::of_thread();
     // A guarded block does not come from the driver, which otherwise replaces this.
     pitch.set(usual_pitch);
     let attempt = |extra: u64| {
@@ -88,9 +88,9 @@ pub fn pitched(site: Site, (out, pitch): (Out, Out), width: u64, rows: u64, real
         Ok((out.get(), Layout::with_apron(pitch.get() * rows, pitch.get() * (rows + extra))))
     };
     let extra = (Layout::tail_for(size) + FRONT_BYTES).div_ceil(usual_pitch);
-    let padded = (home.context != 0).then_some(|| attempt(extra));
-    let placed = place(site, home, Backing::Plain, size, padded, || attempt(0));
-    finish(site, home, Backing::Plain, out, pitch.get() * rows, placed)
+    let padded = (owner.context != 0).then_some(|| attempt(extra));
+    let placed = place(site, owner, Backing::Plain, size, padded, || attempt(0));
+    finish(site, owner, Backing::Plain, out, pitch.get() * rows, placed)
 }
 
 type Attempt = Result<(u64, Layout), Status>;
@@ -98,7 +98,7 @@ type Attempt = Result<(u64, Layout), Status>;
 /// Gets the memory. Neither the quarantine nor the zones may be why the program runs out of it.
 fn place(
     site: Site,
-    home: Home,
+    owner: Owner,
     backing: Backing,
     size: u64,
     padded: Option<impl Fn() -> Attempt>,
@@ -112,11 +112,11 @@ fn place(
     if wants_guard && padded.is_some() && (options().guard || is_guarded_site(site.stack)) {
         // Guarded blocks that were freed on a stream can be unmapped only once it has passed the free.
         if backing == Backing::Pool
-            && state::with(|state| state.context(home.context)?.held.is_overfull().then_some(())).is_some()
+            && state::with(|state| state.context(owner.context)?.held.is_overfull().then_some(())).is_some()
         {
-            service::settle(home.context, Request::default());
+            service::settle(owner.context, ServiceRequest::default());
         }
-        match driver::aside(home.context, || guard::map(home.device.into(), size)) {
+        match driver::aside(owner.context, || guard::map(owner.device.into(), size)) {
             Some((base, layout)) => return Ok((base, layout, Backing::Guarded)),
             None => caveat("Some device blocks were not guarded: each guarded one takes at least 2 MiB of the device."),
         }
@@ -136,7 +136,7 @@ fn place(
 
 fn finish(
     site: Site,
-    home: Home,
+    owner: Owner,
     asked: Backing,
     out: &Cell<u64>,
     size: u64,
@@ -145,12 +145,12 @@ fn finish(
     let mut block = Block {
         size,
         backing: asked,
-        context: home.context,
-        device: home.device,
+        context: owner.context,
+        device: owner.device,
         allocated: site.stack,
         ..Block::default()
     };
-    let log = |status, address, region| site.log(home.device, status, CudaAction::Allocate { address, size, region });
+    let log = |status, address, region| site.log(owner.device, status, CudaAction::Allocate { address, size, region });
     let region = block.region();
     match placed {
         Ok(placed) => (block.base, block.layout, block.backing) = placed,
@@ -159,7 +159,7 @@ fn finish(
             return status;
         }
     }
-    if block.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) && !is_on_device(block.base, home.device) {
+    if block.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) && !is_on_device(block.base, owner.device) {
         block.context = 0;
     }
     block.segment = region == Region::Device && asked == Backing::Plain && frameworks::notice_segment(size);
@@ -169,25 +169,25 @@ fn finish(
         [Zone::Front, Zone::Tail].into_iter().for_each(|zone| fill_on_host(block.order(Phase::Armed).span(zone)));
     }
     out.set(block.start());
-    let lane = home.lane.filter(|_| block.backing == Backing::Pool && block.context != 0);
-    enter(block, lane);
+    let timeline = owner.timeline.filter(|_| block.backing == Backing::Pool && block.context != 0);
+    enter(block, timeline);
     log(SUCCESS, out.get(), region);
     SUCCESS
 }
 
-fn enter(mut block: Block, lane: Option<usize>) {
+fn enter(mut block: Block, timeline: Option<usize>) {
     let claimed = block.clone();
     let stale = state::with(|state| {
         // The driver has ended these in a way that no hook saw.
         let stale = state.table.overlapping(block.base, block.allocation_end());
         let stale: Vec<_> = stale.into_iter().filter_map(|key| state.table.release(key)).collect();
         block.generation = state.tick();
-        block.since = Point { lane, clock: block.generation };
+        block.since = Point { timeline, clock: block.generation };
         if let Some(context) =
             state.context(block.context).filter(|_| block.layout.has_zones() || block.backing == Backing::Guarded)
         {
             context.admit(&mut block);
-            if block.slot.is_none() {
+            if block.entry.is_none() {
                 caveat("Only 65,000 CUDA blocks at a time have their zones checked.");
             }
         }
@@ -199,8 +199,8 @@ fn enter(mut block: Block, lane: Option<usize>) {
 }
 
 /// Elsewhere the CPU may not touch managed memory while any kernel runs, the checker included.
-fn is_concurrent(home: Home) -> bool {
-    driver::device_attribute(DEVICE_CONCURRENT_MANAGED_ACCESS, home.device.into()) == Ok(1)
+fn is_concurrent(owner: Owner) -> bool {
+    driver::device_attribute(DEVICE_CONCURRENT_MANAGED_ACCESS, owner.device.into()) == Ok(1)
 }
 
 fn is_on_device(address: u64, device: u16) -> bool {

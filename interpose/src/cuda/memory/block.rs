@@ -81,10 +81,10 @@ impl Layout {
     }
 }
 
-/// A place in a context's work: on a lane at some time, or before everything.
+/// A place in a context's work: on a timeline at some time, or before everything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Point {
-    pub lane: Option<usize>,
+    pub timeline: Option<usize>,
     pub clock: u64,
 }
 
@@ -123,7 +123,7 @@ pub struct Block {
     /// Its allocation, and later its free, take effect here.
     pub since: Point,
     /// Its entry in the context's table, if it has zones.
-    pub slot: Option<u32>,
+    pub entry: Option<u32>,
     /// The furthest phase that was ordered, and where.
     pub phase: Phase,
     pub ordered: Point,
@@ -178,7 +178,7 @@ impl Block {
             start: self.start(),
             size: self.size,
             front: self.layout.front.map_or(0, |front| self.base + front),
-            slot: self.slot.unwrap_or(0),
+            entry: self.entry.unwrap_or(0),
             tail: self.layout.tail as u16,
             flags: if self.host_visible() { HOST_VISIBLE } else { 0 } | if self.prefilled { PREFILLED } else { 0 },
         }

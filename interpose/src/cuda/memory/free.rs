@@ -8,27 +8,27 @@ use crate::cuda::host::{host_block, report};
 use crate::cuda::site::Site;
 use crate::cuda::types::{INVALID_VALUE, NOT_SUPPORTED, OUT_OF_MEMORY, SUCCESS, Status};
 use crate::cuda::zones::history::Sweep;
-use crate::cuda::zones::plan::Request;
-use crate::cuda::zones::{Place, service};
+use crate::cuda::zones::plan::ServiceRequest;
+use crate::cuda::zones::{CheckedStream, service};
 use crate::cuda::{driver, state, sync};
 
 /// Which of the driver's frees was called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Family {
+pub enum FreeCall {
     Device,
     Host,
     OnStream,
 }
 
 /// `real` frees an address.
-pub fn free(site: Site, family: Family, address: u64, real: impl FnOnce(u64) -> Status) -> Status {
+pub fn free(site: Site, call: FreeCall, address: u64, real: impl FnOnce(u64) -> Status) -> Status {
     if address == 0 {
         return real(address);
     }
     let block = state::with(|state| state.table.aimed_at(address, 1).cloned());
     let status = match &block {
         None => free_unknown(site, address, real),
-        Some(block) => refuse(site, family, address, block).unwrap_or_else(|| return_block(site, family, block, real)),
+        Some(block) => refuse(site, call, address, block).unwrap_or_else(|| return_block(site, call, block, real)),
     };
     if status != SUCCESS || block.is_none() {
         site.log(block.map_or(0, |block| block.device), status, CudaAction::Free { address });
@@ -65,16 +65,16 @@ fn allocator_of(block: &Block) -> &'static str {
 }
 
 /// Reports a free that the driver would refuse, and gives its status.
-fn refuse(site: Site, family: Family, address: u64, block: &Block) -> Option<Status> {
-    let (kind, status) = match (block.backing, family) {
+fn refuse(site: Site, call: FreeCall, address: u64, block: &Block) -> Option<Status> {
+    let (kind, status) = match (block.backing, call) {
         _ if address != block.start() => (Kind::InvalidFree, INVALID_VALUE),
         _ if block.freed.is_some() => (Kind::DoubleFree, INVALID_VALUE),
-        (Backing::Pinned, Family::Host) => return None,
+        (Backing::Pinned, FreeCall::Host) => return None,
         (Backing::Pinned, _) => (Kind::MismatchedFree, INVALID_VALUE),
         // A pool that is not on the device may be on the host.
         (Backing::Pool, _) if block.context == 0 => return None,
-        (_, Family::Host) => (Kind::MismatchedFree, INVALID_VALUE),
-        (Backing::Managed, Family::OnStream) => (Kind::MismatchedFree, NOT_SUPPORTED),
+        (_, FreeCall::Host) => (Kind::MismatchedFree, INVALID_VALUE),
+        (Backing::Managed, FreeCall::OnStream) => (Kind::MismatchedFree, NOT_SUPPORTED),
         _ => return None,
     };
     let details =
@@ -88,25 +88,25 @@ fn refuse(site: Site, family: Family, address: u64, block: &Block) -> Option<Sta
     Some(status)
 }
 
-fn return_block(site: Site, family: Family, block: &Block, real: impl FnOnce(u64) -> Status) -> Status {
+fn return_block(site: Site, call: FreeCall, block: &Block, real: impl FnOnce(u64) -> Status) -> Status {
     let log = || site.log(block.device, SUCCESS, CudaAction::Free { address: block.start() });
-    let place = (family == Family::OnStream).then(|| Place::of(site.stream)).flatten();
-    let is_ordered = match family {
-        Family::OnStream => place.is_some_and(|place| place.context == block.context),
-        Family::Device | Family::Host => block.slot.is_some() && wait_for_users(block),
+    let stream = (call == FreeCall::OnStream).then(|| CheckedStream::of(site.stream)).flatten();
+    let is_ordered = match call {
+        FreeCall::OnStream => stream.is_some_and(|stream| stream.context == block.context),
+        FreeCall::Device | FreeCall::Host => block.entry.is_some() && wait_for_users(block),
     };
-    if !is_ordered || block.slot.is_none() || block.exported {
+    if !is_ordered || block.entry.is_none() || block.exported {
         return free_at_once(site, block, log, real);
     }
-    let Some(is_overfull) = hold(site, block.key(), place) else {
+    let Some(is_overfull) = hold(site, block.key(), stream) else {
         let freed_meanwhile = state::with(|state| state.table.recall(block.start(), block.generation).cloned());
-        return freed_meanwhile.and_then(|block| refuse(site, family, block.start(), &block)).unwrap_or(INVALID_VALUE);
+        return freed_meanwhile.and_then(|block| refuse(site, call, block.start(), &block)).unwrap_or(INVALID_VALUE);
     };
     log();
-    match place {
-        Some(place) if is_overfull => drop(service::run(place, Request::default())),
+    match stream {
+        Some(stream) if is_overfull => drop(service::run(stream, ServiceRequest::default())),
         Some(_) => {}
-        None => service::settle(block.context, Request::sweep(Sweep::Device)),
+        None => service::settle(block.context, ServiceRequest::sweep(Sweep::Device)),
     }
     SUCCESS
 }
@@ -125,14 +125,15 @@ fn wait_for_users(block: &Block) -> bool {
 }
 
 /// Puts a block into quarantine, and says whether that is now overfull.
-fn hold(site: Site, key: Key, place: Option<Place>) -> Option<bool> {
+fn hold(site: Site, key: Key, stream: Option<CheckedStream>) -> Option<bool> {
     state::with(|state| {
         let clock = state.tick();
         let (context, table) = state.parts(state.table.get(key)?.context)?;
         let block = table.get_mut(key).filter(|block| block.freed.is_none())?;
-        (block.freed, block.since) = (Some(site.stack), Point { lane: place.map(|place| place.lane), clock });
+        (block.freed, block.since) =
+            (Some(site.stack), Point { timeline: stream.map(|stream| stream.timeline), clock });
         context.schedule(block);
-        let leaves_in_order = place.is_some() && block.backing != Backing::Guarded;
+        let leaves_in_order = stream.is_some() && block.backing != Backing::Guarded;
         let quarantine = if leaves_in_order { &mut context.held_on_streams } else { &mut context.held };
         quarantine.hold(block);
         Some(context.held_on_streams.is_overfull())
@@ -141,8 +142,8 @@ fn hold(site: Site, key: Key, place: Option<Place>) -> Option<bool> {
 
 /// Frees a block that cannot be held back, once the checker has let go of it.
 fn free_at_once(site: Site, block: &Block, log: impl FnOnce(), real: impl FnOnce(u64) -> Status) -> Status {
-    if block.slot.is_some() {
-        service::settle(block.context, Request { retire: Some(block.key()), ..Request::default() });
+    if block.entry.is_some() {
+        service::settle(block.context, ServiceRequest { retire: Some(block.key()), ..ServiceRequest::default() });
     }
     // It leaves the table first, because another thread may get its address as soon as it is freed.
     let Some(mut block) = state::with(|state| {

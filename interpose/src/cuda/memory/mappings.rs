@@ -11,7 +11,7 @@ use crate::cuda::types::{Out, SUCCESS, Status};
 use crate::cuda::{driver, frameworks};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Mapping {
+pub struct MappedRange {
     size: u64,
     stack: StackId,
 }
@@ -23,7 +23,7 @@ fn device() -> u16 {
 pub fn mapped(site: Site, address: u64, size: u64, status: Status) -> Status {
     if status == SUCCESS {
         frameworks::notice_segment(size);
-        state::with(|state| state.mappings.insert(address, Mapping { size, stack: site.stack }));
+        state::with(|state| state.mappings.insert(address, MappedRange { size, stack: site.stack }));
         site.log(device(), status, CudaAction::Map { address, size });
     }
     status

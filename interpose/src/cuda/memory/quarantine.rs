@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::block::{Backing, Block, Key};
 use crate::cuda::types::Handle;
-use crate::cuda::zones::plan::Request;
+use crate::cuda::zones::plan::ServiceRequest;
 use crate::cuda::zones::service;
 use crate::cuda::{state, sync};
 
@@ -87,7 +87,7 @@ fn holds_any(context: Handle) -> bool {
 pub fn empty(context: Handle) -> bool {
     holds_any(context) && {
         sync::wait_like_a_free(context);
-        service::settle(context, Request { evict: Evict::All, ..Request::default() });
+        service::settle(context, ServiceRequest { evict: Evict::All, ..ServiceRequest::default() });
         true
     }
 }
@@ -95,7 +95,7 @@ pub fn empty(context: Handle) -> bool {
 /// Gives everything back if that takes no waiting, for a program that asks how much memory is in use.
 pub fn empty_if_idle(context: Handle) {
     if sync::is_idle(context) && holds_any(context) {
-        service::settle(context, Request { evict: Evict::All, ..Request::default() });
+        service::settle(context, ServiceRequest { evict: Evict::All, ..ServiceRequest::default() });
     }
 }
 

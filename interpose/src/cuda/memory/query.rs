@@ -15,7 +15,7 @@ fn describe(address: u64, real: impl FnOnce(u64) -> Status, correct: impl FnOnce
     let found = state::with(|state| {
         let block = state.table.holding(address)?;
         // A block in quarantine is gone for the program, unless its free is still on a stream.
-        let is_gone = block.backing == Backing::Spacer || (block.freed.is_some() && block.since.lane.is_none());
+        let is_gone = block.backing == Backing::Spacer || (block.freed.is_some() && block.since.timeline.is_none());
         Some((block.bounds(), is_gone))
     });
     let Some((bounds, is_gone)) = found else { return real(address) };

@@ -15,17 +15,17 @@ const HINT_BITS: u32 = 13;
 const DISTRICT: u64 = 32 << 20;
 const DISTRICT_BITS: u32 = 16;
 
-/// An index of [`Table::places`].
-type Place = u32;
+/// An index of [`BlockTable::blocks`].
+type BlockIndex = u32;
 
-pub struct Table {
+pub struct BlockTable {
     /// The blocks, and whether each is present or released.
-    places: Vec<(bool, Block)>,
-    present: BTreeMap<u64, Place>,
+    blocks: Vec<(bool, Block)>,
+    present: BTreeMap<u64, BlockIndex>,
     /// Newest first.
-    released: VecDeque<Place>,
+    released: VecDeque<BlockIndex>,
     /// Where an address with this hash was last found. A training step asks for the same ones every time.
-    hints: Vec<Cell<Place>>,
+    hints: Vec<Cell<BlockIndex>>,
     /// A bit for the hash of each district that has had a block. It settles most of a launch's arguments.
     districts: Vec<u64>,
 }
@@ -34,10 +34,10 @@ fn hash(value: u64, bits: u32) -> usize {
     (value.wrapping_mul(SPREAD) >> (64 - bits)) as usize
 }
 
-impl Table {
+impl BlockTable {
     pub const fn new() -> Self {
         Self {
-            places: Vec::new(),
+            blocks: Vec::new(),
             present: BTreeMap::new(),
             released: VecDeque::new(),
             hints: Vec::new(),
@@ -54,54 +54,54 @@ impl Table {
             self.districts[bit / 64] |= 1 << (bit % 64);
         }
         let oldest = (self.released.len() > REMEMBERED).then(|| self.released.pop_back()).flatten();
-        let place = oldest.unwrap_or(self.places.len() as Place);
-        [block.base, block.start()].into_iter().for_each(|address| self.hints[hash(address, HINT_BITS)].set(place));
-        if let Some(replaced) = self.present.insert(block.base, place) {
+        let index = oldest.unwrap_or(self.blocks.len() as BlockIndex);
+        [block.base, block.start()].into_iter().for_each(|address| self.hints[hash(address, HINT_BITS)].set(index));
+        if let Some(replaced) = self.present.insert(block.base, index) {
             self.retire(replaced);
         }
         match oldest {
-            Some(_) => self.places[place as usize] = (true, block),
-            None => self.places.push((true, block)),
+            Some(_) => self.blocks[index as usize] = (true, block),
+            None => self.blocks.push((true, block)),
         }
     }
 
-    fn retire(&mut self, place: Place) {
-        self.places[place as usize].0 = false;
-        self.released.push_front(place);
+    fn retire(&mut self, index: BlockIndex) {
+        self.blocks[index as usize].0 = false;
+        self.released.push_front(index);
     }
 
     /// Takes a block out, but remembers it.
     pub fn release(&mut self, key: Key) -> Option<Block> {
         self.get(key)?;
-        let place = self.present.remove(&key.base)?;
-        self.retire(place);
-        Some(self.at(place).clone())
+        let index = self.present.remove(&key.base)?;
+        self.retire(index);
+        Some(self.at(index).clone())
     }
 
-    fn at(&self, place: Place) -> &Block {
-        &self.places[place as usize].1
+    fn at(&self, index: BlockIndex) -> &Block {
+        &self.blocks[index as usize].1
     }
 
-    fn at_mut(&mut self, place: Place) -> &mut Block {
-        &mut self.places[place as usize].1
+    fn at_mut(&mut self, index: BlockIndex) -> &mut Block {
+        &mut self.blocks[index as usize].1
     }
 
     #[inline]
-    fn find(&self, address: u64) -> Option<Place> {
+    fn find(&self, address: u64) -> Option<BlockIndex> {
         let bit = hash(address / DISTRICT, DISTRICT_BITS);
         self.districts.get(bit / 64).filter(|bits| *bits >> (bit % 64) & 1 == 1)?;
-        let holds = |place: &Place| {
-            let (is_present, block) = &self.places[*place as usize];
+        let holds = |index: &BlockIndex| {
+            let (is_present, block) = &self.blocks[*index as usize];
             *is_present && (block.base..block.allocation_end()).contains(&address)
         };
         let hint = &self.hints[hash(address, HINT_BITS)];
         Some(hint.get())
             .filter(holds)
-            .or_else(|| self.last_from(address).filter(holds).inspect(|place| hint.set(*place)))
+            .or_else(|| self.last_from(address).filter(holds).inspect(|index| hint.set(*index)))
     }
 
-    fn last_from(&self, address: u64) -> Option<Place> {
-        self.present.range(..=address).next_back().map(|(_, place)| *place)
+    fn last_from(&self, address: u64) -> Option<BlockIndex> {
+        self.present.range(..=address).next_back().map(|(_, index)| *index)
     }
 
     pub fn get(&self, key: Key) -> Option<&Block> {
@@ -114,18 +114,18 @@ impl Table {
 
     /// The block of that generation which starts at `start`, also if it was released.
     pub fn recall(&mut self, start: u64, generation: u64) -> Option<&mut Block> {
-        let mut places = self.last_from(start).into_iter().chain(self.released.iter().copied());
-        places.find(|place| self.at(*place).generation == generation).map(|place| self.at_mut(place))
+        let mut blocks = self.last_from(start).into_iter().chain(self.released.iter().copied());
+        blocks.find(|index| self.at(*index).generation == generation).map(|index| self.at_mut(index))
     }
 
     /// The last released block that held `address`.
     pub fn released_at(&self, address: u64) -> Option<&Block> {
-        self.released.iter().map(|place| self.at(*place)).find(|block| address.wrapping_sub(block.start()) < block.size)
+        self.released.iter().map(|index| self.at(*index)).find(|block| address.wrapping_sub(block.start()) < block.size)
     }
 
     /// The block, present or released lately, whose allocation began at `base` when the clock read `clock`.
     pub fn began_at(&self, base: u64, clock: u64) -> Option<&Block> {
-        let all = self.present.get(&base).into_iter().chain(&self.released).map(|place| self.at(*place));
+        let all = self.present.get(&base).into_iter().chain(&self.released).map(|index| self.at(*index));
         all.filter(|block| block.base == base && block.backing != Backing::Spacer)
             .find(|block| block.generation < clock)
     }
@@ -133,11 +133,11 @@ impl Table {
     /// The block whose allocation, zones included, holds `address`.
     #[inline]
     pub fn holding(&self, address: u64) -> Option<&Block> {
-        self.find(address).map(|place| self.at(place))
+        self.find(address).map(|index| self.at(index))
     }
 
     pub fn holding_mut(&mut self, address: u64) -> Option<&mut Block> {
-        self.find(address).map(|place| self.at_mut(place))
+        self.find(address).map(|index| self.at_mut(index))
     }
 
     /// The block whose apron is this one's front zone.
@@ -164,17 +164,17 @@ impl Table {
 
     /// The blocks whose allocations reach into the range.
     pub fn overlapping(&self, start: u64, end: u64) -> Vec<Key> {
-        let lower = self.present.range(..end).rev().map(|(_, place)| self.at(*place));
+        let lower = self.present.range(..end).rev().map(|(_, index)| self.at(*index));
         lower.take_while(|block| block.allocation_end() > start).map(|block| block.key()).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Block> {
-        self.present.values().map(|place| self.at(*place))
+        self.present.values().map(|index| self.at(*index))
     }
 
     /// In no particular order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Block> {
-        self.places.iter_mut().filter_map(|(is_present, block)| is_present.then_some(block))
+        self.blocks.iter_mut().filter_map(|(is_present, block)| is_present.then_some(block))
     }
 }
 
@@ -184,8 +184,8 @@ mod tests {
     use crate::cuda::memory::block::Layout;
 
     #[test]
-    fn an_address_finds_only_its_present_block_while_places_are_reused() {
-        let (mut table, base) = (Table::new(), (1 << 40) - 512);
+    fn an_address_finds_only_its_present_block_while_indices_are_reused() {
+        let (mut table, base) = (BlockTable::new(), (1 << 40) - 512);
         for generation in 0..3 * REMEMBERED as u64 {
             let size = 256 << (generation % 3);
             table.insert(Block { base, size, generation, layout: Layout::bare(size), ..Block::default() });
@@ -196,6 +196,6 @@ mod tests {
             assert!(table.release(key).is_some() && table.holding(base).is_none());
             assert_eq!(table.released_at(base).map(Block::key), Some(key));
         }
-        assert_eq!(table.places.len(), REMEMBERED + 1);
+        assert_eq!(table.blocks.len(), REMEMBERED + 1);
     }
 }

@@ -3,7 +3,7 @@
 use cutrace_format::finding::{Detail, Finding, Launch};
 
 use super::history::{History, Issued, Sweep};
-use super::protocol::{Damage, LANES};
+use super::protocol::{Damage, TIMELINES};
 use crate::cuda::host::frames;
 use crate::cuda::memory::block::Block;
 
@@ -15,19 +15,19 @@ const MOST_KERNELS_NAMED: usize = 8;
 /// since every launch is preceded by a look at its own arguments.
 pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim: &Block) -> Vec<&'a Issued> {
     let reach = if owner.host_visible() { Sweep::All } else { Sweep::Device };
-    let (mut cleared, mut all_cleared) = ([0; LANES], victim.generation);
-    for service in history.services().filter(|service| service.ticket <= damage.done[service.lane]) {
+    let (mut cleared, mut all_cleared) = ([0; TIMELINES], victim.generation);
+    for service in history.services().filter(|service| service.ticket <= damage.done[service.timeline]) {
         if service.sweep >= reach || service.visited.contains(&owner.generation) {
-            cleared[service.lane] = service.ticket;
+            cleared[service.timeline] = service.ticket;
             all_cleared = all_cleared.max(service.horizon);
         }
     }
     let had_begun = |launch: &Issued| {
-        launch.after <= damage.done[launch.lane] || (!damage.done_is_exact && launch.lane != damage.lane)
+        launch.after <= damage.done[launch.timeline] || (!damage.done_is_exact && launch.timeline != damage.timeline)
     };
     let mut suspects: Vec<_> = history
         .launches()
-        .filter(|launch| launch.clock > all_cleared.max(cleared[launch.lane]) && had_begun(launch))
+        .filter(|launch| launch.clock > all_cleared.max(cleared[launch.timeline]) && had_begun(launch))
         .collect();
     let was_given = |launch: &&Issued| {
         launch.arguments.as_ref().is_none_or(|arguments| arguments.iter().any(|each| each.block == victim.key()))
@@ -79,23 +79,23 @@ mod tests {
 
     const BLOCK: u64 = 1;
 
-    /// Each step is a service and then a launch on a lane, which may be given the block.
+    /// Each step is a service and then a launch on a timeline, which may be given the block.
     fn blamed(steps: &[(usize, bool)], sweep: Sweep, done: [u64; 3]) -> Vec<u64> {
         let block = Block { generation: BLOCK, ..Block::default() };
         let (mut history, mut given_last) = (History::default(), [false; 3]);
-        for (number, (lane, given)) in (1..).zip(steps.iter().copied()) {
+        for (number, (timeline, given)) in (1..).zip(steps.iter().copied()) {
             let ticket = number * 10;
-            let visited = if given || given_last[lane] { vec![BLOCK] } else { Vec::new() };
+            let visited = if given || given_last[timeline] { vec![BLOCK] } else { Vec::new() };
             let arguments = Vec::from_iter(given.then_some(Argument {
                 index: 0,
                 address: 0,
                 block: block.key(),
                 host_visible: false,
             }));
-            history.served(Served { ticket, lane, horizon: 0, sweep, visited });
-            let launch = Issued { number, clock: ticket + 1, lane, after: ticket, ..Issued::default() };
+            history.served(Served { ticket, timeline, horizon: 0, sweep, visited });
+            let launch = Issued { number, clock: ticket + 1, timeline, after: ticket, ..Issued::default() };
             history.launched(Issued { arguments: Some(arguments), ..launch });
-            given_last[lane] = given;
+            given_last[timeline] = given;
         }
         let (zone, done) = (Zone::Tail, done.to_vec());
         let damage = Damage {
@@ -105,7 +105,7 @@ mod tests {
             low: 0,
             high: 0,
             checksum: 0,
-            lane: 1,
+            timeline: 1,
             ticket: 0,
             done,
             done_is_exact: true,

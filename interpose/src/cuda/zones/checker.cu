@@ -8,7 +8,7 @@ typedef unsigned long long u64;
 typedef unsigned int u32;
 typedef unsigned short u16;
 
-enum { PATTERN = 0xcb, FRONT_BYTES = 512, POISON_BYTES = 4096, LANES = 128, REPORTS = 512, MOST_REPEATS = 1000 };
+enum { PATTERN = 0xcb, FRONT_BYTES = 512, POISON_BYTES = 4096, TIMELINES = 128, REPORTS = 512, MOST_REPEATS = 1000 };
 enum { BARE, ARMED, POISONED, DEAD, PHASES };
 enum { FRONT, BODY, TAIL, ZONES };
 enum { HOST_VISIBLE = 1, PREFILLED = 2 };
@@ -18,7 +18,7 @@ enum { ORDERS = 24 };
 struct Order {
   u64 state;  // generation * PHASES + phase
   u64 start, size, front;
-  u32 slot;
+  u32 index;
   u16 tail, flags;
 };
 
@@ -29,18 +29,18 @@ struct Entry {
 
 struct Report {
   u64 ready, generation, start, ticket, low, high;
-  u32 lane, zone, checksum, unused;
-  u64 done[LANES];
+  u32 timeline, zone, checksum, unused;
+  u64 done[TIMELINES];
 };
 
 struct Mailbox {
-  u64 done[LANES], consumed;
+  u64 done[TIMELINES], consumed;
   struct Report reports[REPORTS];
 };
 
 struct Board {
-  u64 done[LANES], reported;
-  u32 arrived[LANES];
+  u64 done[TIMELINES], reported;
+  u32 arrived[TIMELINES];
 };
 
 struct Header {
@@ -48,7 +48,7 @@ struct Header {
   struct Board *board;
   struct Mailbox *mailbox;
   u64 ticket;
-  u32 lane, orders, slots, flags;
+  u32 timeline, orders, entries, flags;
 };
 
 struct Parameters {
@@ -84,10 +84,10 @@ FUNCTION struct Span zone_of(const struct Order *block, int zone) {
 
 FUNCTION struct Order read_entry(const struct Entry *entry) {
   struct Order block;
-  u64 rest = SHARED(u64, entry->block.slot);
+  u64 rest = SHARED(u64, entry->block.index);
   LOAD_PAIR(&entry->block.state, block.state, block.start);
   LOAD_PAIR(&entry->block.size, block.size, block.front);
-  block.slot = (u32)rest, block.tail = (u16)(rest >> 32), block.flags = (u16)(rest >> 48);
+  block.index = (u32)rest, block.tail = (u16)(rest >> 32), block.flags = (u16)(rest >> 48);
   return block;
 }
 
@@ -137,9 +137,9 @@ FUNCTION void post(const struct Header *header, const struct Order *block, u32 z
   } while (atomicCAS(&header->board->reported, number, number + 1) != number);
   volatile struct Report *report = &header->mailbox->reports[number % REPORTS];
   report->generation = block->state / PHASES, report->start = block->start, report->ticket = header->ticket;
-  report->low = low, report->high = high, report->lane = header->lane, report->zone = zone, report->checksum = checksum;
+  report->low = low, report->high = high, report->timeline = header->timeline, report->zone = zone, report->checksum = checksum;
 #pragma unroll 8
-  for (int lane = 0; lane < LANES; lane++) report->done[lane] = SHARED(u64, header->board->done[lane]);
+  for (int timeline = 0; timeline < TIMELINES; timeline++) report->done[timeline] = SHARED(u64, header->board->done[timeline]);
   __threadfence_system();
   report->ready = number + 1;
   __threadfence_system();
@@ -195,7 +195,7 @@ FUNCTION void advance(const struct Header *header, struct Entry *entry, const st
   if (MEMBER == 0) {
     SHARED(u64, entry->block.start) = order->start, SHARED(u64, entry->block.size) = order->size;
     SHARED(u64, entry->block.front) = order->front;
-    SHARED(u64, entry->block.slot) = order->slot | (u64)order->tail << 32 | (u64)order->flags << 48;
+    SHARED(u64, entry->block.index) = order->index | (u64)order->tail << 32 | (u64)order->flags << 48;
     __threadfence();
     SHARED(u64, entry->block.state) = order->state;
   }
@@ -203,13 +203,13 @@ FUNCTION void advance(const struct Header *header, struct Entry *entry, const st
 
 FUNCTION int lock(struct Entry *entry) { return MEMBER == 0 && atomicCAS(&entry->lock, 0u, 1u) == 0; }
 
-// One warp's work: an order, or one slot of a sweep.
+// One warp's work: an order, or one entry of a sweep.
 FUNCTION void serve(const struct Header *header, const struct Order *orders, u32 job) {
   struct Order order;
   struct Entry *entry;
   if (job < header->orders) {
     order = orders[job];
-    entry = &header->table[order.slot];
+    entry = &header->table[order.index];
   } else {
     entry = &header->table[job - header->orders];
     u32 repeats = SHARED(u32, entry->repeats);
@@ -217,7 +217,7 @@ FUNCTION void serve(const struct Header *header, const struct Order *orders, u32
     int hidden = order.flags & HOST_VISIBLE && !(header->flags & SWEEP_HOST_VISIBLE);
     if (ANY(!has_zones(order.state) || hidden || repeats >= MOST_REPEATS)) return;
     // A look without the lock settles the usual case. It can only go wrong while the entry is being
-    // replaced, so a slot is not given out again until its last owner's end has run.
+    // replaced, so an entry is not given out again until its last owner's end has run.
     u64 changed = differences(zone_of(&order, FRONT)) | differences(zone_of(&order, TAIL)) | differences(zone_of(&order, BODY));
     if (!ANY(changed != 0)) return;
     order.state -= order.state % PHASES;
@@ -230,21 +230,21 @@ FUNCTION void serve(const struct Header *header, const struct Order *orders, u32
   if (MEMBER == 0) atomicExch(&entry->lock, 0u);
 }
 
-// Says that the lane has come as far as this ticket. Two threads' tickets may overtake each other.
+// Says that the timeline has come as far as this ticket. Two threads' tickets may overtake each other.
 FUNCTION void mark(const struct Header *header, u64 before) {
   if (!(header->flags & LAST_PART) || before > header->ticket) return;
-  SHARED(u64, header->board->done[header->lane]) = header->ticket;
-  SHARED(u64, header->mailbox->done[header->lane]) = header->ticket;
+  SHARED(u64, header->board->done[header->timeline]) = header->ticket;
+  SHARED(u64, header->mailbox->done[header->timeline]) = header->ticket;
 }
 
 #ifdef __CUDACC__
 extern "C" __global__ void __launch_bounds__(256) cutrace_check(const struct Parameters parameters) {
   const struct Header *header = &parameters.header;
-  u64 before = SHARED(u64, header->board->done[header->lane]);
+  u64 before = SHARED(u64, header->board->done[header->timeline]);
   u32 job = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-  if (job < header->orders + header->slots) serve(header, parameters.orders, job);
+  if (job < header->orders + header->entries) serve(header, parameters.orders, job);
   __syncthreads();
   if (threadIdx.x) return;
-  if (gridDim.x == 1 || atomicInc(&header->board->arrived[header->lane], gridDim.x - 1) == gridDim.x - 1) mark(header, before);
+  if (gridDim.x == 1 || atomicInc(&header->board->arrived[header->timeline], gridDim.x - 1) == gridDim.x - 1) mark(header, before);
 }
 #endif

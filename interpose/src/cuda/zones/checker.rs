@@ -17,14 +17,14 @@ const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("checker
 const WARP: u32 = 32;
 const WARPS_PER_BLOCK: u32 = 8;
 
-const TABLE_BYTES: u64 = SLOTS as u64 * ENTRY_BYTES;
+const TABLE_BYTES: u64 = ENTRIES as u64 * ENTRY_BYTES;
 /// The table, the board, and an apron at the very end.
 pub const DEVICE_BYTES: u64 = (TABLE_BYTES + BOARD_BYTES + FRONT_BYTES).next_multiple_of(LARGE_GRANULE);
 const PATTERN_OFFSET: usize = size_of::<Mailbox>();
 const CELLS_OFFSET: usize = PATTERN_OFFSET + LONGEST_TAIL as usize;
 const HOST_BYTES: usize = (CELLS_OFFSET + CELLS * CELL_BYTES).next_multiple_of(4096);
 
-pub struct Checker {
+pub struct DeviceChecker {
     /// Absent under a profiler that sees every module, and where the driver cannot compile PTX.
     pub function: Option<Handle>,
     pub stream: Handle,
@@ -35,7 +35,7 @@ pub struct Checker {
     host_on_device: u64,
 }
 
-impl Checker {
+impl DeviceChecker {
     /// Sets up in the current context. What it takes there goes away with the context.
     pub fn create(with_kernel: bool) -> Result<Self, Status> {
         let stream = driver::create_stream(STREAM_NON_BLOCKING)?;
@@ -56,9 +56,9 @@ impl Checker {
         unsafe { &*(self.host.start() as *const Mailbox) }
     }
 
-    /// The lane's last finished ticket.
-    pub fn done(&self, lane: usize) -> u64 {
-        self.mailbox().done[lane].load(Acquire)
+    /// The timeline's last finished ticket.
+    pub fn done(&self, timeline: usize) -> u64 {
+        self.mailbox().done[timeline].load(Acquire)
     }
 
     pub fn take_reports(&self) -> impl Iterator<Item = Damage> {
@@ -69,15 +69,15 @@ impl Checker {
             if report.ready.load(Acquire) != number + 1 {
                 return None;
             }
-            let lane_and_zone = report.lane_and_zone.load(Relaxed) as usize;
+            let timeline_and_zone = report.timeline_and_zone.load(Relaxed) as usize;
             let damage = Damage {
                 generation: report.generation.load(Relaxed),
                 start: report.start.load(Relaxed),
-                zone: Zone::ALL[(lane_and_zone >> 32) % Zone::ALL.len()],
+                zone: Zone::ALL[(timeline_and_zone >> 32) % Zone::ALL.len()],
                 low: report.low.load(Relaxed),
                 high: report.high.load(Relaxed),
                 checksum: report.checksum.load(Relaxed) as u32,
-                lane: lane_and_zone % LANES,
+                timeline: timeline_and_zone % TIMELINES,
                 ticket: report.ticket.load(Relaxed),
                 done: report.done.iter().map(|done| done.load(Relaxed)).collect(),
                 done_is_exact: true,
@@ -87,7 +87,7 @@ impl Checker {
         })
     }
 
-    /// Has the kernel carry out the orders, sweep `header.slots` slots and mark the ticket as done.
+    /// Has the kernel carry out the orders, sweep `header.entries` entries and mark the ticket as done.
     pub fn launch(
         &self,
         stream: Handle,
@@ -100,10 +100,10 @@ impl Checker {
         let mut parameters = Parameters::default();
         loop {
             let (count, is_last) = (orders.len().min(ORDERS) as u32, orders.len() <= ORDERS);
-            parameters.orders.iter_mut().zip(&mut orders).for_each(|(place, order)| *place = order);
-            let (slots, flags) = if is_last { (header.slots, header.flags | LAST_PART) } else { (0, 0) };
-            parameters.header = Header { orders: count, slots, flags, ..header };
-            let warps = (count + slots).max(1);
+            parameters.orders.iter_mut().zip(&mut orders).for_each(|(room, order)| *room = order);
+            let (entries, flags) = if is_last { (header.entries, header.flags | LAST_PART) } else { (0, 0) };
+            parameters.header = Header { orders: count, entries, flags, ..header };
+            let warps = (count + entries).max(1);
             driver::launch(
                 function,
                 warps.div_ceil(WARPS_PER_BLOCK),
@@ -122,8 +122,8 @@ impl Checker {
     }
 
     /// Marks a ticket as done without a kernel.
-    pub fn mark(&self, stream: Handle, lane: usize, ticket: u64) -> Result<(), Status> {
-        driver::write_word(stream, self.host_on_device + 8 * lane as u64, ticket, 0)
+    pub fn mark(&self, stream: Handle, timeline: usize, ticket: u64) -> Result<(), Status> {
+        driver::write_word(stream, self.host_on_device + 8 * timeline as u64, ticket, 0)
     }
 
     pub fn pattern(&self) -> u64 {

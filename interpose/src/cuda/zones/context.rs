@@ -1,23 +1,23 @@
-//! What is known of one CUDA context: its streams' progress, and the slots of its table.
+//! What is known of one CUDA context: its streams' progress, and the entries of its table.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::checker::Checker;
+use super::checker::DeviceChecker;
 use super::history::{History, Issued};
-use super::protocol::{Damage, LANES, SLOTS};
+use super::protocol::{Damage, ENTRIES, TIMELINES};
 use super::staging::Staging;
 use super::streak::{Likeness, Streak};
 use crate::cuda::memory::block::{Block, Key, Point};
 use crate::cuda::memory::quarantine::Quarantine;
 use crate::cuda::types::Handle;
 
-/// The lane of cutrace's own stream.
+/// The timeline of cutrace's own stream.
 pub const PRIVATE: usize = 0;
 
 /// A stream. All its times are readings of the process's one clock.
 #[derive(Debug, Default)]
-pub struct Lane {
+pub struct Timeline {
     stream_id: Option<u64>,
     last_seen: u64,
     /// Its last launch, allocation, free or service.
@@ -38,18 +38,18 @@ pub struct Lane {
     pub due: Vec<Key>,
 }
 
-pub struct Context {
+pub struct ContextState {
     pub handle: Handle,
     pub device: u16,
-    pub checker: Arc<Checker>,
-    pub lanes: Vec<Lane>,
-    /// The program has waited for everything on every lane before this time.
+    pub checker: Arc<DeviceChecker>,
+    pub timelines: Vec<Timeline>,
+    /// The program has waited for everything on every timeline before this time.
     pub synced: u64,
-    /// How many slots were ever in use.
-    pub slots: u32,
-    /// Slots, and where their last owner's end was ordered.
-    spare_slots: VecDeque<(u32, Point)>,
-    /// Blocks that any lane may arm.
+    /// How many entries were ever in use.
+    pub entries: u32,
+    /// Entries, and where their last owner's end was ordered.
+    spare_entries: VecDeque<(u32, Point)>,
+    /// Blocks that any timeline may arm.
     pub unarmed: Vec<Key>,
     /// Freed blocks that can go back in stream order.
     pub held_on_streams: Quarantine,
@@ -63,16 +63,16 @@ pub struct Context {
     pub staging: Option<Staging>,
 }
 
-impl Context {
-    pub fn new(handle: Handle, device: u16, checker: Checker) -> Self {
+impl ContextState {
+    pub fn new(handle: Handle, device: u16, checker: DeviceChecker) -> Self {
         Self {
             handle,
             device,
             checker: Arc::new(checker),
-            lanes: vec![Lane::default()],
+            timelines: vec![Timeline::default()],
             synced: 0,
-            slots: 0,
-            spare_slots: VecDeque::new(),
+            entries: 0,
+            spare_entries: VecDeque::new(),
             unarmed: Vec::new(),
             held_on_streams: Quarantine::default(),
             held: Quarantine::default(),
@@ -85,46 +85,49 @@ impl Context {
 
     /// Whether the device has passed the point.
     fn has_passed(&self, point: Point) -> bool {
-        point.lane.is_none_or(|lane| {
-            self.synced.max(self.lanes[lane].synced) >= point.clock || self.checker.done(lane) >= point.clock
+        point.timeline.is_none_or(|timeline| {
+            self.synced.max(self.timelines[timeline].synced) >= point.clock
+                || self.checker.done(timeline) >= point.clock
         })
     }
 
-    /// Whether what is given to `lane` now comes after the point.
-    pub fn follows(&self, lane: usize, point: Point) -> bool {
-        point.lane == Some(lane) || self.has_passed(point)
+    /// Whether what is given to `timeline` now comes after the point.
+    pub fn follows(&self, timeline: usize, point: Point) -> bool {
+        point.timeline == Some(timeline) || self.has_passed(point)
     }
 
-    pub fn is_idle(&self, lane: usize) -> bool {
-        self.has_passed(Point { lane: Some(lane), clock: self.lanes[lane].last_use })
+    pub fn is_idle(&self, timeline: usize) -> bool {
+        self.has_passed(Point { timeline: Some(timeline), clock: self.timelines[timeline].last_use })
     }
 
     pub fn all_idle(&self) -> bool {
-        (0..self.lanes.len()).all(|lane| self.is_idle(lane))
+        (0..self.timelines.len()).all(|timeline| self.is_idle(timeline))
     }
 
-    /// A stream's lane. When all are taken, the idle one that was seen longest ago changes hands.
-    pub fn lane_for(&mut self, stream_id: u64, now: u64) -> Option<usize> {
-        let lane = match self.lanes.iter().position(|lane| lane.stream_id == Some(stream_id)) {
-            Some(lane) => lane,
-            None if self.lanes.len() < LANES => {
-                self.lanes.push(Lane::default());
-                self.lanes.len() - 1
+    /// A stream's timeline. When all are taken, the idle one that was seen longest ago changes hands.
+    pub fn timeline_for(&mut self, stream_id: u64, now: u64) -> Option<usize> {
+        let timeline = match self.timelines.iter().position(|timeline| timeline.stream_id == Some(stream_id)) {
+            Some(timeline) => timeline,
+            None if self.timelines.len() < TIMELINES => {
+                self.timelines.push(Timeline::default());
+                self.timelines.len() - 1
             }
-            None => (1..LANES).filter(|lane| self.is_idle(*lane)).min_by_key(|lane| self.lanes[*lane].last_seen)?,
+            None => (1..TIMELINES)
+                .filter(|timeline| self.is_idle(*timeline))
+                .min_by_key(|timeline| self.timelines[*timeline].last_seen)?,
         };
-        (self.lanes[lane].stream_id, self.lanes[lane].last_seen) = (Some(stream_id), now);
-        Some(lane)
+        (self.timelines[timeline].stream_id, self.timelines[timeline].last_seen) = (Some(stream_id), now);
+        Some(timeline)
     }
 
-    /// Gives a new block a slot, and has its zones filled before the next launch.
+    /// Gives a new block an entry, and has its zones filled before the next launch.
     pub fn admit(&mut self, block: &mut Block) {
-        let reusable = self.spare_slots.front().is_some_and(|(_, ended)| self.has_passed(*ended));
-        block.slot = if reusable {
-            self.spare_slots.pop_front().map(|(slot, _)| slot)
-        } else if self.slots < SLOTS {
-            self.slots += 1;
-            Some(self.slots - 1)
+        let reusable = self.spare_entries.front().is_some_and(|(_, ended)| self.has_passed(*ended));
+        block.entry = if reusable {
+            self.spare_entries.pop_front().map(|(entry, _)| entry)
+        } else if self.entries < ENTRIES {
+            self.entries += 1;
+            Some(self.entries - 1)
         } else {
             return;
         };
@@ -133,32 +136,32 @@ impl Context {
 
     /// Has the block visited once its allocation or free has taken effect.
     pub fn schedule(&mut self, block: &Block) {
-        match block.since.lane {
-            Some(lane) => {
-                self.lanes[lane].due.push(block.key());
-                self.lanes[lane].last_use = block.since.clock;
+        match block.since.timeline {
+            Some(timeline) => {
+                self.timelines[timeline].due.push(block.key());
+                self.timelines[timeline].last_use = block.since.clock;
             }
             None => self.unarmed.push(block.key()),
         }
     }
 
-    pub fn return_slot(&mut self, slot: u32, ended: Point) {
-        self.spare_slots.push_back((slot, ended));
+    pub fn return_entry(&mut self, entry: u32, ended: Point) {
+        self.spare_entries.push_back((entry, ended));
     }
 
     /// The ticket that a launch comes after, if it needs no service of its own.
-    pub fn join_batch(&mut self, lane: usize, likeness: Option<Likeness>) -> Option<u64> {
-        let Lane { last_use, last_launch, served, ticket, .. } = self.lanes[lane];
+    pub fn join_batch(&mut self, timeline: usize, likeness: Option<Likeness>) -> Option<u64> {
+        let Timeline { last_use, last_launch, served, ticket, .. } = self.timelines[timeline];
         let is_undisturbed = last_use == last_launch && served == ticket && self.unarmed.is_empty();
         (self.streak.continues(likeness) && is_undisturbed).then_some(ticket)
     }
 
     pub fn launched(&mut self, launch: Issued) {
-        let lane = &mut self.lanes[launch.lane];
-        (lane.last_use, lane.last_launch) = (launch.clock, launch.clock);
+        let timeline = &mut self.timelines[launch.timeline];
+        (timeline.last_use, timeline.last_launch) = (launch.clock, launch.clock);
         match &launch.arguments {
-            Some(arguments) => lane.due.extend(arguments.iter().map(|argument| argument.block)),
-            None => lane.last_opaque_launch = launch.clock,
+            Some(arguments) => timeline.due.extend(arguments.iter().map(|argument| argument.block)),
+            None => timeline.last_opaque_launch = launch.clock,
         }
         self.history.launched(launch);
     }
@@ -166,7 +169,7 @@ impl Context {
     /// The launches that have begun and are not known to have ended.
     pub fn running(&self) -> impl Iterator<Item = &Issued> {
         self.history.launches().filter(|launch| {
-            let at = |clock| Point { lane: Some(launch.lane), clock };
+            let at = |clock| Point { timeline: Some(launch.timeline), clock };
             self.has_passed(at(launch.after)) && !self.has_passed(at(launch.clock))
         })
     }

@@ -4,19 +4,19 @@ use cutrace_format::finding::{Access, Detail, Detection, Finding, Kind, Outcome}
 use cutrace_format::options::OnError;
 
 use super::blame;
-use super::context::Context;
+use super::context::ContextState;
 use super::protocol::{Damage, Phase, Zone};
 use crate::cuda::host::{fingerprint, frames, options, report};
 use crate::cuda::memory::block::{Backing, Block};
-use crate::cuda::memory::table::Table;
+use crate::cuda::memory::table::BlockTable;
 
 /// Damage this close to a zone's edge counts as reaching it: a kernel may store one field of each element.
 const EDGE: u64 = 64;
 
 /// The findings of the services that have ended, or of all if no more will end.
-pub fn collect(context: &mut Context, table: &mut Table, is_final: bool) -> Vec<Finding> {
+pub fn collect(context: &mut ContextState, table: &mut BlockTable, is_final: bool) -> Vec<Finding> {
     let checker = &context.checker;
-    let is_complete = |damage: &Damage| is_final || checker.done(damage.lane) >= damage.ticket;
+    let is_complete = |damage: &Damage| is_final || checker.done(damage.timeline) >= damage.ticket;
     context.early.extend(checker.take_reports());
     if let Some(staging) = &mut context.staging {
         context.early.extend(staging.examine(checker));
@@ -39,7 +39,7 @@ pub fn announce(findings: Vec<Finding>) {
     }
 }
 
-fn judge(context: &Context, table: &mut Table, damage: &Damage, batch: &[Damage]) -> Option<Finding> {
+fn judge(context: &ContextState, table: &mut BlockTable, damage: &Damage, batch: &[Damage]) -> Option<Finding> {
     let owner = table.recall(damage.start, damage.generation)?.clone();
     let span = owner.order(Phase::Armed).span(damage.zone);
     let (from_start, to_end) = (damage.low < span.start + EDGE, damage.high + EDGE >= span.end);

@@ -24,7 +24,7 @@ pub struct Argument {
 pub struct Issued {
     pub number: u64,
     pub clock: u64,
-    pub lane: usize,
+    pub timeline: usize,
     /// The ticket of the service just before it.
     pub after: u64,
     /// `None` for a graph.
@@ -49,8 +49,8 @@ pub enum Sweep {
 #[derive(Debug, Default)]
 pub struct Served {
     pub ticket: u64,
-    pub lane: usize,
-    /// Every lane's launches before this time had ended.
+    pub timeline: usize,
+    /// Every timeline's launches before this time had ended.
     pub horizon: u64,
     pub sweep: Sweep,
     /// The generations of the blocks that it visited.

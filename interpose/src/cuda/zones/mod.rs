@@ -1,6 +1,6 @@
 //! Finds what kernels store outside their blocks.
 //!
-//! Each stream has a *lane*. Between its launches a *service* runs on it: [`plan`] decides which blocks to
+//! Each stream has a *timeline*. Between its launches a *service* runs on it: [`plan`] decides which blocks to
 //! fill, check and retire, and [`service`] has the [`checker`] kernel do it, or under a profiler [`staging`]'s
 //! copies. A service ends by marking its *ticket* as done. [`damage`] reads what was seen, and [`blame`]
 //! works out from the [`history`] and the marks which launches could have done it.
@@ -22,15 +22,15 @@ use super::{driver, state};
 
 /// A stream on which zones can be checked.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct CheckedStream {
     pub context: Handle,
     pub device: u16,
-    pub lane: usize,
-    pub stream: Handle,
+    pub timeline: usize,
+    pub handle: Handle,
 }
 
-impl Place {
-    /// The place of a stream that is not being captured, in a context that is set up if need be.
+impl CheckedStream {
+    /// A stream that is not being captured, in a context that is set up if need be.
     pub fn prepare(stream: Handle) -> Option<Self> {
         Self::in_known_context(stream).or_else(|| {
             setup::prepare(driver::context_of(stream).ok()?);
@@ -38,7 +38,7 @@ impl Place {
         })
     }
 
-    /// The place of any stream, if there can be something to check on it.
+    /// Any stream, if there can be something to check on it.
     pub fn of(stream: Handle) -> Option<Self> {
         (state::is_used() && driver::executes(stream)).then(|| Self::in_known_context(stream))?
     }
@@ -47,7 +47,7 @@ impl Place {
     pub fn private(context: Handle) -> Option<Self> {
         state::with(|state| {
             let known = state.context(context)?;
-            Some(Self { context, device: known.device, lane: context::PRIVATE, stream: known.checker.stream })
+            Some(Self { context, device: known.device, timeline: context::PRIVATE, handle: known.checker.stream })
         })
     }
 
@@ -56,7 +56,7 @@ impl Place {
         state::with(|state| {
             let now = state.tick();
             let known = state.context(context)?;
-            Some(Self { context, device: known.device, lane: known.lane_for(id, now)?, stream })
+            Some(Self { context, device: known.device, timeline: known.timeline_for(id, now)?, handle: stream })
         })
     }
 }

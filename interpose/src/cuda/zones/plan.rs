@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use super::checker::Checker;
-use super::context::{Context, PRIVATE};
+use super::checker::DeviceChecker;
+use super::context::{ContextState, PRIVATE};
 use super::history::{Argument, Served, Sweep};
 use super::protocol::{ORDERS, Order, Phase};
 use super::staging::Staging;
 use crate::cuda::memory::block::{Backing, Block, Key, Point};
 use crate::cuda::memory::quarantine::Evict;
-use crate::cuda::memory::table::Table;
+use crate::cuda::memory::table::BlockTable;
 
-/// With no more slots than this, a sweep costs as little as a look at the arguments.
+/// With no more entries than this, a sweep costs as little as a look at the arguments.
 const CHEAP_SWEEP: u32 = 384;
 const SERVICES_BETWEEN_SWEEPS: u32 = 256;
 /// Copies make a sweep only of this many blocks, except the last one.
 const COPIED_SWEEP: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Request<'a> {
+pub struct ServiceRequest<'a> {
     /// The service runs even if nothing is due, because a launch follows it.
     pub before_launch: bool,
     pub arguments: &'a [Argument],
@@ -28,7 +28,7 @@ pub struct Request<'a> {
     pub retire: Option<Key>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> ServiceRequest<'a> {
     pub fn launch(arguments: Option<&'a [Argument]>) -> Self {
         let sweep = if arguments.is_some() { Sweep::None } else { Sweep::Device };
         Self { before_launch: true, arguments: arguments.unwrap_or_default(), sweep, ..Self::default() }
@@ -48,11 +48,11 @@ pub struct Visit {
 }
 
 pub struct Service {
-    pub checker: Arc<Checker>,
+    pub checker: Arc<DeviceChecker>,
     pub ticket: u64,
     pub visits: Vec<Visit>,
     pub sweep: Sweep,
-    pub slots: u32,
+    pub entries: u32,
     pub by_copies: bool,
     /// The table is rebuilt first, after a time of checking by copies.
     pub rebuilds: bool,
@@ -61,23 +61,27 @@ pub struct Service {
 }
 
 pub struct Planner<'a> {
-    pub context: &'a mut Context,
-    pub table: &'a mut Table,
-    pub lane: usize,
+    pub context: &'a mut ContextState,
+    pub table: &'a mut BlockTable,
+    pub timeline: usize,
     pub ticket: u64,
     /// Whether kernels of ours would show in a profile. `None` leaves the way of checking as it is.
     pub profiled: Option<bool>,
 }
 
 impl Planner<'_> {
-    pub fn plan(mut self, request: Request) -> Option<Service> {
+    pub fn plan(mut self, request: ServiceRequest) -> Option<Service> {
         let rebuilds = self.choose_means();
         let by_copies = self.context.staging.is_some();
         let mut keys = Vec::with_capacity(ORDERS);
-        let (unserved, sweep) = self.take_lanes(request, &mut keys);
+        let (unserved, sweep) = self.take_timelines(request, &mut keys);
         let victims = self.victims(request);
         let is_idle = keys.is_empty() && victims.is_empty() && !unserved && sweep == Sweep::None;
-        if is_idle && !request.before_launch && !rebuilds && (self.lane != PRIVATE || self.context.unarmed.is_empty()) {
+        if is_idle
+            && !request.before_launch
+            && !rebuilds
+            && (self.timeline != PRIVATE || self.context.unarmed.is_empty())
+        {
             return None;
         }
         keys.append(&mut self.context.unarmed);
@@ -88,22 +92,22 @@ impl Planner<'_> {
         keys.dedup();
         keys.retain(|key| !victims.contains(key));
 
-        let wishes = keys.into_iter().map(|key| (key, None)).chain(victims.iter().map(|key| (*key, Some(Phase::Dead))));
+        let orders = keys.into_iter().map(|key| (key, None)).chain(victims.iter().map(|key| (*key, Some(Phase::Dead))));
         let is_thorough = request.sweep == Sweep::All;
-        let visits: Vec<_> = wishes.filter_map(|(key, phase)| self.visit(key, phase, sweep, is_thorough)).collect();
+        let visits: Vec<_> = orders.filter_map(|(key, phase)| self.visit(key, phase, sweep, is_thorough)).collect();
         let evicted = self.retire(&victims, request.retire);
         let looked = visits.iter().filter(|visit| !by_copies || visit.cell.is_some());
         let visited = looked.map(|visit| visit.order.generation()).collect();
-        let Self { context, lane, ticket, .. } = self;
-        context.history.served(Served { ticket, lane, horizon: context.synced, sweep, visited });
-        let own = &mut context.lanes[lane];
+        let Self { context, timeline, ticket, .. } = self;
+        context.history.served(Served { ticket, timeline, horizon: context.synced, sweep, visited });
+        let own = &mut context.timelines[timeline];
         (own.last_use, own.served, own.ticket) = (ticket, ticket, ticket);
         own.services_since_sweep += 1;
         if sweep != Sweep::None {
             (own.swept, own.services_since_sweep) = (ticket, 0);
         }
-        let slots = if sweep == Sweep::None { 0 } else { context.slots };
-        Some(Service { checker: context.checker.clone(), ticket, visits, sweep, slots, by_copies, rebuilds, evicted })
+        let entries = if sweep == Sweep::None { 0 } else { context.entries };
+        Some(Service { checker: context.checker.clone(), ticket, visits, sweep, entries, by_copies, rebuilds, evicted })
     }
 
     /// Switches between the kernel and copies, and says whether the kernel takes over again.
@@ -114,35 +118,36 @@ impl Planner<'_> {
             context.staging.get_or_insert_default();
             return false;
         }
-        let is_quiet = self.lane == PRIVATE && context.all_idle();
+        let is_quiet = self.timeline == PRIVATE && context.all_idle();
         context.staging.take_if(|staging| is_quiet && staging.is_empty()).is_some()
     }
 
-    /// Takes over what is due on this lane; the private lane does so for all that have come to rest.
+    /// Takes over what is due on this timeline; the private timeline does so for all that have come to rest.
     /// Returns whether a launch awaits its check, and the sweep that is called for.
-    fn take_lanes(&mut self, request: Request, keys: &mut Vec<Key>) -> (bool, Sweep) {
+    fn take_timelines(&mut self, request: ServiceRequest, keys: &mut Vec<Key>) -> (bool, Sweep) {
         let (mut unserved, mut sweep) = (false, if request.sweep == Sweep::All { Sweep::All } else { Sweep::None });
-        let range = if self.lane == PRIVATE { 0..self.context.lanes.len() } else { self.lane..self.lane + 1 };
+        let range =
+            if self.timeline == PRIVATE { 0..self.context.timelines.len() } else { self.timeline..self.timeline + 1 };
         for index in range {
-            if index != self.lane && !self.context.is_idle(index) {
+            if index != self.timeline && !self.context.is_idle(index) {
                 continue;
             }
-            let lane = &mut self.context.lanes[index];
-            keys.append(&mut lane.due);
-            unserved |= lane.last_launch > lane.served;
-            let is_overdue =
-                lane.last_opaque_launch > lane.swept || lane.services_since_sweep >= SERVICES_BETWEEN_SWEEPS;
-            if lane.last_launch > lane.swept && (is_overdue || request.sweep != Sweep::None) {
+            let timeline = &mut self.context.timelines[index];
+            keys.append(&mut timeline.due);
+            unserved |= timeline.last_launch > timeline.served;
+            let is_overdue = timeline.last_opaque_launch > timeline.swept
+                || timeline.services_since_sweep >= SERVICES_BETWEEN_SWEEPS;
+            if timeline.last_launch > timeline.swept && (is_overdue || request.sweep != Sweep::None) {
                 sweep = sweep.max(Sweep::Device);
-                (lane.swept, lane.services_since_sweep) = (self.ticket, 0);
+                (timeline.swept, timeline.services_since_sweep) = (self.ticket, 0);
             }
-            lane.served = self.ticket;
+            timeline.served = self.ticket;
         }
         (unserved, sweep)
     }
 
     fn own_blocks(&self) -> impl Iterator<Item = &Block> {
-        self.table.iter().filter(|block| block.context == self.context.handle && block.slot.is_some())
+        self.table.iter().filter(|block| block.context == self.context.handle && block.entry.is_some())
     }
 
     /// Has every block entered in the table afresh, with the zones that it has.
@@ -158,7 +163,7 @@ impl Planner<'_> {
     /// Settles on a sweep. Where there is none, adds the blocks that must be visited instead.
     fn choose_sweep(&self, wanted: Sweep, keys: &mut Vec<Key>) -> Sweep {
         if self.context.staging.is_none() {
-            let is_cheap = self.context.slots <= CHEAP_SWEEP || keys.len() > 4 * ORDERS;
+            let is_cheap = self.context.entries <= CHEAP_SWEEP || keys.len() > 4 * ORDERS;
             if is_cheap || wanted != Sweep::None {
                 return wanted.max(Sweep::Device);
             }
@@ -180,41 +185,41 @@ impl Planner<'_> {
         Sweep::None
     }
 
-    fn victims(&mut self, request: Request) -> Vec<Key> {
-        let (lane, table) = (self.lane, &*self.table);
+    fn victims(&mut self, request: ServiceRequest) -> Vec<Key> {
+        let (timeline, table) = (self.timeline, &*self.table);
         let mut victims = Vec::from_iter(request.retire);
         let mut quarantines = [&mut self.context.held_on_streams, &mut self.context.held].map(std::mem::take);
         let context = &*self.context;
         let can_go = |key| {
             table.get(key).is_none_or(|block| {
-                context.follows(lane, block.since)
-                    && (context.staging.is_none() || context.follows(lane, block.ordered))
+                context.follows(timeline, block.since)
+                    && (context.staging.is_none() || context.follows(timeline, block.ordered))
             })
         };
-        if lane != PRIVATE || request.evict == Evict::All {
+        if timeline != PRIVATE || request.evict == Evict::All {
             quarantines[0].evict(request.evict, can_go, &mut victims);
         }
-        if lane == PRIVATE {
+        if timeline == PRIVATE {
             quarantines[1].evict(request.evict, can_go, &mut victims);
         }
         [self.context.held_on_streams, self.context.held] = quarantines;
         victims
     }
 
-    /// The order for one block, unless the sweep sees to it or this lane must keep off it.
+    /// The order for one block, unless the sweep sees to it or this timeline must keep off it.
     fn visit(&mut self, key: Key, forced: Option<Phase>, sweep: Sweep, is_thorough: bool) -> Option<Visit> {
-        let (context, lane) = (&mut *self.context, self.lane);
-        let block = self.table.get_mut(key).filter(|block| block.context == context.handle && block.slot.is_some())?;
-        let has_claim = context.follows(lane, block.since);
+        let (context, timeline) = (&mut *self.context, self.timeline);
+        let block = self.table.get_mut(key).filter(|block| block.context == context.handle && block.entry.is_some())?;
+        let has_claim = context.follows(timeline, block.since);
         let natural = if block.freed.is_some() { Phase::Poisoned } else { Phase::Armed };
         let phase = forced.unwrap_or(if has_claim { natural } else { Phase::Bare });
-        let is_settled = context.follows(lane, block.ordered);
+        let is_settled = context.follows(timeline, block.ordered);
         let (had, rises) =
             (block.phase.max(if block.prefilled { Phase::Armed } else { Phase::Bare }), phase > block.phase);
-        let here = Point { lane: Some(lane), clock: self.ticket };
+        let here = Point { timeline: Some(timeline), clock: self.ticket };
         let mut cell = None;
         if let Some(staging) = &mut context.staging {
-            if !Staging::may_touch(block, lane, has_claim && is_settled) {
+            if !Staging::may_touch(block, timeline, has_claim && is_settled) {
                 return None;
             }
             if had != Phase::Bare && (!block.segment || rises || is_thorough) {
@@ -232,11 +237,11 @@ impl Planner<'_> {
         Some(Visit { order: block.order(phase), had, cell })
     }
 
-    /// Frees the victims' slots, and takes all but `kept` out of the table.
+    /// Frees the victims' entries, and takes all but `kept` out of the table.
     fn retire(&mut self, victims: &[Key], kept: Option<Key>) -> Vec<Block> {
         for key in victims {
-            if let Some(slot) = self.table.get_mut(*key).and_then(|block| block.slot.take()) {
-                self.context.return_slot(slot, Point { lane: Some(self.lane), clock: self.ticket });
+            if let Some(entry) = self.table.get_mut(*key).and_then(|block| block.entry.take()) {
+                self.context.return_entry(entry, Point { timeline: Some(self.timeline), clock: self.ticket });
             }
         }
         victims.iter().filter(|key| kept != Some(**key)).filter_map(|key| self.table.release(*key)).collect()

@@ -10,10 +10,10 @@ pub const FRONT_BYTES: u64 = 512;
 pub const POISON_BYTES: u64 = 4096;
 pub const LONGEST_TAIL: u64 = 4096;
 /// How many streams of a context can have unfinished work that is being checked.
-pub const LANES: usize = 128;
+pub const TIMELINES: usize = 128;
 pub const REPORTS: usize = 512;
 pub const ORDERS: usize = 24;
-pub const SLOTS: u32 = 65_000;
+pub const ENTRIES: u32 = 65_000;
 pub const ENTRY_BYTES: u64 = 64;
 pub const BOARD_BYTES: u64 = 2048;
 
@@ -58,7 +58,7 @@ pub struct Order {
     pub size: u64,
     /// Where the front zone starts, or 0.
     pub front: u64,
-    pub slot: u32,
+    pub entry: u32,
     pub tail: u16,
     pub flags: u16,
 }
@@ -89,9 +89,9 @@ pub struct Header {
     pub board: u64,
     pub mailbox: u64,
     pub ticket: u64,
-    pub lane: u32,
+    pub timeline: u32,
     pub orders: u32,
-    pub slots: u32,
+    pub entries: u32,
     pub flags: u32,
 }
 
@@ -111,16 +111,16 @@ pub struct Report {
     pub ticket: AtomicU64,
     pub low: AtomicU64,
     pub high: AtomicU64,
-    pub lane_and_zone: AtomicU64,
+    pub timeline_and_zone: AtomicU64,
     pub checksum: AtomicU64,
-    pub done: [AtomicU64; LANES],
+    pub done: [AtomicU64; TIMELINES],
 }
 
 /// Host memory that the device writes, so that it can be read without a call, and after a fault.
 #[repr(C)]
 pub struct Mailbox {
-    /// Each lane's last finished ticket.
-    pub done: [AtomicU64; LANES],
+    /// Each timeline's last finished ticket.
+    pub done: [AtomicU64; TIMELINES],
     pub consumed: AtomicU64,
     pub reports: [Report; REPORTS],
 }
@@ -135,10 +135,10 @@ pub struct Damage {
     pub high: u64,
     pub checksum: u32,
     /// The check that saw it.
-    pub lane: usize,
+    pub timeline: usize,
     pub ticket: u64,
-    /// Each lane's last ticket that had finished before the damage was seen.
+    /// Each timeline's last ticket that had finished before the damage was seen.
     pub done: Vec<u64>,
-    /// Whether the other lanes had come no further than `done`.
+    /// Whether the other timelines had come no further than `done`.
     pub done_is_exact: bool,
 }

@@ -6,9 +6,9 @@ use cutrace_format::event::CudaAction;
 
 use super::context::PRIVATE;
 use super::history::Sweep;
-use super::plan::{Planner, Request, Service};
+use super::plan::{Planner, Service, ServiceRequest};
 use super::protocol::{Header, SWEEP_HOST_VISIBLE};
-use super::{Place, damage, staging};
+use super::{CheckedStream, damage, staging};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::guard;
 use crate::cuda::site::{Name, Site, is_default_stream};
@@ -20,30 +20,30 @@ use crate::sys::lock::Lock;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs a service on the program's stream without waiting, and returns its ticket.
-pub fn run(place: Place, request: Request) -> Option<u64> {
+pub fn run(stream: CheckedStream, request: ServiceRequest) -> Option<u64> {
     let work = || {
-        let (service, result) = issue(place, request)?;
+        let (service, result) = issue(stream, request)?;
         // If the service did not start, the zones are still being watched and must stay ours.
         for block in service.evicted.iter().filter(|_| result.is_ok()) {
             log_release(block);
-            let _ = driver::free_on(block.base, place.stream);
+            let _ = driver::free_on(block.base, stream.handle);
         }
         Some(service.ticket)
     };
     // Which stream a default handle means depends on the current context, which may be a green one.
-    if is_default_stream(place.stream) { work() } else { driver::within(place.context, work) }
+    if is_default_stream(stream.handle) { work() } else { driver::within(stream.context, work) }
 }
 
 /// Runs a service on cutrace's own stream, waits for it, and reports what it saw.
-pub fn settle(context: Handle, request: Request) {
-    let Some(place) = Place::private(context) else { return };
+pub fn settle(context: Handle, request: ServiceRequest) {
+    let Some(stream) = CheckedStream::private(context) else { return };
     driver::aside(context, || {
-        let Some((service, issued)) = issue(place, request) else { return };
+        let Some((service, issued)) = issue(stream, request) else { return };
         let wait = |()| {
-            if request.sweep == Sweep::All { wait_a_while(place.stream) } else { driver::synchronize(place.stream) }
+            if request.sweep == Sweep::All { wait_a_while(stream.handle) } else { driver::synchronize(stream.handle) }
         };
         match issued.and_then(wait) {
-            Ok(()) => service.evicted.iter().for_each(|block| release(block, place.stream)),
+            Ok(()) => service.evicted.iter().for_each(|block| release(block, stream.handle)),
             Err(status) => drop(fault::notice(status)),
         }
     });
@@ -66,34 +66,35 @@ pub fn report_damage(context: Handle) {
     damage::announce(findings.unwrap_or_default());
 }
 
-fn issue(place: Place, request: Request) -> Option<(Service, Result<(), Status>)> {
+fn issue(stream: CheckedStream, request: ServiceRequest) -> Option<(Service, Result<(), Status>)> {
     // Copies have no table to tell them that a block is gone, so they are queued in the order planned.
     static COPYING: Lock<()> = Lock::new(());
     let turn = if profiler::copies_expected() { Some(COPYING.lock()?) } else { None };
     let profiled = turn.as_ref().map(|_| profiler::is_active());
     let (findings, service) = state::with(|state| {
         let ticket = state.tick();
-        let (context, table) = state.parts(place.context)?;
+        let (context, table) = state.parts(stream.context)?;
         let findings = damage::collect(context, table, false);
-        Some((findings, Planner { context, table, lane: place.lane, ticket, profiled }.plan(request)))
+        Some((findings, Planner { context, table, timeline: stream.timeline, ticket, profiled }.plan(request)))
     })?;
     damage::announce(findings);
     let service = service?;
-    let result = if service.by_copies { staging::carry_out(&service, place) } else { launch(&service, place) };
+    let result = if service.by_copies { staging::carry_out(&service, stream) } else { launch(&service, stream) };
     Some((service, result))
 }
 
-fn launch(service: &Service, place: Place) -> Result<(), Status> {
-    let Service { checker, ticket, slots, .. } = service;
+fn launch(service: &Service, stream: CheckedStream) -> Result<(), Status> {
+    let Service { checker, ticket, entries, .. } = service;
     let flags = if service.sweep == Sweep::All { SWEEP_HOST_VISIBLE } else { 0 };
-    let header = Header { ticket: *ticket, lane: place.lane as u32, slots: *slots, flags, ..Header::default() };
+    let header =
+        Header { ticket: *ticket, timeline: stream.timeline as u32, entries: *entries, flags, ..Header::default() };
     if service.rebuilds {
-        debug_assert_eq!(place.lane, PRIVATE);
+        debug_assert_eq!(stream.timeline, PRIVATE);
         checker.clear_table()?;
     }
-    checker.launch(place.stream, header, service.visits.iter().map(|visit| visit.order))?;
-    // No other lane may sweep the table until it is true again.
-    if service.rebuilds { driver::synchronize(place.stream) } else { Ok(()) }
+    checker.launch(stream.handle, header, service.visits.iter().map(|visit| visit.order))?;
+    // No other timeline may sweep the table until it is true again.
+    if service.rebuilds { driver::synchronize(stream.handle) } else { Ok(()) }
 }
 
 fn log_release(block: &Block) {

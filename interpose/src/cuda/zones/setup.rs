@@ -2,8 +2,8 @@
 //!
 //! Loading a module can wait for running kernels, which is harmless only because none has been launched yet.
 
-use super::checker::{Checker, DEVICE_BYTES};
-use super::context::Context;
+use super::checker::{DEVICE_BYTES, DeviceChecker};
+use super::context::ContextState;
 use super::protocol::FRONT_BYTES;
 use crate::cuda::memory::block::{Backing, Block, Layout};
 use crate::cuda::site::caveat;
@@ -34,7 +34,7 @@ pub fn prepare(handle: Handle) {
     }
     let Some(_turn) = TURN.lock().filter(|_| !is_known(handle)) else { return };
     let created = driver::aside(handle, || {
-        let checker = Checker::create(!profiler::is_injected())?;
+        let checker = DeviceChecker::create(!profiler::is_injected())?;
         Ok::<_, Status>((driver::current_device().unwrap_or(0) as u16, checker, driver::allocate(FRONT_BYTES).ok()))
     });
     symbol::locate_driver();
@@ -53,7 +53,7 @@ pub fn prepare(handle: Handle) {
     // The driver puts the program's first small and first large block right after these.
     let spacers = [Some(checker.table + DEVICE_BYTES - FRONT_BYTES), small_spacer];
     state::change(|state| {
-        let mut context = Context::new(handle, device, checker);
+        let mut context = ContextState::new(handle, device, checker);
         for base in spacers.into_iter().flatten() {
             let layout = Layout { front: Some(0), ..Layout::bare(FRONT_BYTES) };
             let (backing, generation) = (Backing::Spacer, state.tick());

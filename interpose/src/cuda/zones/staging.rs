@@ -1,10 +1,10 @@
 //! Does the checker kernel's work with copies, which a profiler does not count as launches.
 
-use super::Place;
-use super::checker::Checker;
+use super::CheckedStream;
+use super::checker::DeviceChecker;
 use super::context::PRIVATE;
 use super::plan::Service;
-use super::protocol::{Damage, FRONT_BYTES, LANES, LONGEST_TAIL, Order, PATTERN, POISON_BYTES, Phase, Zone};
+use super::protocol::{Damage, FRONT_BYTES, LONGEST_TAIL, Order, PATTERN, POISON_BYTES, Phase, TIMELINES, Zone};
 use crate::cuda::driver;
 use crate::cuda::memory::block::{Backing, Block, Point};
 use crate::cuda::types::Status;
@@ -17,9 +17,9 @@ pub const CELL_BYTES: usize = (FRONT_BYTES + POISON_BYTES + LONGEST_TAIL) as usi
 struct Snapshot {
     cell: usize,
     block: Order,
-    lane: usize,
+    timeline: usize,
     ticket: u64,
-    /// Each lane's last finished ticket before the copy began.
+    /// Each timeline's last finished ticket before the copy began.
     done: Vec<u64>,
 }
 
@@ -45,13 +45,13 @@ fn zones_in(phase: Phase) -> impl Iterator<Item = (Zone, u64)> {
 }
 
 impl Staging {
-    /// Whether a copy on `lane` is safe. A pool's memory is another block's before its allocation and
+    /// Whether a copy on `timeline` is safe. A pool's memory is another block's before its allocation and
     /// after its free, and a copy from pinned memory to pinned memory would make the host wait.
-    pub fn may_touch(block: &Block, lane: usize, is_in_order: bool) -> bool {
+    pub fn may_touch(block: &Block, timeline: usize, is_in_order: bool) -> bool {
         is_in_order
             && match block.backing {
-                Backing::Pinned => lane == PRIVATE,
-                Backing::Pool => lane == PRIVATE || block.since.lane == Some(lane),
+                Backing::Pinned => timeline == PRIVATE,
+                Backing::Pool => timeline == PRIVATE || block.since.timeline == Some(timeline),
                 Backing::Plain | Backing::Managed | Backing::Guarded | Backing::Spacer => true,
             }
     }
@@ -60,17 +60,18 @@ impl Staging {
         self.snapshots.is_empty()
     }
 
-    pub fn reserve(&mut self, block: Order, at: Point, checker: &Checker) -> Option<usize> {
-        let (cell, lane) = (self.free_cells.pop()?, at.lane?);
-        let done = (0..LANES).map(|other| if other == lane { at.clock - 1 } else { checker.done(other) }).collect();
-        self.snapshots.push(Snapshot { cell, block, lane, ticket: at.clock, done });
+    pub fn reserve(&mut self, block: Order, at: Point, checker: &DeviceChecker) -> Option<usize> {
+        let (cell, timeline) = (self.free_cells.pop()?, at.timeline?);
+        let done =
+            (0..TIMELINES).map(|other| if other == timeline { at.clock - 1 } else { checker.done(other) }).collect();
+        self.snapshots.push(Snapshot { cell, block, timeline, ticket: at.clock, done });
         Some(cell)
     }
 
     /// Looks at the copies that have arrived.
-    pub fn examine(&mut self, checker: &Checker) -> Vec<Damage> {
+    pub fn examine(&mut self, checker: &DeviceChecker) -> Vec<Damage> {
         let mut found = Vec::new();
-        for snapshot in self.snapshots.extract_if(.., |snapshot| checker.done(snapshot.lane) >= snapshot.ticket) {
+        for snapshot in self.snapshots.extract_if(.., |snapshot| checker.done(snapshot.timeline) >= snapshot.ticket) {
             for (zone, offset) in zones_in(snapshot.block.phase()) {
                 let span = snapshot.block.span(zone);
                 let bytes = &checker.cell(snapshot.cell)[offset as usize..][..(span.end - span.start) as usize];
@@ -82,7 +83,7 @@ impl Staging {
                     low: span.start + low,
                     high: span.start + high,
                     checksum,
-                    lane: snapshot.lane,
+                    timeline: snapshot.timeline,
                     ticket: snapshot.ticket,
                     done: snapshot.done.clone(),
                     done_is_exact: false,
@@ -105,9 +106,9 @@ fn changes(bytes: &[u8]) -> Option<(u64, u64, u32)> {
     Some((low as u64, high as u64, weighted.fold(0, u32::wrapping_add)))
 }
 
-pub fn carry_out(service: &Service, place: Place) -> Result<(), Status> {
+pub fn carry_out(service: &Service, stream: CheckedStream) -> Result<(), Status> {
     let checker = &service.checker;
-    let copy = |to, from, size| if size == 0 { Ok(()) } else { driver::copy(to, from, size, place.stream) };
+    let copy = |to, from, size| if size == 0 { Ok(()) } else { driver::copy(to, from, size, stream.handle) };
     for visit in &service.visits {
         for (zone, offset) in zones_in(visit.had) {
             let span = visit.order.span(zone);
@@ -120,5 +121,5 @@ pub fn carry_out(service: &Service, place: Place) -> Result<(), Status> {
             copy(span.start, checker.pattern(), span.end - span.start)?;
         }
     }
-    checker.mark(place.stream, place.lane, service.ticket)
+    checker.mark(stream.handle, stream.timeline, service.ticket)
 }

@@ -9,7 +9,7 @@ const BATCH: u64 = 8;
 /// All that a finding would say about a launch, except its number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Likeness {
-    pub lane: usize,
+    pub timeline: usize,
     pub stack: StackId,
     pub kernel: u32,
     pub grid: [u32; 3],

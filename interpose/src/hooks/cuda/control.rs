@@ -3,7 +3,8 @@
 use std::ffi::c_char;
 
 use super::substitute_address;
-use crate::cuda::launch::{self, Launch, Pointers};
+use crate::cuda::arguments::{Arguments, PointerList};
+use crate::cuda::launch::{self, Launch};
 use crate::cuda::symbol::Symbol;
 use crate::cuda::types::*;
 use crate::cuda::{lifetime, profiler, state, sync};
@@ -13,6 +14,11 @@ fn unloaded(status: Status) -> Status {
     status
 }
 
+/// A launch whose arguments and threads were set by earlier calls.
+fn old_style(function: Handle, width: u32, height: u32) -> Option<Launch<'static>> {
+    Some(Launch { grid: [width, height, 1], block: [0; 3], arguments: Arguments::unknown(function) })
+}
+
 cuda_hooks! { Symbol::address;
     "cuGetProcAddress" [cuGetProcAddress] (name: *const c_char, out: Out, version: i32, flags: u64) =>
         |_, real| substitute_address(name, out, real(name, out, version, flags));
@@ -20,23 +26,34 @@ cuda_hooks! { Symbol::address;
         |_, real| substitute_address(name, out, real(name, out, version, flags, found));
 
     "cuLaunchKernel" [cuLaunchKernel cuLaunchKernel_ptsz]
-        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: Pointers, packed: Pointers) =>
+        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: PointerList, packed: PointerList) =>
         |hook, real| {
-            let launch = Launch { function, grid: [gx, gy, gz], block: [bx, by, bz], each, packed };
+            // SAFETY: these are this call's own lists, which the driver is about to read.
+            let arguments = unsafe { Arguments::new(function, each, packed) };
+            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], arguments };
             launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each, packed))
         };
     "cuLaunchCooperativeKernel" [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz]
-        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: Pointers) =>
+        (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: PointerList) =>
         |hook, real| {
-            let launch = Launch { function, grid: [gx, gy, gz], block: [bx, by, bz], each, packed: Pointers::NONE };
+            // SAFETY: this call's list is the same as `cuLaunchKernel`'s, and the driver is about to read it.
+            let arguments = unsafe { Arguments::new(function, each, std::ptr::null()) };
+            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], arguments };
             launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each))
         };
-    "cuLaunchKernelEx" [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Option<&LaunchConfig>, function: Handle, each: Pointers, packed: Pointers) =>
+    "cuLaunchKernelEx" [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Option<&LaunchConfig>, function: Handle, each: PointerList, packed: PointerList) =>
         |hook, real| {
             let call = || real(config, function, each, packed);
             let Some(LaunchConfig { grid, block, stream, .. }) = config.copied() else { return call() };
-            launch::run(hook.site(stream), Some(Launch { function, grid, block, each, packed }), call)
+            // SAFETY: this call's lists are the same as `cuLaunchKernel`'s, and the driver is about to read them.
+            let arguments = unsafe { Arguments::new(function, each, packed) };
+            launch::run(hook.site(stream), Some(Launch { grid, block, arguments }), call)
         };
+    "cuLaunch" [cuLaunch] (function: Handle) => |hook, real| launch::run(hook.site(0), old_style(function, 1, 1), || real(function));
+    "cuLaunchGrid" [cuLaunchGrid] (function: Handle, width: u32, height: u32) =>
+        |hook, real| launch::run(hook.site(0), old_style(function, width, height), || real(function, width, height));
+    "cuLaunchGridAsync" [cuLaunchGridAsync] (function: Handle, width: u32, height: u32, stream: Handle) =>
+        |hook, real| launch::run(hook.site(stream), old_style(function, width, height), || real(function, width, height, stream));
     "cuGraphLaunch" [cuGraphLaunch cuGraphLaunch_ptsz] (graph: Handle, stream: Handle) =>
         |hook, real| launch::run(hook.site(stream), None, || real(graph, stream));
     "cuModuleUnload" [cuModuleUnload] (module: Handle) => |_, real| unloaded(real(module));

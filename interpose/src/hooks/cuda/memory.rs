@@ -4,7 +4,7 @@ use cutrace_format::event::CudaAction;
 
 use super::elements;
 use crate::cuda::memory::block::Backing;
-use crate::cuda::memory::free::{Family, free};
+use crate::cuda::memory::free::{FreeCall, free};
 use crate::cuda::memory::{allocate, mappings, query};
 use crate::cuda::site::Site;
 use crate::cuda::symbol::Symbol;
@@ -38,10 +38,10 @@ cuda_hooks! { Symbol::address;
         real(out, properties)
     };
 
-    "cuMemFree" [cuMemFree_v2] (address: u64) => |hook, real| free(hook.site(0), Family::Device, address, |base| real(base));
-    "cuMemFreeHost" [cuMemFreeHost] (address: u64) => |hook, real| free(hook.site(0), Family::Host, address, |base| real(base));
+    "cuMemFree" [cuMemFree_v2] (address: u64) => |hook, real| free(hook.site(0), FreeCall::Device, address, |base| real(base));
+    "cuMemFreeHost" [cuMemFreeHost] (address: u64) => |hook, real| free(hook.site(0), FreeCall::Host, address, |base| real(base));
     "cuMemFreeAsync" [cuMemFreeAsync cuMemFreeAsync_ptsz] (address: u64, stream: Handle) =>
-        |hook, real| free(hook.site(stream), Family::OnStream, address, |base| real(base, stream));
+        |hook, real| free(hook.site(stream), FreeCall::OnStream, address, |base| real(base, stream));
 
     "cuMemHostRegister" [cuMemHostRegister_v2] (address: u64, size: u64, flags: u32) =>
         |hook, real| logged(hook.site(0), CudaAction::Register { address, size }, real(address, size, flags));

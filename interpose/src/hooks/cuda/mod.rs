@@ -4,7 +4,7 @@
 /// one, the parameters, and a body that gets the [`Hook`](crate::cuda::site::Hook) and the real function.
 macro_rules! cuda_hooks {
     ($find:path; $($name:literal [$symbol:ident $($per_thread:ident)?] $parameters:tt => |$hook:pat_param, $real:ident| $body:expr;)*) => {
-        pub static ROWS: &[&[&super::Row]] = &[$({
+        pub static EXPORTS: &[&[&super::Export]] = &[$({
             static NAME: $crate::cuda::site::Name = $crate::cuda::site::Name::new($name);
             cuda_hooks!(@body $parameters $hook, $real, $body);
             &[
@@ -20,19 +20,19 @@ macro_rules! cuda_hooks {
         }
     };
     (@symbol $find:path, $symbol:ident, $default_stream:ident, ($($parameter:ident: $kind:ty),*)) => {{
-        static ROW: super::Row =
-            super::Row { real: $crate::cuda::symbol::Symbol::new(concat!(stringify!($symbol), "\0")), hook: || hook as *const () as usize };
+        static EXPORT: super::Export =
+            super::Export { real: $crate::cuda::symbol::Symbol::new(concat!(stringify!($symbol), "\0")), hook: || hook as *const () as usize };
         extern "C" fn hook($($parameter: $kind),*) -> Status {
             $crate::lifecycle::ensure_traced();
             // A program may find our export on a machine that has no CUDA.
-            let Some(real) = $find(&ROW.real) else { return NO_DEVICE };
+            let Some(real) = $find(&EXPORT.real) else { return NO_DEVICE };
             // SAFETY: the row has the signature that NVIDIA's header gives the symbol.
             let real = unsafe { std::mem::transmute::<usize, extern "C" fn($($kind),*) -> Status>(real) };
             let hook = $crate::cuda::site::Hook { name: &NAME, default_stream: $default_stream };
             $crate::cuda::fault::notice(body(hook, real, $($parameter),*))
         }
         plain_entry_point!(stringify!($symbol), hook);
-        &ROW
+        &EXPORT
     }};
 }
 
@@ -50,21 +50,22 @@ use crate::loader::modules;
 use crate::loader::symbols::find_anywhere;
 
 /// One exported symbol.
-pub struct Row {
+pub struct Export {
     real: Symbol,
     hook: fn() -> usize,
 }
 
-fn driver_rows() -> impl Iterator<Item = &'static Row> {
-    [control::ROWS, memory::ROWS, transfer::ROWS].into_iter().flatten().copied().flatten().copied()
+fn driver_exports() -> impl Iterator<Item = &'static Export> {
+    [control::EXPORTS, memory::EXPORTS, transfer::EXPORTS].into_iter().flatten().copied().flatten().copied()
 }
 
-fn runtime_rows() -> impl Iterator<Item = &'static Row> {
-    runtime::ROWS.iter().copied().flatten().copied()
+fn runtime_exports() -> impl Iterator<Item = &'static Export> {
+    runtime::EXPORTS.iter().copied().flatten().copied()
 }
 
 pub fn replaces(name: &CStr) -> bool {
-    name.to_bytes().starts_with(b"cu") && driver_rows().chain(runtime_rows()).any(|row| row.real.name == name)
+    name.to_bytes().starts_with(b"cu")
+        && driver_exports().chain(runtime_exports()).any(|export| export.real.name == name)
 }
 
 /// What `dlsym` should return in place of `found`.
@@ -78,9 +79,9 @@ pub fn substitute(name: &CStr, found: usize) -> usize {
     }
     symbol::notice_reload();
     // A runtime that was asked for by handle is left alone: another may be loaded, and the driver sees its calls.
-    driver_rows().find(|row| row.real.name == name).map_or(found, |row| {
-        row.real.set(found);
-        (row.hook)()
+    driver_exports().find(|export| export.real.name == name).map_or(found, |export| {
+        export.real.set(found);
+        (export.hook)()
     })
 }
 
@@ -89,15 +90,15 @@ fn substitute_address(name: *const c_char, out: Out, status: Status) -> Status {
     if let Some(out) = out.filter(|out| status == SUCCESS && out.get() != 0 && !name.is_null()) {
         // SAFETY: the driver has just read it as a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-        let mut variants = driver_rows().filter(|row| row.real.name.to_bytes().starts_with(name));
+        let mut variants = driver_exports().filter(|export| export.real.name.to_bytes().starts_with(name));
         // Under a profiler two libraries export every name, and the address may be either's.
         let found = out.get() as usize;
         let exports = modules::at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
-        if let Some(row) = exports
-            .and_then(|exports| variants.find(|row| exports.address(row.real.name, Version::Current) == Some(found)))
-        {
-            row.real.set(found);
-            out.set((row.hook)() as u64);
+        if let Some(export) = exports.and_then(|exports| {
+            variants.find(|export| exports.address(export.real.name, Version::Current) == Some(found))
+        }) {
+            export.real.set(found);
+            out.set((export.hook)() as u64);
         }
     }
     status
