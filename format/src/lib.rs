@@ -14,6 +14,7 @@ pub mod event;
 pub mod extension;
 pub mod finding;
 pub mod fit;
+pub mod flags;
 pub mod header;
 pub mod inventory;
 pub mod options;

@@ -1,4 +1,4 @@
-//! The recording options. One table defines each as a flag of `cutrace run` and as a variable.
+//! Version 1's recording options. [`flags`](crate::flags) has them all.
 
 use serde::{Deserialize, Serialize};
 
@@ -138,7 +138,7 @@ fn path(value: &[u8]) -> Result<Option<Vec<u8>>, BadValue> {
     if value.is_empty() { Err(BadValue("a path")) } else { Ok(Some(value.to_vec())) }
 }
 
-fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)], expected: &'static str) -> Result<T, BadValue> {
+pub(crate) fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)], expected: &'static str) -> Result<T, BadValue> {
     let found = choices.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(value.trim_ascii()));
     found.map(|(_, choice)| *choice).ok_or(BadValue(expected))
 }
@@ -190,13 +190,6 @@ pub fn parse_size(value: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_variable_is_its_flag_in_capitals() {
-        for setting in SETTINGS {
-            assert_eq!(setting.variable, format!("CUTRACE_{}", setting.flag.to_uppercase().replace('-', "_")));
-        }
-    }
 
     #[test]
     fn sizes_are_read_as_people_write_them() {

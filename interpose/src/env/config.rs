@@ -5,7 +5,8 @@
 use std::sync::OnceLock;
 
 use cutrace_format::extension::Extension;
-use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE, Options, SETTINGS, Takes};
+use cutrace_format::flags::{Flag, LaterOptions, Value};
+use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE, Options};
 
 use super::environment::Inheritance;
 use super::identity;
@@ -15,6 +16,7 @@ pub const OUTPUT_VARIABLE: &str = "CUTRACE_OUTPUT";
 
 pub struct Config {
     pub options: Options,
+    pub later_options: LaterOptions,
     /// The options that were given, each by its flag.
     pub settings: Vec<Extension>,
     /// Copied at start-up, because programs overwrite their arguments.
@@ -30,6 +32,7 @@ pub struct Config {
 static CONFIG: OnceLock<Config> = OnceLock::new();
 static UNREAD: Config = Config {
     options: Options::DEFAULT,
+    later_options: LaterOptions::DEFAULT,
     settings: Vec::new(),
     command: Vec::new(),
     rank: None,
@@ -66,6 +69,7 @@ pub fn read(library: &[u8]) {
         command: identity::command(),
         program,
         options: Options::DEFAULT,
+        later_options: LaterOptions::DEFAULT,
         settings: Vec::new(),
         inheritance: Inheritance::NONE,
         ..UNREAD
@@ -82,14 +86,14 @@ impl Config {
         let ours: Vec<_> = identity::environment().filter(|entry| entry.to_bytes().starts_with(b"CUTRACE_")).collect();
         let lookup =
             |name| ours.iter().find_map(|entry| identity::value_of(entry, name)).filter(|value| !value.is_empty());
-        for setting in SETTINGS {
+        for setting in Flag::all() {
             let Some(given) = lookup(setting.variable) else { continue };
-            let is_relative = matches!(setting.takes, Takes::Path(_)) && !given.starts_with(b"/");
+            let is_relative = matches!(setting.takes, Value::Path(_)) && !given.starts_with(b"/");
             let value = if is_relative { file::join(&directory(), given) } else { given.to_vec() };
-            match (setting.apply)(&mut self.options, &value) {
+            match setting.apply(&mut self.options, &mut self.later_options, &value) {
                 Ok(()) => {
                     self.inheritance.pass_on(setting.variable, given, &value);
-                    self.settings.push(Extension::Setting { flag: setting.flag.into(), value });
+                    self.settings.push(Extension::Setting { flag: setting.name.into(), value });
                 }
                 Err(error) => {
                     stderr::warn(format_args!("ignoring {}={}: {error}", setting.variable, stderr::printable(given)))

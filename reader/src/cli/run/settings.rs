@@ -6,30 +6,32 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Context;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
-use cutrace_format::options::{Options, SETTINGS, Setting, Takes};
+use cutrace_format::flags::{Flag, LaterOptions, Value};
+use cutrace_format::options::Options;
 
 /// The values given as flags, in the table's order.
 pub struct Flags(Vec<Option<OsString>>);
 
-fn argument(setting: &Setting) -> Arg {
+fn argument(setting: Flag) -> Arg {
     let help = format!("{} [env: {}]", setting.help, setting.variable);
     let argument =
-        Arg::new(setting.flag).long(setting.flag).short(setting.short).help(help).overrides_with(setting.flag);
+        Arg::new(setting.name).long(setting.name).short(setting.short).help(help).overrides_with(setting.name);
     match setting.takes {
-        Takes::Nothing => argument.action(ArgAction::SetTrue),
-        Takes::Path(name) => {
+        Value::Nothing => argument.action(ArgAction::SetTrue),
+        Value::Path(name) => {
             argument.value_name(name).value_hint(ValueHint::AnyPath).value_parser(value_parser!(OsString))
         }
-        Takes::Size => argument.value_name("SIZE"),
-        Takes::OneOf(choices) => {
+        Value::Text(name) => argument.value_name(name),
+        Value::OneOf(choices) => {
             argument.value_name("WHICH").value_parser(PossibleValuesParser::new(choices)).ignore_case(true)
         }
+        _ => argument,
     }
 }
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.iter().map(argument))
+        command.args(Flag::all().map(argument))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -39,11 +41,11 @@ impl clap::Args for Flags {
 
 impl clap::FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let value = |setting: &Setting| match setting.takes {
-            Takes::Nothing => matches.get_flag(setting.flag).then(|| "1".into()),
-            _ => matches.get_raw(setting.flag)?.next_back().map(Into::into),
+        let value = |setting: Flag| match setting.takes {
+            Value::Nothing => matches.get_flag(setting.name).then(|| "1".into()),
+            _ => matches.get_raw(setting.name)?.next_back().map(Into::into),
         };
-        Ok(Self(SETTINGS.iter().map(value).collect()))
+        Ok(Self(Flag::all().map(value).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -54,15 +56,16 @@ impl clap::FromArgMatches for Flags {
 impl Flags {
     /// The options from the flags, or else from the environment, and the variables that say so to the library.
     pub fn resolve(self) -> anyhow::Result<(Options, Vec<(&'static str, OsString)>)> {
-        let (mut options, mut variables) = (Options::default(), Vec::new());
-        for (setting, flag) in SETTINGS.iter().zip(self.0) {
-            let name = if flag.is_some() { format!("--{}", setting.flag) } else { setting.variable.into() };
+        let (mut options, mut later, mut variables) = (Options::default(), LaterOptions::default(), Vec::new());
+        for (setting, flag) in Flag::all().zip(self.0) {
+            let name = if flag.is_some() { format!("--{}", setting.name) } else { setting.variable.into() };
             let inherited = || std::env::var_os(setting.variable).filter(|value| !value.is_empty());
             let Some(mut value) = flag.or_else(inherited) else { continue };
-            if matches!(setting.takes, Takes::Path(_)) && !value.is_empty() {
+            if matches!(setting.takes, Value::Path(_)) && !value.is_empty() {
                 value = std::path::absolute(&value).context("cannot find the working directory")?.into();
             }
-            (setting.apply)(&mut options, value.as_bytes())
+            setting
+                .apply(&mut options, &mut later, value.as_bytes())
                 .with_context(|| format!("{name} cannot be '{}'", value.display()))?;
             variables.push((setting.variable, value));
         }
