@@ -1,5 +1,6 @@
 //! A trace that a release wrote opens, whole, in every later one. `recorded/README.md` describes the files.
 
+use cutrace_format::header::{Architecture, MAGIC};
 use serde_json::{Value, json};
 
 use crate::support::{FINDINGS_STATUS, Scratch, items, repository};
@@ -7,8 +8,34 @@ use crate::support::{FINDINGS_STATUS, Scratch, items, repository};
 tests![
     live_traces_of_version_1_open_whole,
     packed_traces_of_version_1_keep_their_symbols,
-    a_gpu_trace_of_version_1_opens_whole
+    a_gpu_trace_of_version_1_opens_whole,
+    live_traces_of_version_2_open_whole,
+    packed_traces_of_version_2_keep_their_symbols,
 ];
+
+/// What differs between two recordings of `v1/sample.c`.
+struct Sample {
+    version: u32,
+    /// The next two numbers are its thread's and its child's.
+    pid: u32,
+    /// Where in the program each finding is.
+    sites: [&'static str; 4],
+    /// A block that the child inherited: its address, and where it was allocated.
+    inherited: [&'static str; 2],
+}
+
+const VERSION_1: Sample = Sample {
+    version: 1,
+    pid: 11778,
+    sites: ["0x1234", "0x1307", "0x133f", "0x127a"],
+    inherited: ["0x7f173fa00060", "0x12af"],
+};
+const VERSION_2: Sample = Sample {
+    version: 2,
+    pid: 28001,
+    sites: ["0x1222", "0x1304", "0x12c6", "0x12dc"],
+    inherited: ["0x7fb0b2800060", "0x126a"],
+};
 
 fn recorded(name: &str) -> String {
     repository("tests/recorded").join(name).to_str().unwrap().into()
@@ -32,37 +59,64 @@ fn verdicts(scratch: &Scratch, traces: &str) -> Value {
 }
 
 /// Checks all that `v1/sample.c` recorded but its symbols, and returns its findings.
-fn check_sample(scratch: &Scratch, traces: &str) -> Vec<Value> {
-    let processes = json!([[11778, ["./sample"], 0, 22, 0, []], [11780, ["./sample"], 3, 2, 0, []]]);
+fn check_sample(sample: &Sample, scratch: &Scratch, traces: &str) -> Vec<Value> {
+    let (parent, thread, child) = (sample.pid, sample.pid + 1, sample.pid + 2);
+    let processes = json!([[parent, ["./sample"], 0, 22, 0, []], [child, ["./sample"], 3, 2, 0, []]]);
     let findings = findings_in_whole_traces(scratch, traces, processes);
     assert_eq!(
         table(&findings, &["/kind", "/call", "/size", "/object/size", "/count", "/thread", "/stack/0/address"]),
         json!([
-            ["overflow", "strcpy", 12, 11, 3, 11779, "0x1234"],
-            ["double-free", "free", null, 40, 1, 11780, "0x1307"],
-            ["use-after-free", "memcpy", 16, 16, 1, 11778, "0x133f"],
-            ["overflow", null, 1, 24, 1, 11778, "0x127a"],
+            ["overflow", "strcpy", 12, 11, 3, thread, sample.sites[0]],
+            ["double-free", "free", null, 40, 1, child, sample.sites[1]],
+            ["use-after-free", "memcpy", 16, 16, 1, parent, sample.sites[2]],
+            ["overflow", null, 1, 24, 1, parent, sample.sites[3]],
         ])
     );
     assert_eq!(verdicts(scratch, traces), json!([[22, 2, 1, 3, []], [2, 1, 0, 2, []]]));
     // The child inherited these blocks, so their stacks come from its parent's definitions.
-    let inherited = scratch.replay(&["--process", "11780", "--live-at", "end", "--size", "16", traces], "block");
-    assert_eq!(table(&inherited, &["/address", "/stack/0/address"]), json!([["0x7f173fa00060", "0x12af"]]));
+    let child = child.to_string();
+    let inherited = scratch.replay(&["--process", &child, "--live-at", "end", "--size", "16", traces], "block");
+    assert_eq!(table(&inherited, &["/address", "/stack/0/address"]), json!([sample.inherited]));
+    for trace in cutrace_reader::trace::open_all(&[scratch.path(traces)]).unwrap().traces {
+        assert_eq!(trace.architecture(), Architecture::X86_64);
+    }
     findings
 }
 
 fn live_traces_of_version_1_open_whole() {
-    let scratch = Scratch::new();
-    scratch.exec(&["tar", "-xzf", &recorded("v1/live.tar.gz"), "--no-same-owner"]).exits(0);
-    check_sample(&scratch, "live");
-    scratch.cutrace(&["pack", "live"]).exits(0).says("packed 2 of 2");
-    check_sample(&scratch, "live");
+    check_live(&VERSION_1);
+}
+
+fn live_traces_of_version_2_open_whole() {
+    check_live(&VERSION_2);
 }
 
 fn packed_traces_of_version_1_keep_their_symbols() {
-    let (scratch, traces) = (Scratch::new(), recorded("v1/packed"));
+    check_packed(&VERSION_1);
+}
+
+fn packed_traces_of_version_2_keep_their_symbols() {
+    check_packed(&VERSION_2);
+}
+
+fn check_live(sample: &Sample) {
+    let scratch = Scratch::new();
+    scratch.exec(&["tar", "-xzf", &recorded(&format!("v{}/live.tar.gz", sample.version)), "--no-same-owner"]).exits(0);
+    for file in cutrace_reader::trace::find(&[scratch.path("live")]).unwrap() {
+        assert!(std::fs::read(file).unwrap().starts_with(&[&MAGIC[..], &sample.version.to_le_bytes()].concat()));
+    }
+    check_sample(sample, &scratch, "live");
+    scratch.cutrace(&["pack", "live"]).exits(0).says("packed 2 of 2");
+    check_sample(sample, &scratch, "live");
+}
+
+fn check_packed(sample: &Sample) {
+    let (scratch, traces) = (Scratch::new(), recorded(&format!("v{}/packed", sample.version)));
     assert_eq!(
-        table(&check_sample(&scratch, &traces), &["/stack/0/function", "/stack/0/line", "/object/allocated/0/line"]),
+        table(
+            &check_sample(sample, &scratch, &traces),
+            &["/stack/0/function", "/stack/0/line", "/object/allocated/0/line"]
+        ),
         json!([["overflow_in_thread", 10, 10], ["main", 27, 21], ["main", 32, 21], ["store_past_the_end", 17, 15]])
     );
     scratch.cutrace(&["report", &traces]).exits(FINDINGS_STATUS).says("32 | memcpy(copy, stale, sizeof copy);");

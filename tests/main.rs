@@ -58,6 +58,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(real_software::trials());
     trials.extend(recording::trials());
     trials.extend(released_api::trials());
+    trials.extend(support::places::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
     run(trials)

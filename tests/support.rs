@@ -1,7 +1,7 @@
 //! What the test modules share: a scratch folder in which to build programs and run the command.
 
 pub mod needs;
-mod places;
+pub mod places;
 
 use std::fs::Permissions;
 use std::io::{Read, Seek};

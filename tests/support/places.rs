@@ -10,7 +10,9 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{Scratch, works};
+use super::{Scratch, finish, needs, works};
+
+tests![an_overlay_is_one if needs::overlayfs(), a_sandbox_is_one if needs::gvisor()];
 
 /// The scratch folder is both the overlay's upper layer and its mount point. The kernel leaves a folder without
 /// permissions in the work folder, so the script opens that for whoever removes it.
@@ -58,4 +60,22 @@ pub fn inside(scratch: &Scratch, launcher: &[&str], command: &Command) -> Comman
     }
     outer.args(assignments).arg(command.get_program()).args(command.get_args());
     outer
+}
+
+/// Runs `look`, which prints where it is, and checks that variables, output, files and the status get through.
+fn look_around(place: fn(&Scratch, Command) -> Command, look: &str) -> String {
+    let scratch = Scratch::new();
+    let mut command = scratch.command(&["sh", "-c", &format!("echo $WORD; {look}; echo kept > file; exit 7")]);
+    command.env("WORD", "first");
+    let done = finish(&mut place(&scratch, command)).exits(7);
+    assert_eq!(std::fs::read(scratch.path("file")).unwrap(), b"kept\n");
+    done.stdout.strip_prefix("first\n").unwrap_or_else(|| panic!("{done:?}")).into()
+}
+
+fn an_overlay_is_one() {
+    assert_eq!(look_around(on_overlayfs, "stat --file-system --format %T ."), "overlayfs\n");
+}
+
+fn a_sandbox_is_one() {
+    assert!(look_around(under_gvisor, "dmesg").contains("Starting gVisor"));
 }
