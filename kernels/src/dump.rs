@@ -30,15 +30,17 @@ impl std::fmt::Display for Exception {
         out.write_str(match self.0 {
             0 => "trap",
             1 | 10 | 14 => "illegal address",
-            2 | 3 | 9 | 16 => "stack overflow",
+            2 | 3 | 9 => "stack overflow",
             4 => "illegal instruction",
             5 => "shared or local address out of range",
             6 | 11 => "misaligned address",
             7 => "address in the wrong memory space",
             8 => "invalid program counter",
             12 => "failed assertion",
+            15 | 16 => "atomic operation that this memory does not support",
             17 => "cluster address out of range",
             18 => "access to a block of the cluster that is not running",
+            19 => "damaged stack",
             other => return write!(out, "exception {other}"),
         })
     }
@@ -105,7 +107,9 @@ impl<'a> Dump<'a> {
         let device = self.parent(&block)?.table.info;
         let grid =
             self.rows(GRIDS).find(|grid| grid.table.info == device && u64_at(grid.bytes, 0) == u64_at(block.bytes, 0));
-        let address = error_address(&warp).or(u64_at(thread.bytes, 0))?;
+        // A thread stops after its trap, but an assertion's place is on record.
+        let past_trap = if exception(&thread).is_none() { INSTRUCTION_BYTES } else { 0 };
+        let address = error_address(&warp).or(u64_at(thread.bytes, 0)?.checked_sub(past_trap))?;
         let mut fault = self.fault(exception(&thread).unwrap_or(0), address, grid);
         (fault.block, fault.thread) = (triple_at(block.bytes, 8), triple_at(thread.bytes, 20));
         let is_own = |row: &Row| (row.table.link, row.table.info) == (thread.table.index, thread.index);

@@ -4,9 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::table::{FREED, MARGIN};
 use super::{BLOCK, FIRST_OBJECT};
 
 const RECORDS: u64 = 256;
+/// Stands where a record otherwise has the kind of the table's row.
+const PAST_SHARED_MEMORY: u64 = 5;
 /// A record's first word once it has been read. The device writes the record's number plus one there, last.
 const TAKEN: u64 = u64::MAX;
 
@@ -82,15 +85,19 @@ impl Mailbox {
 
 fn decode(record: &[AtomicU64; 16]) -> Stray {
     let words = record.each_ref().map(|word| word.load(Relaxed));
-    let [_, clock, address, start, length, identity, access, x, y, z, kind, ..] = words;
+    let [_, x, y, z, clock, tag, _, start, length, object, _, address, access, _, site, _] = words;
     let halves = |word: u64| (word as u32, (word >> 32) as u32);
-    let ((tag, site), (size, object)) = (halves(identity), halves(access));
-    let landing = match (object.checked_sub(FIRST_OBJECT), kind as u32) {
-        (Some(object), _) => {
-            Landing::Outside { object: object as usize, offset: address.wrapping_sub(start) as i64, size: length }
-        }
-        (None, 3) => Landing::Margin,
-        (None, 4) => Landing::Freed,
+    let (tag, site, object, (size, kind)) = (tag as u32, site as u32, object as u32, halves(access));
+    let outside = |object: u32| Landing::Outside {
+        object: object as usize,
+        offset: address.wrapping_sub(start) as i64,
+        size: length,
+    };
+    let landing = match (object.checked_sub(FIRST_OBJECT), u64::from(kind)) {
+        (Some(object), _) => outside(object),
+        (None, PAST_SHARED_MEMORY) => outside(0),
+        (None, MARGIN) => Landing::Margin,
+        (None, FREED) => Landing::Freed,
         (None, _) => Landing::Unlisted,
     };
     Stray {

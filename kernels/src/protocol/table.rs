@@ -6,8 +6,8 @@ const UNLISTED: u64 = 0;
 const LIVE: u64 = 1;
 /// Nothing is known, so nothing is reported.
 const UNKNOWN: u64 = 2;
-const MARGIN: u64 = 3;
-const FREED: u64 = 4;
+pub const MARGIN: u64 = 3;
+pub const FREED: u64 = 4;
 const ROW_BYTES: usize = 32;
 const KIND_BITS: u32 = 3;
 const KIND_MASK: u64 = 7;

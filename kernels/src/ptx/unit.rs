@@ -9,6 +9,9 @@ use super::lexer::{Lexer, is_name, number};
 use crate::error::{Error, Result};
 use crate::lines::CubinText;
 
+/// In one declaration, which is read again for each of them.
+const MOST_NAMES: usize = 256;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ItemKind {
     Kernel,
@@ -112,6 +115,7 @@ impl Unit {
                 "{" => break lexer.skip_block()?,
                 ";" if matches!(kind, ItemKind::Kernel | ItemKind::Function) => break kind = ItemKind::Prototype,
                 ";" => break,
+                _ if names.len() > MOST_NAMES => return None,
                 name if depth == 0 && is_name(name) => names.push(name),
                 _ => {}
             }

@@ -30,6 +30,7 @@ pub struct Access {
     pub space: Space,
     pub size: Size,
     pub writes: bool,
+    pub is_atomic: bool,
     pub conditions: Vec<Condition<SymbolId>>,
     /// Other threads wait for a collective instruction or a bulk copy.
     pub can_be_skipped: bool,
@@ -61,7 +62,8 @@ fn at(instruction: &Instruction, position: usize, space: Space, size: Size, writ
     let condition = |Guard { predicate, is_negated }| Condition::Predicate { register: predicate, is_negated };
     let conditions = instruction.guard.map(condition).into_iter().collect();
     let can_be_skipped = !instruction.has("aligned") && !instruction.has("sync") && !instruction.has("bulk");
-    Some(Access { base, offset, space, size, writes, conditions, can_be_skipped })
+    let is_atomic = matches!(instruction.name(), "atom" | "red");
+    Some(Access { base, offset, space, size, writes, is_atomic, conditions, can_be_skipped })
 }
 
 fn fixed(value: Value) -> Option<u32> {

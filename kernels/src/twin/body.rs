@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 
 use super::bounds::{Analysis, Bounds, CACHES, Needs};
 use super::checks::{SHARED_OFFSET_MASK, registers_of};
+use super::judge;
 use super::output::{Output, emit};
 use super::plan::{Checkpoint, Group, Plan};
+use super::seams::{Seams, is_unrounded};
 use super::values::Version;
 use super::variables::declaration;
 use crate::protocol::ArgumentWord;
-use crate::ptx::{Function, Instruction, Meaning, Piece, Space, Statement, SymbolId, Variable};
+use crate::ptx::{Function, Guard, Instruction, Meaning, Piece, Space, Statement, SymbolId, Variable};
 
 const SCRATCH: &str = "\
 .reg .pred %cutrace_bad, %cutrace_out, %cutrace_p;
-.reg .b32 %cutrace_w, %cutrace_offset, %cutrace_size, %cutrace_object, %cutrace_member, %cutrace_shared_end;
+.reg .b32 %cutrace_w, %cutrace_offset, %cutrace_size, %cutrace_object,  %cutrace_shared_end;
 .reg .b64 %cutrace_x, %cutrace_at, %cutrace_start, %cutrace_length, %cutrace_table, %cutrace_clock, %cutrace_tags;";
 const CONTEXT: [&str; 3] = ["table", "clock", "tags"];
 const BOUNDS: [(&str, &str); 3] = [("start", ".b64"), ("length", ".b64"), ("object", ".b32")];
@@ -38,6 +40,8 @@ pub struct Writer<'w, 'f> {
     declarations: String,
     /// The slow paths, which follow the function's last statement.
     cold: String,
+    /// The statements that have a predicate for skipping them.
+    skippable: BTreeSet<usize>,
     /// The statement before which the current checkpoint stands.
     place: usize,
 }
@@ -53,9 +57,10 @@ pub fn extra_parameters(passed: &BTreeSet<ArgumentWord>) -> impl Iterator<Item =
 pub fn write<'f>(analysis: &Analysis<'f>, whole: &Whole<'f>, output: &mut Output<'f>) -> String {
     let (function, none) = (analysis.function, BTreeSet::new());
     let passed = whole.needs.get(function.name).unwrap_or(&none);
-    let plan = &Plan::of(analysis, passed, output);
-    let (text, declarations, cold) = Default::default();
-    let mut writer = Writer { function, output, passed, text, analysis, whole, plan, declarations, cold, place: 0 };
+    let plan = &Plan::of(analysis, &Seams::of(function, !whole.is_debug), passed, output);
+    let (text, declarations, cold, skippable) = Default::default();
+    let mut writer =
+        Writer { function, output, passed, text, analysis, whole, plan, declarations, cold, skippable, place: 0 };
     writer.prologue();
     writer.statements();
     format!("{{\n{SCRATCH}\n{}{}ret;\n{}}}\n", writer.declarations, writer.text, writer.cold)
@@ -63,6 +68,9 @@ pub fn write<'f>(analysis: &Analysis<'f>, whole: &Whole<'f>, output: &mut Output
 
 impl Writer<'_, '_> {
     fn prologue(&mut self) {
+        if !self.plan.checkpoints.is_empty() {
+            emit!(self.declarations, "{}", judge::FRAME);
+        }
         for (_, symbol) in self.function.symbols.iter() {
             match (symbol.meaning, &symbol.name) {
                 (Meaning::Register(Variable { lanes: 1, element, .. }), name) => {
@@ -140,14 +148,13 @@ impl Writer<'_, '_> {
             match statement {
                 Statement::Instruction(instruction) => {
                     self.mark_line(instruction);
-                    let mut is_checked = false;
                     while let Some((number, checkpoint)) = checkpoints.next_if(|(_, each)| each.place <= index) {
-                        self.checkpoint(number, checkpoint, instruction, depth == 0);
-                        is_checked = true;
+                        self.checkpoint(number, checkpoint, depth == 0);
                     }
-                    self.instruction(index, instruction);
-                    if is_checked && self.output.options.clamp {
-                        emit!(self.text, "$cutrace_after{index}:");
+                    if self.skippable.contains(&index) {
+                        self.unless_skipped(index, instruction);
+                    } else {
+                        self.instruction(index, instruction);
                     }
                 }
                 Statement::Label(label) => emit!(self.text, "{label}:"),
@@ -175,11 +182,17 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn checkpoint(&mut self, number: usize, checkpoint: &Checkpoint, next: &Instruction, can_be_reached: bool) {
+    fn checkpoint(&mut self, number: usize, checkpoint: &Checkpoint, can_be_reached: bool) {
         self.place = checkpoint.place;
         let wanted = checkpoint.groups.iter().flat_map(Group::inputs).collect();
         for statement in self.plan.values.slice(checkpoint.place, wanted) {
             self.repeat(statement);
+        }
+        for statement in checkpoint.groups.iter().filter_map(|group| group.skips) {
+            if self.skippable.insert(statement) {
+                emit!(self.declarations, ".reg .pred %cutrace_skip{statement};");
+                emit!(self.text, "mov.pred %cutrace_skip{statement}, 0;");
+            }
         }
         self.test(checkpoint);
         // A label within braces cannot be named from outside them.
@@ -191,23 +204,33 @@ impl Writer<'_, '_> {
             None
         };
         self.slow_path(checkpoint);
-        if self.output.options.clamp {
-            emit!(self.text, "@!%cutrace_bad bra $cutrace_go{number};");
-            for result in next.results() {
-                if let Some(Variable { lanes: 1, bytes: bytes @ (2 | 4 | 8), .. }) =
-                    self.function.symbols.register(result)
-                {
-                    emit!(self.text, "mov.b{} {}, 0;", bytes.saturating_mul(8), self.function.symbols.name(result));
-                }
-            }
-            emit!(self.text, "bra $cutrace_after{};", checkpoint.place);
-        }
         match hot {
             Some(hot) => {
                 emit!(self.text, "bra $cutrace_go{number};");
                 self.cold += &std::mem::replace(&mut self.text, hot);
             }
             None => emit!(self.text, "$cutrace_go{number}:"),
+        }
+    }
+
+    fn unless_skipped(&mut self, index: usize, instruction: &Instruction) {
+        let guard = match instruction.guard {
+            Some(Guard { predicate, is_negated }) => {
+                let operation = if is_negated { "mov" } else { "not" };
+                emit!(self.text, "{operation}.pred %cutrace_p, {};", self.function.symbols.name(predicate));
+                emit!(self.text, "or.pred %cutrace_p, %cutrace_p, %cutrace_skip{index};");
+                "@!%cutrace_p".into()
+            }
+            None => format!("@!%cutrace_skip{index}"),
+        };
+        self.text += &format!("{guard} ");
+        self.instruction(index, &Instruction { guard: None, ..instruction.clone() });
+        for result in instruction.results() {
+            if let Some(Variable { lanes: 1, bytes: bytes @ (2 | 4 | 8), .. }) = self.function.symbols.register(result)
+            {
+                let name = self.function.symbols.name(result);
+                emit!(self.text, "@%cutrace_skip{index} mov.b{} {name}, 0;", bytes.saturating_mul(8));
+            }
         }
     }
 
@@ -287,11 +310,10 @@ impl Writer<'_, '_> {
     }
 
     fn opcode(&self, instruction: &Instruction) -> String {
-        let has_rounding = ["rn", "rz", "rm", "rp"].iter().any(|mode| instruction.has(mode));
         match instruction.name() {
             "ld" if instruction.has("const") => instruction.opcode.replacen(".const", ".global.nc", 1),
             _ if instruction.has("const") => instruction.opcode.replacen(".const", ".global", 1),
-            "mul" if self.whole.is_debug && instruction.is_floating() && !has_rounding => {
+            "mul" if self.whole.is_debug && is_unrounded(instruction) => {
                 instruction.opcode.replacen("mul", "mul.rn", 1)
             }
             _ => instruction.opcode.clone(),

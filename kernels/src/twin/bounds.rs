@@ -67,8 +67,14 @@ impl<'f> Analysis<'f> {
         }
     }
 
-    /// A word that holds an object's last byte may reach past it, so only its first byte counts.
-    pub fn is_rounded(&self, register: SymbolId) -> bool {
+    /// Whether it may be the word around an object's last byte, of which only the first byte counts.
+    pub fn may_round_up(&self, access: &Access, emulates_byte_atomics: bool) -> bool {
+        let is_rounded =
+            self.is_rounded(access.base) && access.offset == 0 && matches!(access.size, Size::Fixed(..=16));
+        is_rounded || access.size == Size::Fixed(4) && (access.is_atomic || emulates_byte_atomics && !access.writes)
+    }
+
+    fn is_rounded(&self, register: SymbolId) -> bool {
         matches!(self.trace.symbol(register), Knowledge::Pointer(Pointer { is_rounded: true, .. }))
     }
 

@@ -4,7 +4,7 @@ use super::access::{Condition, Size};
 use super::body::Writer;
 use super::bounds::Bounds;
 use super::judge;
-use super::output::{Member, count, emit};
+use super::output::{MemberRow, count, emit};
 use super::plan::{Checkpoint, Group};
 use super::values::Version;
 use super::{Object, Region};
@@ -61,31 +61,42 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// Leaves in `%cutrace_bad` whether an access that can be skipped is stray.
     pub fn slow_path(&mut self, checkpoint: &Checkpoint) {
-        emit!(self.text, "mov.pred %cutrace_bad, 0;");
-        for group in &checkpoint.groups {
-            let (first, (low, _)) = (self.output.members.len(), group.span());
-            self.output.members.extend(group.members.iter().zip(1..).map(|((site, offset, size), number)| Member {
-                offset: offset.saturating_sub(low) as u32,
-                size: if group.size.is_some() { 0 } else { *size },
-                site: *site,
-                is_last: number == group.members.len(),
-            }));
-            emit!(self.text, "mov.pred %cutrace_out, 1;");
-            self.and_conditions(group, "%cutrace_out");
-            emit!(self.text, "@!%cutrace_out bra $cutrace_judged{first};");
-            self.load_group(group);
-            self.load_context(matches!(group.bounds, Bounds::Cache(_) | Bounds::Passed(_)));
-            emit!(self.text, "mov.u32 %cutrace_member, {first};\n{}", judge::CALL);
-            if let Some(name) = registers_of(group.bounds) {
-                emit!(self.text, "mov.u64 {name}_start, %cutrace_start;\nmov.u64 {name}_length, %cutrace_length;");
-            }
-            if group.can_be_skipped {
-                emit!(self.text, "setp.ne.or.u32 %cutrace_bad, %cutrace_w, 0, %cutrace_bad;");
-            }
-            emit!(self.text, "$cutrace_judged{first}:");
+        self.load_context(checkpoint.groups.iter().any(|group| registers_of(group.bounds).is_some()));
+        for (field, register) in [(judge::TABLE, "table"), (judge::CLOCK, "clock"), (judge::TAGS, "tags")] {
+            emit!(self.text, "st.local.u64 {field}, %cutrace_{register};");
         }
+        checkpoint.groups.iter().for_each(|group| self.judge(group));
+    }
+
+    fn judge(&mut self, group: &Group) {
+        let (first, (low, _)) = (self.output.members.len(), group.span());
+        self.output.members.extend(group.members.iter().zip(1..).map(|(member, number)| MemberRow {
+            offset: member.offset.saturating_sub(low) as u32,
+            size: if group.size.is_some() { 0 } else { member.size },
+            slack: member.slack,
+            site: member.site,
+            is_last: number == group.members.len(),
+        }));
+        emit!(self.text, "mov.pred %cutrace_out, 1;");
+        self.and_conditions(group, "%cutrace_out");
+        emit!(self.text, "@!%cutrace_out bra $cutrace_judged{first};");
+        self.load_group(group);
+        for (field, register) in [(judge::AT, "at"), (judge::START, "start"), (judge::LENGTH, "length")] {
+            emit!(self.text, "st.local.u64 {field}, %cutrace_{register};");
+        }
+        emit!(self.text, "st.local.u32 {}, %cutrace_object;", judge::OBJECT);
+        emit!(self.text, "st.local.v2.u32 {}, {{{first}, %cutrace_size}};", judge::MEMBER_AND_SIZE);
+        emit!(self.text, "mov.u32 %cutrace_w, cutrace_frame;\n{}", judge::CALL);
+        if let Some(name) = registers_of(group.bounds) {
+            emit!(self.text, "ld.local.u64 {name}_start, {};", judge::START);
+            emit!(self.text, "ld.local.u64 {name}_length, {};", judge::LENGTH);
+        }
+        if let Some(statement) = group.skips {
+            emit!(self.text, "ld.local.u32 %cutrace_w, {};", judge::IS_STRAY);
+            emit!(self.text, "setp.ne.or.u32 %cutrace_skip{statement}, %cutrace_w, 0, %cutrace_skip{statement};");
+        }
+        emit!(self.text, "$cutrace_judged{first}:");
     }
 
     fn and_conditions(&mut self, group: &Group, result: &str) {

@@ -1,26 +1,29 @@
 //! The slow path of every check: a device function, and the tables that it reads.
 
-use super::output::{Member, Output, emit};
+use super::output::{MemberRow, Output, emit};
 
 const BODY: &str = include_str!("judge.ptx");
 
-/// Leaves new bounds in `%cutrace_start` and `%cutrace_length`, and in `%cutrace_w` whether a member is stray.
-pub const CALL: &str = "\
-{
-.param .align 8 .b8 cutrace_verdict[24];
-call (cutrace_verdict), cutrace_judge, (%cutrace_table, %cutrace_clock, %cutrace_tags, %cutrace_at, \
-%cutrace_start, %cutrace_length, %cutrace_object, %cutrace_member, %cutrace_size);
-ld.param.b64 %cutrace_start, [cutrace_verdict];
-ld.param.b64 %cutrace_length, [cutrace_verdict+8];
-ld.param.b32 %cutrace_w, [cutrace_verdict+16];
-}";
+/// The judge's arguments and results. judge.ptx has the same offsets.
+pub const FRAME: &str = ".local .align 16 .b8 cutrace_frame[96];";
+pub const CALL: &str = "call cutrace_judge, (%cutrace_w);";
+pub const TABLE: &str = "[cutrace_frame]";
+pub const CLOCK: &str = "[cutrace_frame+8]";
+pub const TAGS: &str = "[cutrace_frame+16]";
+pub const AT: &str = "[cutrace_frame+24]";
+pub const START: &str = "[cutrace_frame+32]";
+pub const LENGTH: &str = "[cutrace_frame+40]";
+pub const OBJECT: &str = "[cutrace_frame+48]";
+pub const IS_STRAY: &str = "[cutrace_frame+52]";
+pub const MEMBER_AND_SIZE: &str = "[cutrace_frame+56]";
 
 pub fn define(text: &mut String, output: &Output) {
     if output.members.is_empty() {
         return;
     }
-    let row =
-        |member: &Member| format!("{},{},{},{}", member.offset, member.size, member.site, u8::from(member.is_last));
+    let row = |row: &MemberRow| {
+        format!("{},{},{},{}", row.offset, row.size, row.site, row.slack << 1 | u32::from(row.is_last))
+    };
     let rows: Vec<_> = output.members.iter().map(row).collect();
     emit!(text, ".global .align 16 .u32 cutrace_members[] = {{{}}};", rows.join(",\n"));
     emit!(text, ".global .align 8 .u64 cutrace_claims[{}];", output.sites.len());

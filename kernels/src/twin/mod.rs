@@ -4,7 +4,7 @@
 //! trace    what each register's value came from        (origin)
 //! access   what each instruction touches
 //! bounds   what that must stay within
-//! plan     where checks stand, and which are merged     (values)
+//! plan     where checks stand, and which are merged     (seams, values)
 //! body     the text                                     (checks, judge)
 //! ```
 
@@ -18,6 +18,7 @@ mod origin;
 mod output;
 mod plan;
 mod reach;
+mod seams;
 mod trace;
 mod values;
 mod variables;
@@ -36,7 +37,7 @@ const MOST_CALLERS: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Options {
-    /// Skips a stray access after reporting it, and a load then gives zero. Such a twin merges no checks.
+    /// Skips a stray access after reporting it, and a load then gives zero. Such a twin is slower.
     pub clamp: bool,
     /// The original's `CU_FUNC_ATTRIBUTE_NUM_REGS`. With it, a twin fits as many threads on a multiprocessor as the
     /// original, and so can be launched whenever that can.

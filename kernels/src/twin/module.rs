@@ -26,8 +26,10 @@ pub fn write(unit: &Arc<Unit>, kernel: &str, options: Options, resolve: &mut Res
     }
     let reach = Reach::of(unit, kernel)?;
     let entry = reach.functions.first().ok_or(Error::NoSuchKernel)?;
+    let mut instructions = reach.functions.iter().flat_map(Function::instructions);
     let mut output = Output {
         options,
+        emulates_byte_atomics: instructions.any(|(_, each)| each.has("cas") && each.has("b32")),
         layout: room_after(unit, entry)
             .and_then(Layout::new)
             .ok_or(Error::Unsupported("all the room for parameters"))?,

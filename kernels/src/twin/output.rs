@@ -14,21 +14,24 @@ macro_rules! emit {
 pub(super) use emit;
 
 /// One access of a group, as the judge reads it.
-pub struct Member {
+pub struct MemberRow {
     /// From the group's lowest address.
     pub offset: u32,
     /// Zero if the call gives it.
     pub size: u32,
+    pub slack: u32,
     pub site: usize,
     pub is_last: bool,
 }
 
 pub struct Output<'a> {
     pub options: Options,
+    /// Whether some function compares and swaps a word, which is how atomic operations on bytes are made.
+    pub emulates_byte_atomics: bool,
     pub variables: Variables<'a>,
     pub layout: Layout,
     pub sites: Vec<Site>,
-    pub members: Vec<Member>,
+    pub members: Vec<MemberRow>,
     pub objects: Vec<Object>,
     pub positions: Vec<usize>,
     pub statistics: Statistics,

@@ -11,15 +11,27 @@ use super::Site;
 use super::access::{Access, Condition, Size, accesses};
 use super::bounds::{Analysis, Bounds, Verdict};
 use super::output::{Output, count};
+use super::seams::Seams;
 use super::values::{Sum, Values, Version};
 use crate::protocol::ArgumentWord;
-use crate::ptx::{Instruction, Space, Statement};
+use crate::ptx::Space;
 
 /// The addresses of a checkpoint are all in registers at once.
 const MOST_GROUPS: usize = 16;
-/// How many earlier checkpoints are searched for a group to join.
-const LOOK_BACK: usize = 16;
+/// How many other groups are searched for one to join, or to lean on.
+const LOOK_BACK: usize = 128;
 const FARTHEST: i64 = 1 << 28;
+
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub site: usize,
+    /// From the group's base.
+    pub offset: i64,
+    /// The bytes that must be within bounds, or the most that may have to be.
+    pub size: u32,
+    /// Further bytes that it touches, and that may lie outside.
+    pub slack: u32,
+}
 
 pub struct Group {
     pub base: Version,
@@ -29,9 +41,9 @@ pub struct Group {
     pub conditions: Vec<Condition<Version>>,
     /// With the register that it names, if its only member's size is not fixed.
     pub size: Option<(Size, Version)>,
-    /// Each one's site, offset from `base`, and size or greatest size.
-    pub members: Vec<(usize, i64, u32)>,
-    pub can_be_skipped: bool,
+    pub members: Vec<Member>,
+    /// The statement to skip if its only member is stray.
+    pub skips: Option<usize>,
 }
 
 pub struct Checkpoint {
@@ -46,25 +58,24 @@ pub struct Plan {
     pub values: Values,
     /// How many of the checkpoints belong to earlier straight-line code.
     closed: usize,
-    /// Where a chain of additions with carry began, if one is under way. A call may lose the carry.
-    carry_since: Option<usize>,
 }
 
 impl Plan {
-    pub fn of(analysis: &Analysis, passed: &BTreeSet<ArgumentWord>, output: &mut Output) -> Self {
+    pub fn of(analysis: &Analysis, seams: &Seams, passed: &BTreeSet<ArgumentWord>, output: &mut Output) -> Self {
         let (function, mut plan) = (analysis.function, Self::default());
-        for (index, statement) in function.statements.iter().enumerate() {
-            let Statement::Instruction(instruction) = statement else {
-                if let Statement::Label(_) = statement {
-                    plan.close();
-                }
-                continue;
-            };
+        for index in 0..function.statements.len() {
+            if seams.begins_anew(index) {
+                plan.values.start_anew();
+                plan.closed = plan.checkpoints.len();
+            }
+            let Some(instruction) = function.instruction(index) else { continue };
             for access in accesses(instruction, &function.symbols) {
                 let verdict = access.as_ref().map_or(Verdict::Unchecked, |access| analysis.verdict(access, passed));
                 let is_traced = match (verdict, access) {
                     (Verdict::Safe, _) => Some(true),
-                    (Verdict::Check(bounds), Some(access)) => plan.check(analysis, index, access, bounds, output),
+                    (Verdict::Check(bounds), Some(access)) => {
+                        plan.check(analysis, seams, index, access, bounds, output)
+                    }
                     _ => None,
                 };
                 let statistics = &mut output.statistics;
@@ -75,37 +86,16 @@ impl Plan {
                     None => count(&mut statistics.unchecked, 1),
                 }
             }
-            plan.pass(analysis, index, instruction, output.options.clamp);
+            plan.values.record(function, index, instruction);
         }
         plan
-    }
-
-    fn close(&mut self) {
-        self.values.start_anew();
-        (self.closed, self.carry_since) = (self.checkpoints.len(), None);
-    }
-
-    fn pass(&mut self, analysis: &Analysis, index: usize, instruction: &Instruction, is_clamping: bool) {
-        self.values.record(analysis.function, index, instruction);
-        if instruction.has("cc") {
-            let following = (index..).skip(1).take(64).filter_map(|next| analysis.function.instruction(next));
-            let uses_carry = |next: &Instruction| matches!(next.name(), "addc" | "subc" | "madc");
-            let is_used = { following }.find(|next| uses_carry(next) || next.has("cc")).is_some_and(uses_carry);
-            self.carry_since = self.carry_since.or(Some(index)).filter(|_| is_used);
-        } else if matches!(instruction.name(), "addc" | "subc" | "madc") {
-            self.carry_since = None;
-        }
-        if instruction.may_leave() {
-            self.close();
-        } else if is_clamping {
-            self.closed = self.checkpoints.len();
-        }
     }
 
     /// Returns whether the access is compared with its origin, or `None` if it cannot be checked.
     fn check(
         &mut self,
         analysis: &Analysis,
+        seams: &Seams,
         index: usize,
         access: Access,
         bounds: Bounds,
@@ -116,12 +106,13 @@ impl Plan {
             other => other,
         };
         let mut group = self.group_of(&access, bounds, output.sites.len())?;
-        if analysis.is_rounded(access.base) && access.offset == 0 && matches!(access.size, Size::Fixed(..=16)) {
-            group.members.iter_mut().for_each(|(_, _, size)| *size = 1);
+        if analysis.may_round_up(&access, output.emulates_byte_atomics) {
+            for member in &mut group.members {
+                (member.size, member.slack) = (1, member.size.saturating_sub(1));
+            }
         }
-        let place = self.carry_since.unwrap_or(index);
-        group.can_be_skipped &= place == index;
-        self.place(group, place)?;
+        group.skips = Some(index).filter(|_| output.options.clamp && access.can_be_skipped);
+        self.place(group, seams.latest(index))?;
         output.sites.push(Site { writes: access.writes, position: analysis.function.instruction(index)?.position });
         Some(!matches!(bounds, Bounds::Cache(_) | Bounds::AllShared))
     }
@@ -148,8 +139,8 @@ impl Plan {
             bounds,
             conditions: access.conditions.iter().map(condition).collect(),
             size,
-            members: vec![(site, access.offset, bytes)],
-            can_be_skipped: access.can_be_skipped,
+            members: vec![Member { site, offset: access.offset, size: bytes, slack: 0 }],
+            skips: None,
         })
     }
 
@@ -159,8 +150,8 @@ impl Plan {
         if open
             .iter_mut()
             .rev()
+            .flat_map(|each| each.groups.iter_mut().rev())
             .take(LOOK_BACK)
-            .flat_map(|each| &mut each.groups)
             .any(|known| known.absorb(&group).is_some())
         {
             return Some(());
@@ -188,7 +179,7 @@ impl Group {
 
     /// The offsets from `base` of its first byte, and of the byte after its last.
     pub fn span(&self) -> (i64, i64) {
-        let ends = self.members.iter().map(|(_, offset, size)| (*offset, offset.saturating_add((*size).into())));
+        let ends = self.members.iter().map(|each| (each.offset, each.offset.saturating_add(each.size.into())));
         ends.reduce(|(low, high), (start, end)| (low.min(start), high.max(end))).unwrap_or_default()
     }
 
@@ -198,11 +189,12 @@ impl Group {
     }
 
     fn absorb(&mut self, other: &Self) -> Option<()> {
-        let (site, offset, size) = *other.members.first()?;
-        let offset = offset.checked_add(other.sum.offset.checked_sub(self.sum.offset)?)?;
-        let is_near = self.members.first()?.1.abs_diff(offset) < FARTHEST as u64;
+        let member = *other.members.first()?;
+        let offset = member.offset.checked_add(other.sum.offset.checked_sub(self.sum.offset)?)?;
+        let is_near = self.members.first()?.offset.abs_diff(offset) < FARTHEST as u64;
         let is_same_line = (self.sum.step, self.sum.steps) == (other.sum.step, other.sum.steps);
-        (is_near && is_same_line && self.is_alike(other)).then(|| self.members.push((site, offset, size)))
+        let may_join = is_near && is_same_line && self.is_alike(other) && self.skips.or(other.skips).is_none();
+        may_join.then(|| self.members.push(Member { offset, ..member }))
     }
 
     /// Whether others lie at fewer and at more steps of the same stride. If those are within bounds, so is this.
@@ -211,7 +203,7 @@ impl Group {
             let has_same_step = other.sum.step.is_none() || other.sum.step == self.sum.step;
             has_same_step && self.is_alike(other) && (other.sum.offset, other.span()) == (self.sum.offset, self.span())
         };
-        let steps = || others.iter().filter(is_parallel).map(|other| other.sum.steps);
+        let steps = || others.iter().take(LOOK_BACK).filter(is_parallel).map(|other| other.sum.steps);
         steps().any(|steps| steps < self.sum.steps) && steps().any(|steps| steps > self.sum.steps)
     }
 }

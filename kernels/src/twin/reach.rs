@@ -1,6 +1,8 @@
 //! Finds the functions that a kernel calls, and refuses what a copy in another module could not do alike.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::output::count;
 
 use crate::error::{Error, Result, within};
 use crate::ptx::{Function, Instruction, ItemKind, Meaning, Operand, Unit};
@@ -43,7 +45,35 @@ impl<'a> Reach<'a> {
             function.instructions().try_for_each(|(_, instruction)| admit(&function, instruction))?;
             reach.functions.push(function);
         }
+        if reach.is_recursive() {
+            // Each level would need more stack than it does in the original, whose stack may be just enough.
+            return Err(Error::Unsupported("recursion"));
+        }
         Ok(reach)
+    }
+
+    /// Takes away functions that nothing calls. What remains calls itself.
+    fn is_recursive(&self) -> bool {
+        let callees = |function: &Function| -> Vec<String> {
+            let functions =
+                function.symbols.iter().filter(|(_, each)| matches!(each.meaning, Meaning::Item(ItemKind::Function)));
+            functions.map(|(_, symbol)| symbol.name.clone()).collect()
+        };
+        let mut graph: BTreeMap<_, _> =
+            self.functions.iter().map(|function| (function.name, callees(function))).collect();
+        let mut callers = BTreeMap::new();
+        graph.values().flatten().for_each(|callee| count(callers.entry(callee.clone()).or_default(), 1));
+        let mut free: Vec<_> = self.functions.iter().take(1).map(|kernel| kernel.name.to_owned()).collect();
+        while let Some(name) = free.pop() {
+            for callee in graph.remove(name.as_str()).unwrap_or_default() {
+                let left = callers.entry(callee.clone()).or_default();
+                *left = left.saturating_sub(1);
+                if *left == 0 {
+                    free.push(callee);
+                }
+            }
+        }
+        !graph.is_empty()
     }
 }
 
@@ -53,6 +83,9 @@ fn admit(function: &Function, instruction: &Instruction) -> Result<()> {
     let is_direct = instruction.callee().is_some_and(is_function);
     if functions != usize::from(is_direct) || is_direct != (instruction.name() == "call") {
         return Err(Error::FunctionPointer);
+    }
+    if instruction.name() == "setmaxnreg" {
+        return Err(Error::Unsupported("setmaxnreg, which leaves no registers for checks"));
     }
     if instruction.name() == "isspacep" && instruction.has("const") {
         return Err(Error::Unsupported("a test for constant memory"));
