@@ -12,6 +12,7 @@ const LIBRARY: &[&[&str]] = &[
     &["crash", "leaks", "cuda"],
     &["check"],
     &["thread"],
+    &["inventory"],
     &["heap", "unwind", "trace"],
     &["loader"],
     &["env"],

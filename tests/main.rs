@@ -39,6 +39,7 @@ mod released_api;
 mod support;
 mod suppressions;
 mod symbol_files;
+mod wrapped;
 
 fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
@@ -61,6 +62,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(support::places::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
+    trials.extend(wrapped::trials());
     run(trials)
 }
 

@@ -9,6 +9,7 @@
 //! crash, leaks, cuda     fatal signals; lost blocks; device memory and kernels
 //! check                  bounds, judgement and findings
 //! thread                 one thread's heap cache, stack cache and writer
+//! inventory              the live blocks by stack, for a trace that loses events
 //! heap, unwind, trace    blocks; call stacks; the trace file
 //! loader                 modules, symbols and variables
 //! env                    options, identity, the epoch and caveats
@@ -33,6 +34,7 @@ mod cuda;
 mod env;
 mod heap;
 mod hooks;
+mod inventory;
 mod leaks;
 mod lifecycle;
 mod loader;

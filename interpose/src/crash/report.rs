@@ -99,6 +99,7 @@ pub fn fatal(fault: &Fault) {
         spare_stack::run(&mut || {
             // A crash reporter's thread ends the process with a signal that it sends.
             report_first(&mut context, Some(fault), fault.was_sent());
+            crate::inventory::take_final();
             records::append(&Record::Killed(fault.signal()));
         });
     }

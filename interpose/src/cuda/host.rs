@@ -38,6 +38,7 @@ pub fn log(call: &'static Call, event: CudaEvent) {
     let level = if is_work { Level::All } else { Level::Allocations };
     if let Some(mut context) = Context::enter(Registers::here()).filter(|_| options().record >= level) {
         define_stack(event.stack);
+        crate::inventory::note_cuda(&event);
         context.events.landmark(level, &Note::Cuda(CudaEvent { call: call.id(), ..event }));
         // That raised the epoch, and the next host call would take the general path to find out why.
         context.synchronise();

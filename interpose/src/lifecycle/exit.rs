@@ -34,6 +34,9 @@ pub fn before_exec() {
         return;
     }
     crash::report_masked_fault(false);
+    if !epoch::is_in_new_process() {
+        crate::inventory::take_before_exec();
+    }
     // A forked child that has called no hook is only there to exec, and should do so at once.
     let damages = (!epoch::is_in_new_process()).then(|| sweep::sweep(false)).flatten().unwrap_or_default().damages;
     if let Some(mut context) = damages.first().and_then(|_| super::enter(Registers::here())) {
@@ -66,6 +69,7 @@ pub fn finish(status: i32, is_orderly: bool) {
     }
     let exact = found.census.exact && registry::in_use().count() == 1 && !process::had_other_threads();
     context.events.landmark(Level::Allocations, &Note::Census(Census { exact, ..found.census }));
+    crate::inventory::take_final();
     records::append(&Record::Exited(status));
     if let Some(file) = trace::current().filter(|file| !file.is_collected()) {
         file.shrink();

@@ -107,6 +107,7 @@ pub fn start_child() {
         intern::forget_logged();
         trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }));
         modules::all().for_each(start::log_module);
+        crate::inventory::start(true);
     }
     // Later than any epoch that a thread state has seen, so that each of them synchronises.
     epoch::start_at(first.max(epoch::inherited()) + registry::count() as u64 + 1);

@@ -39,6 +39,7 @@ pub(super) fn ensure() -> bool {
     process::remember_id();
     config::read(symbols::own_name());
     trace::open(None);
+    crate::inventory::start(false);
     modules::start(on_module_loaded);
     // Other threads have their variables within their stacks, which are looked into anyway.
     thread_locals::start(table::mark_module);

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicBool, fence};
 use super::bounds::BoundsCache;
 use super::registry;
 use crate::env::{config, epoch, generation, locals};
-use crate::heap;
 use crate::heap::guard::Edge;
 use crate::heap::local::Local;
 use crate::sys::table::Table;
 use crate::trace::events::Writer;
 use crate::unwind::cache::Stacks;
+use crate::{heap, inventory};
 
 /// Past this many threads they share their quarantines' memory.
 const FULL_QUARANTINES: usize = 32;
@@ -54,6 +54,7 @@ impl ThreadState {
     /// Catches up with whatever the epoch was raised for.
     #[cold]
     pub fn synchronise(&mut self) {
+        inventory::take_if_due();
         self.epoch = epoch::current();
         fence(Acquire);
         let code_generation = generation::of_code();

@@ -278,6 +278,13 @@ impl Writer {
                 self.position().event,
             );
             self.encoder.reset();
+            if file.turnover.note_filled(self.slot_index) {
+                // The next hook then takes the general path, and the inventory.
+                epoch::raise();
+            }
+            if next.is_none() {
+                file.turnover.note_lost(self.slot_index);
+            }
         }
         let Some((index, mut slot, room)) = next else {
             // With no other slot to be had, the newest events replace this stream's own.
@@ -311,7 +318,8 @@ impl Writer {
                 .then(|| ring.claim_new(file.header.event_slots, records::essential_reserve(file), ends))
                 .flatten()
         };
-        let index = stored.or_else(new).or_else(|| ring.claim_oldest())?;
+        let oldest = || ring.claim_oldest().inspect(|index| file.turnover.note_lost(*index));
+        let index = stored.or_else(new).or_else(oldest)?;
         let slot = file.slot(index)?;
         let is_whole = is_hot || self.slot.is_some() && file.secure(slot.bytes(0..CHUNK_BYTES));
         Some((index, slot, if is_whole { CONTENT_BYTES } else { STARTING_ROOM }))

@@ -14,6 +14,7 @@ use cutrace_format::record::Caveat;
 use cutrace_format::ring::Ring;
 
 use super::records::Logs;
+use super::turnover::Turnover;
 use crate::arch::{ARCHITECTURE, PAGE};
 use crate::env::caveats;
 use crate::sys::file::File;
@@ -31,6 +32,7 @@ pub struct TraceFile {
     pub header: Header,
     pub path: Vec<u8>,
     pub logs: Logs,
+    pub turnover: Turnover,
     start: usize,
     inode: u64,
     /// The address of each window's first slot, or 0.
@@ -68,7 +70,16 @@ impl TraceFile {
         let windows = std::array::from_fn(|window| {
             AtomicUsize::new(if window == 0 { start + header.slot_offset(0) as usize } else { 0 })
         });
-        Ok(Self { header, path, logs: Logs::new(), start, inode, windows, out_of_space: AtomicBool::new(false) })
+        Ok(Self {
+            header,
+            path,
+            logs: Logs::new(),
+            turnover: Turnover::new(&header),
+            start,
+            inode,
+            windows,
+            out_of_space: AtomicBool::new(false),
+        })
     }
 
     pub fn ring(&self) -> Ring<'_> {

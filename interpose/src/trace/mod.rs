@@ -6,6 +6,8 @@ mod create;
 pub mod events;
 pub mod file;
 pub mod records;
+pub mod shelf;
+pub mod turnover;
 
 use cutrace_format::record::{Fork, Process, Record};
 
