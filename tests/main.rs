@@ -33,6 +33,7 @@ mod library_file;
 mod limits;
 mod locals;
 mod own_crashes;
+mod places;
 mod real_software;
 mod recording;
 mod released_api;
@@ -56,6 +57,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(library_file::trials());
     trials.extend(limits::trials());
     trials.extend(own_crashes::trials());
+    trials.extend(places::trials());
     trials.extend(real_software::trials());
     trials.extend(recording::trials());
     trials.extend(released_api::trials());

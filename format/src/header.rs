@@ -10,6 +10,8 @@
 //!
 //! A packed trace is the case with no slots.
 
+use std::ffi::CStr;
+
 use crate::chunk::CHUNK_BYTES;
 use crate::field;
 
@@ -22,6 +24,7 @@ pub const STATES_OFFSET: usize = 128;
 pub const MAX_SLOTS: u32 = 1 << 22;
 
 const ARCHITECTURE_OFFSET: usize = 44;
+const PID_NAMESPACE_OFFSET: usize = 48;
 const CHECKSUM_OFFSET: usize = HEADER_BYTES - 4;
 const PAGE_BYTES: u64 = 4096;
 
@@ -67,6 +70,27 @@ impl Architecture {
     }
 }
 
+/// Where a live trace's pid has its meaning: the inode number of the writer's pid namespace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PidNamespace(u32);
+
+impl PidNamespace {
+    /// The link that names a process's own.
+    pub const LINK: &CStr = c"/proc/self/ns/pid";
+
+    /// From the target of [`Self::LINK`], such as `pid:[4026531836]`.
+    pub fn from_link(target: &[u8]) -> Option<Self> {
+        let number = target.strip_prefix(b"pid:[")?.strip_suffix(b"]")?;
+        str::from_utf8(number).ok()?.parse().ok().map(Self)
+    }
+
+    /// Reads it from the bytes that [`Header::parse`] has accepted. Version 1 and packed traces have none.
+    pub fn parse(header: &[u8]) -> Option<Self> {
+        let number = u32::from_le_bytes(*header.get(PID_NAMESPACE_OFFSET..)?.first_chunk()?);
+        (number != 0).then_some(Self(number))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum HeaderError {
     #[error("it is not a cutrace trace")]
@@ -88,6 +112,11 @@ impl Header {
     }
 
     pub fn to_bytes_for(&self, architecture: Architecture) -> [u8; HEADER_BYTES] {
+        self.to_live_bytes(architecture, None)
+    }
+
+    /// The header of a trace that is being written, by which a reader can find the writer.
+    pub fn to_live_bytes(&self, architecture: Architecture, namespace: Option<PidNamespace>) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];
         bytes[..8].copy_from_slice(&MAGIC);
         bytes[8..12].copy_from_slice(&VERSION.to_le_bytes());
@@ -99,6 +128,9 @@ impl Header {
         bytes[40..44].copy_from_slice(&self.collector.to_le_bytes());
         let [low, high] = architecture.elf_machine.to_le_bytes();
         bytes[ARCHITECTURE_OFFSET..][..3].copy_from_slice(&[low, high, architecture.word_bytes]);
+        if let Some(PidNamespace(number)) = namespace {
+            bytes[PID_NAMESPACE_OFFSET..][..4].copy_from_slice(&number.to_le_bytes());
+        }
         let checksum = crc32fast::hash(&bytes[..CHECKSUM_OFFSET]);
         bytes[CHECKSUM_OFFSET..].copy_from_slice(&checksum.to_le_bytes());
         bytes
@@ -163,6 +195,14 @@ mod tests {
         let i386 = Architecture { elf_machine: 3, word_bytes: 4 };
         let bytes = HEADER.to_bytes_for(i386);
         assert_eq!((Header::parse(&bytes), Architecture::parse(&bytes)), (Ok(HEADER), i386));
+    }
+
+    #[test]
+    fn keeps_the_pid_namespace() {
+        let namespace = PidNamespace::from_link(b"pid:[4026531836]");
+        let bytes = HEADER.to_live_bytes(Architecture::X86_64, namespace);
+        assert_eq!((Header::parse(&bytes), PidNamespace::parse(&bytes)), (Ok(HEADER), Some(PidNamespace(4026531836))));
+        assert_eq!(PidNamespace::parse(&HEADER.to_bytes()), None);
     }
 
     #[test]

@@ -91,7 +91,7 @@ impl File {
         unsafe { call(libc::SYS_ftruncate, [self.0 as usize, length as usize]) }
     }
 
-    /// Takes a shared lock, which lasts while the file is mapped.
+    /// Takes a shared lock, which on most file systems lasts while the file is mapped.
     pub fn lock_shared(&self) -> Result<usize> {
         // SAFETY: touches no memory.
         unsafe { call(libc::SYS_flock, [self.0 as usize, libc::LOCK_SH as usize]) }

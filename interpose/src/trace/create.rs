@@ -60,7 +60,7 @@ pub fn create(folder: &[u8]) -> sys::Result<TraceFile> {
         make_folders(folder);
         open()
     })?;
-    // Not every file system has locks. The collector then goes by the pid.
+    // This only spares readers a look into /proc. Not every file system has locks, or keeps them after the close.
     let _ = file.lock_shared();
     let mapped = file
         .set_length(header.slot_offset(header.slots).max(PAGE as u64))

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use cutrace_format::chunk::{self, CHUNK_BYTES, CHUNK_HEADER_BYTES, ChunkHeader, Commit, Content};
-use cutrace_format::header::{CONTROL_OFFSET, Header, MAGIC, STATES_OFFSET};
+use cutrace_format::header::{CONTROL_OFFSET, Header, MAGIC, PidNamespace, STATES_OFFSET};
 use cutrace_format::record::Caveat;
 use cutrace_format::ring::Ring;
 
@@ -61,7 +61,8 @@ impl TraceFile {
             unsafe { memory::unmap(start..start + length) };
             return Err(Errno(libc::ENOSPC));
         }
-        let bytes = header.to_bytes_for(ARCHITECTURE);
+        let namespace = sys::file::read_link(PidNamespace::LINK).ok().and_then(|link| PidNamespace::from_link(&link));
+        let bytes = header.to_live_bytes(ARCHITECTURE, namespace);
         // SAFETY: the page is secured. The magic goes last, so that a reader sees all of the header or none.
         unsafe {
             (start as *mut u8).add(MAGIC.len()).copy_from(bytes[MAGIC.len()..].as_ptr(), bytes.len() - MAGIC.len());

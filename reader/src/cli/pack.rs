@@ -42,7 +42,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             Packed::Replaced { before, after } => {
                 (packed, total_before, total_after) = (packed + 1, total_before + before, total_after + after);
             }
-            Packed::Live => leave("its process is still running"),
+            Packed::Live => leave("its process is still running, or ran where its end cannot be seen from here"),
             Packed::Damaged => leave("it is damaged, and `cutrace report` says how"),
             _ => {}
         }

@@ -1,84 +1,114 @@
 //! The ring of one running process image, and the archive behind it.
 
+#![forbid(unsafe_code)]
+
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use cutrace_format::chunk::{CHUNK_BYTES, ChunkHeader};
-use cutrace_format::header::{CONTROL_OFFSET, Header, STATES_OFFSET};
-use cutrace_format::ring::{Control, Phase, Ring};
-use memmap2::{MmapOptions, MmapRaw};
+use cutrace_format::header::Header;
+use cutrace_format::ring::{Phase, Ring};
 
-use crate::pack::{is_locked, is_running};
-use crate::trace::Packer;
+use super::shared::SharedRing;
+use super::tracked::Tracked;
+use crate::trace::{Author, Packer, Processes, Sighting, is_locked};
 
 /// An archive stops growing when the disk has less than this free, which leaves room for other processes' findings.
 const DISK_HEADROOM: u64 = 16 << 20;
 /// The disk is asked each time that an archive has grown by this much.
 const GROWTH_STEP: u64 = 256 << 10;
+/// Reading a process's mappings holds up its own `mmap`, so it happens ever more rarely, down to this.
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(4);
 
 pub(super) struct Live {
-    file: File,
-    header: Header,
+    pub tracked: Tracked,
+    author: Author,
+    found: Instant,
+    next_look: Instant,
     /// Only the control words and the states. Slots are copied, which keeps them out of this process's memory.
-    shared: MmapRaw,
-    /// Where in the archive the next chunk goes; `None` once a write has failed.
+    shared: Option<SharedRing>,
+    /// Where in the archive the next chunk goes; `None` once draining has failed.
     archive_end: Option<u64>,
     findings_seen: u64,
 }
 
-pub(super) fn has_ended(file: &File, header: &Header) -> bool {
-    !is_locked(file).unwrap_or_else(|| is_running(header.pid))
-}
-
 impl Live {
-    pub fn new(file: File, header: Header) -> io::Result<Self> {
-        if file.metadata()?.len() < header.slot_offset(0) {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let shared = MmapOptions::new().len(header.slot_offset(0) as usize).map_raw(&file)?;
-        // Reading ahead would fill the page cache with the holes of the slots.
-        shared.advise(memmap2::Advice::Random)?;
-        Ok(Self { file, header, shared, archive_end: Some(0), findings_seen: 0 })
+    pub fn new(tracked: Tracked, author: Author) -> Self {
+        let found = Instant::now();
+        Self { tracked, author, found, next_look: found, shared: None, archive_end: Some(0), findings_seen: 0 }
     }
 
-    fn ring(&self) -> Ring<'_> {
-        let start = self.shared.as_ptr();
-        // SAFETY: the mapping covers the control words and one state for each slot, both aligned. Every
-        // process uses them only as atomics, for which any bytes are valid.
-        unsafe {
-            let states =
-                std::slice::from_raw_parts(start.add(STATES_OFFSET).cast::<AtomicU32>(), self.header.slots as usize);
-            Ring { control: &*start.add(CONTROL_OFFSET).cast::<Control>(), states }
+    /// True is a proof. Unless this `is_last` time, the proof may come some time after the end.
+    pub fn has_ended(&mut self, processes: &Processes, is_last: bool) -> bool {
+        if processes.has_no_pid_of(&self.author) {
+            return true;
         }
-    }
-
-    pub fn has_ended(&self) -> bool {
-        has_ended(&self.file, &self.header)
+        let now = Instant::now();
+        if now < self.next_look && !is_last {
+            return false;
+        }
+        self.next_look = now + (now - self.found).min(LONGEST_BETWEEN_LOOKS);
+        if self.tracked.open().is_ok_and(|file| is_locked(&file)) {
+            return false;
+        }
+        // The run's processes are our descendants, so /proc shows them all.
+        processes.look_for(&self.author) == Sighting::Absent
     }
 
     pub fn has_new_findings(&mut self) -> bool {
-        let findings = self.ring().control.findings.load(Ordering::Acquire);
+        let Some(shared) = &self.shared else { return false };
+        let findings = shared.with(|ring| ring.control.findings.load(Ordering::Acquire));
         std::mem::replace(&mut self.findings_seen, findings) != findings
-    }
-
-    /// Whether the archive may hold `more` bytes after `end`.
-    fn has_room(&self, end: u64, more: u64) -> bool {
-        let is_step = (end + more) / GROWTH_STEP > end / GROWTH_STEP;
-        let is_growing =
-            || self.file.metadata().is_ok_and(|file| file.len() < self.header.archive_offset() + end + more);
-        let is_short = |disk: rustix::fs::StatVfs| {
-            disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < DISK_HEADROOM
-        };
-        end + more <= self.header.archive_limit
-            && !(is_step && is_growing() && rustix::fs::fstatvfs(&self.file).is_ok_and(is_short))
     }
 
     /// Stores and frees the sealed slots, and returns how many. After an error the ring is left to overwrite itself.
     pub fn drain(&mut self, packer: &mut Packer, copy: &mut [u8; CHUNK_BYTES]) -> io::Result<usize> {
-        let Some(mut end) = self.archive_end.take() else { return Ok(0) };
-        let (ring, mut stored) = (self.ring(), 0);
+        let Some(end) = self.archive_end.take() else { return Ok(0) };
+        let (tracked, header) = (&self.tracked, self.tracked.header);
+        let shared = match &self.shared {
+            Some(shared) => shared,
+            None => self.shared.insert(SharedRing::map(&tracked.open()?, &header)?),
+        };
+        let (end, stored) = shared.with(|ring| {
+            if (0..ring.slots_used()).all(|slot| ring.state(slot).phase() != Phase::Sealed) {
+                return Ok((end, 0));
+            }
+            let mut archive = Archive { file: tracked.open()?, header, end };
+            archive.store_sealed(ring, packer, copy).map(|stored| (archive.end, stored))
+        })?;
+        self.archive_end = Some(end);
+        Ok(stored)
+    }
+}
+
+struct Archive {
+    file: File,
+    header: Header,
+    /// From the archive's start.
+    end: u64,
+}
+
+impl Archive {
+    fn has_room_for(&self, more: u64) -> bool {
+        let new_end = self.end + more;
+        let is_step = new_end / GROWTH_STEP > self.end / GROWTH_STEP;
+        let is_growing = || self.file.metadata().is_ok_and(|file| file.len() < self.header.archive_offset() + new_end);
+        let is_short = |disk: rustix::fs::StatVfs| {
+            disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < DISK_HEADROOM
+        };
+        let fills_disk = is_step && is_growing() && rustix::fs::fstatvfs(&self.file).is_ok_and(is_short);
+        new_end <= self.header.archive_limit && !fills_disk
+    }
+
+    fn store_sealed(&mut self, ring: Ring, packer: &mut Packer, copy: &mut [u8; CHUNK_BYTES]) -> io::Result<usize> {
+        let (start, mut stored) = (self.header.archive_offset(), 0);
+        // Writing would make the file long again, and hide the cut.
+        if self.file.metadata()?.len() < start {
+            return Err(io::Error::other("it has been cut short"));
+        }
         for slot in 0..ring.slots_used() {
             let state = ring.state(slot);
             if state.phase() != Phase::Sealed {
@@ -90,14 +120,15 @@ impl Live {
             let (body, heads) = header.columns(content);
             let chunk = packer.pack(header, body, heads);
             // Starting over drops the oldest chunks as new ones cover them.
-            if !self.has_room(end, chunk.len() as u64) {
-                self.file.set_len(self.header.archive_offset() + std::mem::take(&mut end))?;
+            if !self.has_room_for(chunk.len() as u64) {
+                self.file.set_len(start + self.end)?;
+                self.end = 0;
             }
-            self.file.write_all_at(chunk, self.header.archive_offset() + end)?;
+            self.file.write_all_at(chunk, start + self.end)?;
             ring.release(slot, state);
-            (end, stored) = (end + chunk.len() as u64, stored + 1);
+            self.end += chunk.len() as u64;
+            stored += 1;
         }
-        self.archive_end = Some(end);
         Ok(stored)
     }
 }

@@ -7,6 +7,8 @@
 //! Nothing lives only in the collector's memory, so killing it at any moment loses nothing.
 
 mod live;
+mod shared;
+mod tracked;
 mod watch;
 
 use std::collections::HashSet;
@@ -17,8 +19,8 @@ use std::path::{Path, PathBuf};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
-use crate::pack;
-use crate::trace::{Bytes, Index, Packer};
+use crate::trace::{Error, Packer, Trace};
+use tracked::Tracked;
 use watch::Watcher;
 
 /// What a running [`Collector`] tells its owner.
@@ -31,6 +33,24 @@ pub enum News {
     Done(PathBuf),
     /// A trace could not be drained or packed, and stays readable as it is.
     Trouble(PathBuf, io::Error),
+    /// For the command, which cannot count on a path still leading to its trace.
+    #[doc(hidden)]
+    Collected(Collected),
+}
+
+/// What a trace held when the collector was done with it.
+#[doc(hidden)]
+pub enum Collected {
+    InPlace(Box<Trace>),
+    /// The file has been removed or moved. This is a packed copy of its records and its last events.
+    Rescued(PathBuf, Vec<u8>),
+    Unreadable(Error),
+}
+
+impl std::fmt::Debug for Collected {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Collected").finish_non_exhaustive()
+    }
 }
 
 /// Collects the traces of one run from a folder that others may use too.
@@ -60,10 +80,10 @@ impl Collector {
     }
 
     /// Starts collecting. The channel closes once the collector has finished; traces that are
-    /// still live then are left live.
+    /// still live then are left live. It handles SIGBUS, which a trace that is cut short raises.
     pub fn start(self) -> io::Result<(Running, Receiver<News>)> {
         let (stop, stopped) = bounded(0);
-        // Both queues hold only paths, and a ring must never wait for a slow consumer.
+        // A ring must never wait for a slow consumer.
         let ((ended, to_pack), (news, received)) = (unbounded(), unbounded());
         let watcher = Watcher::new(self, ended, news.clone());
         let (rest, news_of_rest) = (to_pack.clone(), news.clone());
@@ -76,19 +96,9 @@ impl Collector {
     }
 }
 
-fn pack_all(ended: &Receiver<PathBuf>, news: &Sender<News>) {
+fn pack_all(ended: &Receiver<Tracked>, news: &Sender<News>) {
     let mut packer = Packer::default();
-    for path in ended {
-        if let Err(error) = pack_one(&path, &mut packer) {
-            news.send(News::Trouble(path.clone(), error)).ok();
-        }
-        news.send(News::Done(path)).ok();
+    for tracked in ended {
+        tracked.hand_over(true, &mut packer, |item| drop(news.send(item)));
     }
-}
-
-fn pack_one(path: &Path, packer: &mut Packer) -> io::Result<()> {
-    let bytes = Bytes::File(pack::open_in_place(path)?);
-    let index = Index::read(&bytes).map_err(io::Error::other)?;
-    // The original was never synced either, and a run must not wait for the disk.
-    pack::replace(path, &bytes, index, None, packer, |_| Ok(())).map(drop)
 }

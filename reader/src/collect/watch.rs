@@ -3,28 +3,34 @@
 //! It polls. The library makes no system call to wake anyone, and closing an inotify descriptor
 //! takes longer than a short program runs.
 
+#![forbid(unsafe_code)]
+
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use cutrace_format::chunk::CHUNK_BYTES;
-use cutrace_format::header::{HEADER_BYTES, Header};
+use cutrace_format::header::{HEADER_BYTES, Header, HeaderError};
 use cutrace_format::{EXTENSION, NAME_PART_BYTES};
 
-use super::live::{Live, has_ended};
-use super::{Collector, News};
+use super::live::Live;
+use super::tracked::{Tracked, hold};
+use super::{Collected, Collector, News, shared};
 use crate::pack::open_in_place;
-use crate::trace::Packer;
+use crate::trace::{Author, Error, Packer, Problem, Processes, Trace};
 
 /// A ring that is drained this often stays in the processor's cache.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(8);
-/// Listing a large folder takes no more than one part in this many of the time.
+/// A trace that is removed before it is found is lost.
+const LONGEST_SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// Listing a large folder and looking for its writers takes no more than one part in this many of the time.
 const SCAN_SHARE: u32 = 25;
 
 pub(super) struct Watcher {
@@ -33,10 +39,10 @@ pub(super) struct Watcher {
     /// The files that need no second look.
     known: HashSet<OsString>,
     host: Vec<u8>,
-    live: Vec<(PathBuf, Live)>,
+    live: Vec<Live>,
     /// Traces of this run that cannot be drained from here, such as those of other nodes.
-    untended: Vec<PathBuf>,
-    ended: Sender<PathBuf>,
+    untended: Vec<Tracked>,
+    ended: Sender<Tracked>,
     news: Sender<News>,
 }
 
@@ -45,93 +51,136 @@ fn letters_and_digits(name: &[u8]) -> Vec<u8> {
 }
 
 impl Watcher {
-    pub fn new(collector: Collector, ended: Sender<PathBuf>, news: Sender<News>) -> Self {
+    pub fn new(collector: Collector, ended: Sender<Tracked>, news: Sender<News>) -> Self {
         let Collector { folder, token, earlier: known } = collector;
         let host = letters_and_digits(rustix::system::uname().nodename().to_bytes());
         Self { folder, token, known, host, live: Vec::new(), untended: Vec::new(), ended, news }
     }
 
+    fn tell(&self, news: News) {
+        self.news.send(news).ok();
+    }
+
     pub fn run(mut self, stopped: &Receiver<()>) {
+        shared::expect_faults();
         let (mut packer, mut copy) = (Packer::default(), Box::new([0; CHUNK_BYTES]));
         let (mut pause, mut next_scan) = (SHORTEST_PAUSE, Instant::now());
         while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let start = Instant::now();
             if start >= next_scan {
-                next_scan = start + SHORTEST_SCAN_INTERVAL.max(self.scan() * SCAN_SHARE);
+                // What cannot be read now is tried again.
+                self.take_up_new();
+                self.hand_on_ended(false);
+                next_scan = start + (start.elapsed() * SCAN_SHARE).clamp(SHORTEST_SCAN_INTERVAL, LONGEST_SCAN_INTERVAL);
             }
-            let mut stored = 0;
-            for (path, live) in &mut self.live {
-                if live.has_new_findings() {
-                    self.news.send(News::Findings(path.clone())).ok();
-                }
-                match live.drain(&mut packer, &mut copy) {
-                    Ok(chunks) => stored += chunks,
-                    Err(error) => drop(self.news.send(News::Trouble(path.clone(), error))),
-                }
-            }
-            pause = if stored > 0 {
+            pause = if self.drain_all(&mut packer, &mut copy) > 0 {
                 SHORTEST_PAUSE.saturating_sub(start.elapsed())
             } else {
                 (2 * pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
             };
         }
-        self.scan();
-        for path in self.live.into_iter().map(|(path, _)| path).chain(self.untended) {
-            self.news.send(News::Done(path)).ok();
-        }
+        self.finish(&mut packer);
     }
 
-    /// Takes up new traces and hands on those that have ended. Returns how long the listing took.
-    fn scan(&mut self) -> Duration {
-        for (path, _) in self.live.extract_if(.., |(_, live)| live.has_ended()) {
-            self.ended.send(path).ok();
-        }
-        let start = Instant::now();
-        let names = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let new: Vec<_> = names
-            .filter(|name| name.as_bytes().ends_with(EXTENSION.as_bytes()) && !self.known.contains(name))
-            .collect();
-        let listing = start.elapsed();
-        for name in new {
-            if self.take_up(&name) {
-                self.known.insert(name);
+    /// Returns how many chunks were stored.
+    fn drain_all(&mut self, packer: &mut Packer, copy: &mut [u8; CHUNK_BYTES]) -> usize {
+        let mut stored = 0;
+        for live in &mut self.live {
+            match live.drain(packer, copy) {
+                Ok(chunks) => stored += chunks,
+                Err(error) => drop(self.news.send(News::Trouble(live.tracked.path.clone(), error))),
+            }
+            if live.has_new_findings() {
+                self.news.send(News::Findings(live.tracked.path.clone())).ok();
             }
         }
-        listing
+        stored
     }
 
-    /// Returns false for a file that is still being created.
-    fn take_up(&mut self, name: &OsStr) -> bool {
+    fn finish(mut self, packer: &mut Packer) {
+        for path in self.take_up_new() {
+            if let Some(error) = why_unreadable(&path, path == self.folder) {
+                self.tell(News::Collected(Collected::Unreadable(error)));
+            }
+        }
+        self.hand_on_ended(true);
+        let live = std::mem::take(&mut self.live).into_iter().map(|live| live.tracked);
+        for tracked in live.chain(std::mem::take(&mut self.untended)) {
+            tracked.hand_over(false, packer, |news| self.tell(news));
+        }
+    }
+
+    fn hand_on_ended(&mut self, is_last: bool) {
+        let processes = Processes::now();
+        for live in self.live.extract_if(.., |live| live.has_ended(&processes, is_last)) {
+            self.ended.send(live.tracked).ok();
+        }
+    }
+
+    /// Returns the files that could not be taken up yet, or the folder itself.
+    fn take_up_new(&mut self) -> Vec<PathBuf> {
+        let Ok(entries) = self.folder.read_dir() else { return vec![self.folder.clone()] };
+        let is_new = |name: &OsString| name.as_bytes().ends_with(EXTENSION.as_bytes()) && !self.known.contains(name);
+        let new: Vec<_> = entries.flatten().map(|entry| entry.file_name()).filter(is_new).collect();
+        let mut left = Vec::new();
+        for name in new {
+            match self.take_up(&name) {
+                Ok(()) => drop(self.known.insert(name)),
+                Err(_) => left.push(self.folder.join(name)),
+            }
+        }
+        left
+    }
+
+    /// Fails for a file that is still being created, among others.
+    fn take_up(&mut self, name: &OsStr) -> io::Result<()> {
         let path = self.folder.join(name);
         let file = match open_in_place(&path) {
-            Ok(file) => file,
-            Err(error) => return !matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)),
+            Err(_) if is_somebody_elses(&path) => return Ok(()),
+            opened => opened?,
         };
         let mut start = [0; HEADER_BYTES];
-        let Some(header) = file.read_exact_at(&mut start, 0).ok().and_then(|()| Header::parse(&start).ok()) else {
-            return false;
-        };
+        file.read_exact_at(&mut start, 0)?;
+        let header = Header::parse(&start).map_err(io::Error::other)?;
         if header.collector != self.token {
-            return true;
+            return Ok(());
         }
-        if !self.is_from_here(name) {
-            self.untended.push(path);
-        } else if has_ended(&file, &header) {
-            self.ended.send(path).ok();
+        let author = Author::of(&path, &file, &start)?;
+        if self.is_from_here(name) {
+            self.live.push(Live::new(Tracked { path, header, held: hold(file) }, author));
         } else {
-            match Live::new(file, header) {
-                Ok(live) => self.live.push((path, live)),
-                Err(error) => {
-                    self.news.send(News::Trouble(path.clone(), error)).ok();
-                    self.untended.push(path);
-                }
-            }
+            self.untended.push(Tracked { path, header, held: None });
         }
-        true
+        Ok(())
     }
 
     /// A launcher may pass the token on to other nodes, whose mappings this one does not share.
     fn is_from_here(&self, name: &OsStr) -> bool {
         name.as_bytes().rsplit(|byte| *byte == b'.').nth(3).is_some_and(|host| letters_and_digits(host) == self.host)
+    }
+}
+
+/// Others may use the folder too, and the library makes nothing but regular files.
+fn is_somebody_elses(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| !file.is_file() || file.uid() != rustix::process::geteuid().as_raw())
+}
+
+/// For what could not be taken up by the run's end. `None` if nothing that a process recorded can be in it.
+fn why_unreadable(path: &Path, is_folder: bool) -> Option<Error> {
+    let problem = if is_folder {
+        path.read_dir().err()?.into()
+    } else {
+        match Trace::open(path) {
+            // Its process has only just started.
+            Ok(trace) if trace.damage().is_empty() => return None,
+            Ok(_) => Problem::Header(HeaderError::Damaged),
+            Err(error) => error.problem,
+        }
+    };
+    let is_absent = |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
+    match problem {
+        Problem::Unstarted => None,
+        Problem::Io(error) if is_absent(&error) => None,
+        problem => Some(Error::new(path, problem)),
     }
 }

@@ -22,6 +22,8 @@ mod cursor;
 mod error;
 mod find;
 mod index;
+mod lease;
+mod liveness;
 mod records;
 mod source;
 mod stacks;
@@ -50,6 +52,8 @@ pub(crate) use builder::TraceBuilder;
 pub(crate) use chunks::{Chunk, Columns};
 pub(crate) use cursor::Batch;
 pub(crate) use index::Index;
+pub(crate) use lease::has_no_writer;
+pub(crate) use liveness::{Author, Processes, Sighting, is_locked};
 pub(crate) use source::{Bytes, open_regular};
 pub(crate) use store::{Packer, write_packed};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use cutrace_reader::collect::News;
+use cutrace_reader::collect::{Collected, News};
 use cutrace_reader::death;
 use cutrace_reader::report::text::{Printer, summary};
 use cutrace_reader::report::{Finding, Report, Suppressions};
@@ -60,10 +60,11 @@ impl Reporter {
     pub fn hear(&mut self, news: News) {
         match news {
             News::Findings(path) if !self.unread.contains(&path) => self.unread.push(path),
-            News::Done(path) => match Trace::open(&path) {
-                Ok(trace) => self.keep(trace),
-                Err(error) => output::warn(error),
-            },
+            News::Collected(Collected::InPlace(trace)) => self.keep(*trace),
+            News::Collected(Collected::Rescued(_, bytes)) => {
+                Trace::from_bytes(bytes).into_iter().for_each(|trace| self.keep(trace))
+            }
+            News::Collected(Collected::Unreadable(error)) => output::warn(error),
             News::Trouble(path, error) if !std::mem::replace(&mut self.has_warned, true) => {
                 output::warn(format!(
                     "cannot compress {}: {error}; the checks carry on, and the newest events are kept",
