@@ -38,7 +38,7 @@ fn only_hooks_are_exported() {
     let listing = scratch.exec(&["nm", "-D", "--defined-only", "--format=just-symbols", &scratch.library()]).stdout;
     // A hook under a symbol version is for a libc that has that version.
     let strangers =
-        listing.lines().filter(|name| !name.contains("@GLIBC_") && !name.starts_with("cu") && !known.contains(*name));
+        listing.lines().filter(|name| !name.contains('@') && !name.starts_with("cu") && !known.contains(*name));
     assert_eq!(strangers.collect::<Vec<_>>(), [""; 0]);
 }
 

@@ -1,5 +1,7 @@
 //! Judges the accesses of one hooked call, and logs them.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use cutrace_format::event::Operation;
@@ -81,6 +83,11 @@ impl Touch {
             can_clamp: false,
             is_refused: false,
         }
+    }
+
+    /// All of a text's characters.
+    pub const fn of_text(access: Access, text: Text) -> Self {
+        Self { text: Some(text), ..Self::new(access, text.units * text.unit) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Whose allocator the process uses. A program that brings its own malloc or operator new keeps it.
 
+#![forbid(unsafe_code)]
+
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -119,12 +121,8 @@ pub fn expect_deep_binding() {
 /// Whether glibc's own allocator has been used after all, so that an unknown pointer may be one of its.
 pub fn libc_has_blocks() -> bool {
     static HAS_BLOCKS: AtomicBool = AtomicBool::new(false);
-    if !HAS_BLOCKS.load(Relaxed)
-        && let Some(address) = symbols::in_libc(c"mallinfo")
-    {
-        // SAFETY: that is its type.
-        let info = unsafe { std::mem::transmute::<usize, extern "C" fn() -> libc::mallinfo>(address) }();
-        HAS_BLOCKS.store(info.arena != 0 || info.hblks != 0, Relaxed);
+    if !HAS_BLOCKS.load(Relaxed) && symbols::libc_has_heap() {
+        HAS_BLOCKS.store(true, Relaxed);
     }
     HAS_BLOCKS.load(Relaxed)
 }

@@ -1,5 +1,7 @@
 //! What a pointer points into, and how much room it has there.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 
 use cutrace_format::StackId;

@@ -1,5 +1,7 @@
 //! Judges the pointer that a free or a realloc is given.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::StackId;

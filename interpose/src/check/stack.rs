@@ -1,5 +1,7 @@
 //! A stack buffer ends, at the latest, at its frame's protector canary or saved registers.
 
+#![forbid(unsafe_code)]
+
 use crate::arch::{self, Registers, WORD};
 use crate::loader::modules;
 use crate::sys::memory::read_available;

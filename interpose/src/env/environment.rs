@@ -11,6 +11,7 @@ use cutrace_format::options::COLLECTOR_VARIABLE;
 use super::config::OUTPUT_VARIABLE;
 use super::identity::{self, StringArray, value_of};
 use crate::arch::WORD;
+use crate::sys::pointer::{Lent, Pointer, Strings};
 use crate::sys::{self, file};
 
 const PRELOAD: &str = "LD_PRELOAD";
@@ -28,17 +29,23 @@ pub struct Inheritance {
     follows: bool,
 }
 
+/// libc's `environ`, for a call that passes it on.
+pub fn current<'a>() -> Pointer<'a> {
+    // SAFETY: the program keeps it for such calls, as if it had given it to them.
+    unsafe { Pointer::assume(identity::environment_array() as usize) }
+}
+
 /// Runs `action` with at least `count` zeroed words on the stack. Returns `None` if that is too many.
-pub fn with_words<R>(count: usize, action: &mut dyn FnMut(&mut [usize]) -> R) -> Option<R> {
+pub fn with_words<T: Copy + Default, R>(count: usize, action: &mut dyn FnMut(&mut [T]) -> R) -> Option<R> {
     #[inline(never)]
-    fn of_size<const N: usize, R>(action: &mut dyn FnMut(&mut [usize]) -> R) -> R {
-        action(&mut [0; N])
+    fn of_size<const N: usize, T: Copy + Default, R>(action: &mut dyn FnMut(&mut [T]) -> R) -> R {
+        action(&mut [T::default(); N])
     }
     match count {
-        ..=64 => Some(of_size::<64, R>(action)),
-        65..=256 => Some(of_size::<256, R>(action)),
-        257..=1024 => Some(of_size::<1024, R>(action)),
-        1025..=8192 => Some(of_size::<8192, R>(action)),
+        ..=64 => Some(of_size::<64, T, R>(action)),
+        65..=256 => Some(of_size::<256, T, R>(action)),
+        257..=1024 => Some(of_size::<1024, T, R>(action)),
+        1025..=8192 => Some(of_size::<8192, T, R>(action)),
         _ => None,
     }
 }
@@ -51,7 +58,7 @@ pub fn with_words<R>(count: usize, action: &mut dyn FnMut(&mut [usize]) -> R) ->
 pub unsafe fn lasting_copy(original: StringArray) -> StringArray {
     static LATEST: AtomicPtr<*const c_char> = AtomicPtr::new(std::ptr::null_mut());
     let latest = LATEST.load(Acquire);
-    // SAFETY: the caller's promise; and `latest` is null or an earlier copy.
+    // SAFETY: `original` is an environment, and `latest` is null or an earlier copy, which is never freed.
     let (entries, earlier) = unsafe { (identity::strings(original), identity::strings(latest)) };
     if !latest.is_null() && entries.clone().eq(earlier) {
         return latest;
@@ -116,16 +123,13 @@ impl Inheritance {
         })
     }
 
-    /// Runs `start` with the environment that `original` should be.
-    ///
-    /// # Safety
-    /// `original` is null or an environment.
-    pub unsafe fn apply<R>(&self, original: StringArray, mut start: impl FnMut(StringArray) -> R) -> R {
-        if self.library.is_empty() || !original.is_null() && !sys::memory::is_readable(original as usize) {
-            return start(original);
-        }
-        // SAFETY: the caller's promise.
-        let entries = unsafe { identity::strings(original) };
+    /// Runs `start` with the environment that `original` should be. One with a bad pointer in it stays as it is,
+    /// for the kernel to refuse.
+    pub fn apply<R>(&self, original: Pointer, mut start: impl FnMut(Lent) -> R) -> R {
+        let entries = match Strings::if_readable(original) {
+            Some(strings) if !self.library.is_empty() => strings.iter(),
+            _ => return start(original.into()),
+        };
         let preloads = entries.clone().filter_map(|entry| value_of(entry, PRELOAD)).last().unwrap_or_default();
         let is_redirected = self.is_redirected(entries.clone());
         let collector = self.variables.iter().find(|variable| is_redirected && variable.name == COLLECTOR_VARIABLE);
@@ -136,7 +140,7 @@ impl Inheritance {
                 .filter(|variable| follows && (!is_redirected || variable.name != COLLECTOR_VARIABLE))
         };
         if keeps_preloads && collector.is_none() && corrections().next().is_none() {
-            return start(original);
+            return start(original.into());
         }
 
         let pointers = entries.clone().count() + self.variables.len() + 2;
@@ -154,9 +158,9 @@ impl Inheritance {
             let kept = entries.clone().filter(|entry| !is_replaced(entry)).map(CStr::as_ptr);
             let all = kept.chain(corrections().map(|variable| variable.entry.as_ptr())).chain(preload_entry);
             array.iter_mut().zip(all).for_each(|(slot, entry)| *slot = entry as usize);
-            start(array.as_ptr().cast())
+            start(Lent::of(array))
         };
-        with_words(pointers + text_words, &mut build).unwrap_or_else(|| start(original))
+        with_words(pointers + text_words, &mut build).unwrap_or_else(|| start(original.into()))
     }
 
     /// Writes the `LD_PRELOAD` entry into `text`, unless it would be empty.
@@ -184,10 +188,10 @@ mod tests {
         inheritance.pass_on(OUTPUT_VARIABLE, b"out", b"/tmp/out");
         inheritance.pass_on(COLLECTOR_VARIABLE, b"7", b"7");
         let array: Vec<_> = entries.iter().map(|entry| entry.as_ptr()).chain([std::ptr::null()]).collect();
-        // SAFETY: both are environments.
+        // SAFETY: both are environments, which outlast their use.
         unsafe {
-            inheritance.apply(array.as_ptr(), |array| {
-                identity::strings(array).map(|entry| entry.to_string_lossy().into()).collect()
+            inheritance.apply(Pointer::assume(array.as_ptr() as usize), |array| {
+                identity::strings(array.address() as StringArray).map(|entry| entry.to_string_lossy().into()).collect()
             })
         }
     }

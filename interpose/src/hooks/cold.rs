@@ -8,6 +8,7 @@ use redhook::{hook, real};
 
 use crate::arch::Registers;
 use crate::crash::{self, dispositions};
+use crate::env::identity::StringArray;
 use crate::env::{config, environment, identity};
 use crate::lifecycle::{self, ensure_started};
 use crate::loader::modules;
@@ -147,19 +148,21 @@ fn with_inherited_environment<R>(mut start: impl FnMut() -> R) -> R {
     ensure_started();
     let mut start = || crash::passing_signals_on(&mut start);
     let original = identity::environment_array();
-    // SAFETY: `environ` is an environment, and is put back unless the program has set another since.
-    unsafe {
-        config::get().inheritance.apply(original, |corrected| {
-            if corrected == original {
-                return start();
-            }
-            let lasting = environment::lasting_copy(corrected);
-            identity::environ.store(lasting.cast_mut(), Relaxed);
-            let result = start();
-            let _ = identity::environ.compare_exchange(lasting.cast_mut(), original.cast_mut(), Relaxed, Relaxed);
-            result
-        })
-    }
+    config::get().inheritance.apply(environment::current(), |corrected| {
+        let corrected = corrected.address() as StringArray;
+        if corrected == original {
+            return start();
+        }
+        // SAFETY: `apply` has built it as an environment.
+        let lasting = unsafe { environment::lasting_copy(corrected) }.cast_mut();
+        // SAFETY: libc's variable, which gets an environment that is never freed.
+        let environ = unsafe { &identity::environ };
+        environ.store(lasting, Relaxed);
+        let result = start();
+        // It is put back unless the program has set another since.
+        let _ = environ.compare_exchange(lasting, original.cast_mut(), Relaxed, Relaxed);
+        result
+    })
 }
 
 hook! {

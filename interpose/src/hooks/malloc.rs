@@ -16,7 +16,7 @@ use crate::trace::call::Call;
 
 /// The fast path of an allocation with no special alignment.
 #[inline(always)]
-pub fn try_allocate(Quick { call, caller, wide }: Quick, size: usize, family: Family) -> Option<usize> {
+pub fn try_allocate(Quick { call, caller, wide, .. }: Quick, size: usize, family: Family) -> Option<usize> {
     let state = &mut *Occupied::own(caller.sp)?;
     let stack = state.stacks.capture_quickly(wide, caller);
     let block = state.try_allocate(wide, size, family, stack)?;
@@ -24,10 +24,18 @@ pub fn try_allocate(Quick { call, caller, wide }: Quick, size: usize, family: Fa
     Some(block)
 }
 
+#[inline(always)]
+pub fn try_allocate_zeroed(quick: Quick, size: usize) -> Option<usize> {
+    let block = try_allocate(quick, size, Family::Malloc)?;
+    // SAFETY: the block is new, and this large.
+    unsafe { (block as *mut u8).write_bytes(0, size) };
+    Some(block)
+}
+
 /// The fast path of a free. `size` is a sized delete's argument.
 #[inline(always)]
 pub fn try_free(
-    Quick { call, caller, wide }: Quick,
+    Quick { call, caller, wide, .. }: Quick,
     address: usize,
     family: Family,
     size: Option<usize>,
@@ -50,7 +58,7 @@ pub fn try_free(
 
 /// The fast path of a realloc from one small size to another.
 #[inline(always)]
-pub fn try_reallocate(Quick { call, caller, wide }: Quick, address: usize, size: usize) -> Option<usize> {
+pub fn try_reallocate(Quick { call, caller, wide, .. }: Quick, address: usize, size: usize) -> Option<usize> {
     let state = &mut *Occupied::own(caller.sp)?;
     let old = Local::approach(address)?;
     let stack = state.stacks.capture_quickly(wide, caller);

@@ -1,24 +1,25 @@
 //! The exported functions.
 //!
-//! `tables` has one row for each symbol. A row names a [`Behaviour`] from `shapes`, which says what the
-//! call reads and writes. The busiest calls first try a path in `quick`.
+//! `tables` has a row for each kind of symbol. A row hands the call's arguments, typed by `boundary`, to a function
+//! of `shapes`, which says what the call reads and writes. The busiest calls first try a path in `quick`.
 
 #[macro_use]
 mod row;
+mod boundary;
 #[cfg(not(test))]
 mod cold;
 mod cuda;
-mod invocation;
 mod malloc;
 mod quick;
 mod shapes;
 mod tables;
 
 use crate::arch::Registers;
+use crate::arch::arguments::Arguments;
 use crate::arch::stubs::SavedCall;
 use crate::arch::variadic::VaList;
-use invocation::{Invocation, Next};
-use row::{Behaviour, Hook};
+use boundary::{Invocation, Next, Parameters};
+use row::Hook;
 
 #[cfg(not(test))]
 #[used]
@@ -34,11 +35,16 @@ static CONSTRUCTOR: extern "C" fn() = {
 dispatcher!(save_and_dispatch, dispatch);
 
 /// Runs a row for its entry point. Returns the function to jump to, or 0 to return `saved.result`.
-extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
-    let mut call = Invocation::new(hook, saved.args, saved.caller(), VaList::after(saved, 0));
-    match (hook.behaviour.run)(&mut call) {
+///
+/// # Safety
+/// `saved` is what the hook's entry point has saved of a call that is running.
+unsafe extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
+    // SAFETY: the saved call is one of the hook's symbol, and waits for us to return.
+    let mut call = unsafe { Invocation::new(hook, saved.arguments, saved.caller()) };
+    // SAFETY: these are that call's arguments, which stay where they were saved.
+    match unsafe { (hook.run)(&mut call, Parameters::new(&saved.arguments, VaList::of(saved))) } {
         Next::Forward => {
-            saved.args = call.args;
+            saved.arguments = call.arguments();
             hook.real.address()
         }
         Next::Return(result) => {
@@ -51,13 +57,13 @@ extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
 /// Runs a row for a quick path that has given up.
 ///
 /// # Safety
-/// The arguments are those of an entry point that has yet to return.
+/// `caller` is calling the hook's symbol with these arguments.
 #[inline(never)]
-unsafe fn run_in_full(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize, hook: &'static Hook) -> usize {
-    // SAFETY: the caller's promise.
-    let caller = unsafe { Registers::of_caller(sp, fp) };
-    let mut call = Invocation::new(hook, [a, b, c, d, 0, 0], caller, VaList::of(&[]));
-    match (hook.behaviour.run)(&mut call) {
+unsafe fn run_in_full(arguments: Arguments, caller: Registers, hook: &'static Hook) -> usize {
+    // SAFETY: the call is one of the hook's symbol, and waits for us to return.
+    let mut call = unsafe { Invocation::new(hook, arguments, caller) };
+    // SAFETY: these are that call's arguments. No function with a quick path is variadic, so none needs a list.
+    match unsafe { (hook.run)(&mut call, Parameters::new(&arguments, VaList::at(0))) } {
         Next::Forward => call.real(),
         Next::Return(result) => result,
     }

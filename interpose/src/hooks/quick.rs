@@ -1,19 +1,20 @@
-//! The fast paths of the busiest copy and string calls. Each gives up, having changed nothing, unless the
-//! access is known to fit. Then the row's behaviour runs in full.
-//!
-//! # Safety
-//! Each function has the contract of the libc function that it is named after.
+//! The fast paths of the busiest calls. Each gives up, having changed nothing, unless all is known to be
+//! well. Then the row's shape runs in full.
+
+#![forbid(unsafe_code)]
 
 use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::{self, Read, Write};
 
+use super::boundary::{Pointer, relatives};
+use super::malloc;
+use crate::arch::Registers;
 use crate::arch::wide::Wide;
-use crate::arch::{Registers, vector};
-use crate::loader::symbols::real;
+use crate::check::allocators;
+use crate::heap::table;
+use crate::heap::word::Family;
 use crate::thread::context::Occupied;
 use crate::trace::call::Call;
-
-type Args = [usize; 4];
 
 /// A call on its fast path.
 #[derive(Clone, Copy)]
@@ -21,6 +22,21 @@ pub struct Quick {
     pub call: &'static Call,
     pub caller: Registers,
     pub wide: Wide,
+    /// A fortified call's size of its destination, or `usize::MAX`.
+    pub room: usize,
+}
+
+impl Quick {
+    /// A quick row has `[room]` only if all of its symbols do.
+    #[inline(always)]
+    pub fn is_fortified(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    pub fn set_room(&mut self, room: usize) {
+        self.room = room;
+    }
 }
 
 /// Checks and logs `length` bytes at each of one or two addresses.
@@ -28,11 +44,12 @@ pub struct Quick {
 fn pass<const N: usize>(
     Quick { call, caller, .. }: Quick,
     operation: Operation,
-    sides: [(Access, usize); N],
+    sides: [(Access, Pointer); N],
     length: usize,
 ) -> Option<()> {
     let state = &mut *Occupied::own(caller.sp)?;
-    let ((first_access, first), (second_access, second)) = (sides[0], sides[N - 1]);
+    let (first_access, first) = (sides[0].0, sides[0].1.address());
+    let (second_access, second) = (sides[N - 1].0, sides[N - 1].1.address());
     let fits = state.bounds.fits(caller, state.stacks.own(), first_access, first, length)
         && (N == 1 || state.bounds.fits(caller, state.stacks.own(), second_access, second, length));
     if !fits && length != 0 {
@@ -44,106 +61,98 @@ fn pass<const N: usize>(
 }
 
 #[inline(always)]
-unsafe fn transfer(quick: Quick, operation: Operation, to: usize, from: usize, length: usize) -> Option<usize> {
-    if operation == Operation::Copy && (to.wrapping_sub(from) < length || from.wrapping_sub(to) < length) {
+pub fn transfer(quick: Quick, operation: Operation, to: Pointer, from: Pointer, length: usize) -> Option<usize> {
+    let is_just_after = |one: Pointer, other: Pointer| one.address().wrapping_sub(other.address()) < length;
+    if length > quick.room || operation == Operation::Copy && (is_just_after(to, from) || is_just_after(from, to)) {
         return None;
     }
     pass(quick, operation, [(Write, to), (Read, from)], length)?;
-    // SAFETY: see the module.
-    Some(unsafe {
-        if vector::move_short(to, from, length) {
-            to
-        } else {
-            libc::memmove(to as *mut _, from as *const _, length) as usize
-        }
-    })
+    Some(to.copy_from(from, length))
 }
 
 #[inline(always)]
-pub unsafe fn memcpy(quick: Quick, [to, from, length, _]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    unsafe { transfer(quick, Operation::Copy, to, from, length) }
-}
-
-#[inline(always)]
-pub unsafe fn memmove(quick: Quick, [to, from, length, _]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    unsafe { transfer(quick, Operation::Move, to, from, length) }
-}
-
-#[inline(always)]
-pub unsafe fn memset(quick: Quick, [to, byte, length, _]: Args) -> Option<usize> {
+pub fn memset(quick: Quick, to: Pointer, byte: u8, length: usize) -> Option<usize> {
+    if length > quick.room {
+        return None;
+    }
     pass(quick, Operation::Write, [(Write, to)], length)?;
-    // SAFETY: see the module.
-    unsafe { (to as *mut u8).write_bytes(byte as u8, length) };
-    Some(to)
-}
-
-macro_rules! fortified {
-    ($($name:ident = $plain:ident;)*) => {$(
-        #[inline(always)]
-        pub unsafe fn $name(quick: Quick, args: Args) -> Option<usize> {
-            // SAFETY: see the module.
-            if args[2] <= args[3] { unsafe { $plain(quick, args) } } else { None }
-        }
-    )*};
-}
-
-fortified! {
-    memcpy_chk = memcpy;
-    memmove_chk = memmove;
-    memset_chk = memset;
+    to.fill(byte, length);
+    Some(to.address())
 }
 
 #[inline(always)]
-pub unsafe fn memcmp(quick: Quick, [left, right, length, _]: Args) -> Option<usize> {
+pub fn memcmp(quick: Quick, left: Pointer, right: Pointer, length: usize) -> Option<usize> {
     pass(quick, Operation::Compare, [(Read, left), (Read, right)], length)?;
-    // SAFETY: see the module.
-    Some(unsafe { libc::memcmp(left as *const _, right as *const _, length) } as usize)
+    Some(left.compare(right, length) as usize)
 }
 
 #[inline(always)]
-pub unsafe fn strlen(quick: Quick, [text, ..]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    let length = unsafe { libc::strlen(text as *const _) };
-    pass(quick, Operation::Read, [(Read, text)], length + 1).map(|()| length)
+pub fn strlen(quick: Quick, string: Pointer) -> Option<usize> {
+    let length = string.as_string().count_bytes();
+    pass(quick, Operation::Read, [(Read, string)], length + 1)?;
+    Some(length)
 }
 
 #[inline(always)]
-pub unsafe fn strcpy(quick: Quick, [to, from, ..]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    unsafe { transfer(quick, Operation::Copy, to, from, libc::strlen(from as *const _) + 1) }
+pub fn strcpy(quick: Quick, to: Pointer, from: Pointer) -> Option<usize> {
+    transfer(quick, Operation::Copy, to, from, from.as_string().count_bytes() + 1)
 }
 
 #[inline(always)]
-pub unsafe fn strncmp(quick: Quick, [left, right, most, _]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    let same = unsafe { vector::common_prefix(left, right, most) };
+pub fn strncmp(quick: Quick, left: Pointer, right: Pointer, most: usize) -> Option<usize> {
+    let same = left.common_prefix(right, most);
     pass(quick, Operation::Compare, [(Read, left), (Read, right)], most.min(same + 1))?;
-    // SAFETY: both strings reach this far.
-    let byte = |text: usize| i32::from(unsafe { *((text + same) as *const u8) });
+    let byte = |string: Pointer| i32::from(string.offset(same).load::<u8>());
     Some(if same == most { 0 } else { (byte(left) - byte(right)) as usize })
 }
 
 #[inline(always)]
-pub unsafe fn strcmp(quick: Quick, [left, right, ..]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    unsafe { strncmp(quick, [left, right, usize::MAX, 0]) }
+pub fn strchr(quick: Quick, string: Pointer, wanted: i32) -> Option<usize> {
+    let stop = relatives::strchrnul(string, wanted);
+    let found: u8 = stop.load();
+    pass(quick, Operation::Read, [(Read, string)], stop.address() - string.address() + 1)?;
+    Some(if found == wanted as u8 { stop.address() } else { 0 })
 }
 
 #[inline(always)]
-pub unsafe fn strchr(quick: Quick, [text, wanted, ..]: Args) -> Option<usize> {
-    // SAFETY: see the module. The search stops at a byte of the string.
-    let (stop, found) = unsafe {
-        let stop = real!(c"strchrnul").call([text, wanted]);
-        (stop, *(stop as *const u8))
-    };
-    pass(quick, Operation::Read, [(Read, text)], stop - text + 1).map(|()| if found == wanted as u8 { stop } else { 0 })
+pub fn memchr(quick: Quick, start: Pointer, wanted: i32, length: usize) -> Option<usize> {
+    let found = relatives::memchr(start, wanted, length);
+    let searched = if found.is_null() { length } else { found.address() - start.address() + 1 };
+    pass(quick, Operation::Read, [(Read, start)], searched)?;
+    Some(found.address())
 }
 
 #[inline(always)]
-pub unsafe fn memchr(quick: Quick, [start, wanted, length, _]: Args) -> Option<usize> {
-    // SAFETY: see the module.
-    let found = unsafe { real!(c"memchr").call([start, wanted, length]) };
-    pass(quick, Operation::Read, [(Read, start)], if found == 0 { length } else { found - start + 1 }).map(|()| found)
+pub fn malloc(quick: Quick, size: usize) -> Option<usize> {
+    malloc::try_allocate(quick, size, Family::Malloc)
+}
+
+#[inline(always)]
+pub fn calloc(quick: Quick, count: usize, size: usize) -> Option<usize> {
+    malloc::try_allocate_zeroed(quick, count.checked_mul(size)?)
+}
+
+#[inline(always)]
+pub fn realloc(quick: Quick, block: usize, size: usize) -> Option<usize> {
+    if block == 0 { malloc(quick, size) } else { malloc::try_reallocate(quick, block, size) }
+}
+
+#[inline(always)]
+pub fn free(quick: Quick, block: usize) -> Option<usize> {
+    malloc::try_free(quick, block, Family::Malloc, None)
+}
+
+#[inline(always)]
+pub fn usable_size(_: Quick, block: usize) -> Option<usize> {
+    table::span_at(block).map(|span| span.room(block)).filter(|room| *room != 0)
+}
+
+#[inline(always)]
+pub fn new(quick: Quick, family: Family, size: usize) -> Option<usize> {
+    if allocators::is_operator_new_ours() { malloc::try_allocate(quick, size, family) } else { None }
+}
+
+#[inline(always)]
+pub fn delete(quick: Quick, family: Family, block: usize, size: Option<usize>) -> Option<usize> {
+    if allocators::is_operator_new_ours() { malloc::try_free(quick, block, family, size) } else { None }
 }

@@ -9,6 +9,9 @@ const DT_STRTAB: isize = 5;
 const DT_SYMTAB: isize = 6;
 const DT_GNU_HASH: isize = 0x6fff_fef5;
 const DT_VERSYM: isize = 0x6fff_fff0;
+const DT_VERDEF: isize = 0x6fff_fffc;
+/// The highest index that stands for no version.
+const NO_VERSION: u16 = 1;
 const HIDDEN_VERSION: u16 = 0x8000;
 const STT_GNU_IFUNC: u8 = 10;
 
@@ -20,15 +23,26 @@ pub struct Dynamic {
     gnu_hash: usize,
     hash: usize,
     versions: usize,
+    version_definitions: usize,
+}
+
+/// `Elf_Verdef`. Its offsets count from its own start.
+#[repr(C)]
+struct VersionDefinition {
+    _revision_and_flags: [u16; 2],
+    index: u16,
+    _count_and_hash: [u16; 3],
+    names_offset: u32,
+    next_offset: u32,
 }
 
 /// Which of a name's versions to take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Version {
+pub enum Version<'a> {
     /// What a program linked today gets, or else the only one there is.
     Current,
-    /// The one that is kept for old programs.
-    Old,
+    /// What a program gets that asks for this one: that, or a definition with no version.
+    Named(&'a [u8]),
 }
 
 impl Dynamic {
@@ -47,6 +61,7 @@ impl Dynamic {
                 DT_SYMTAB => dynamic.symbols = address,
                 DT_GNU_HASH => dynamic.gnu_hash = address,
                 DT_VERSYM => dynamic.versions = address,
+                DT_VERDEF => dynamic.version_definitions = address,
                 _ => {}
             }
         }
@@ -63,8 +78,34 @@ impl Dynamic {
     }
 
     pub fn name(&self, symbol: &Elf64_Sym) -> &CStr {
-        // SAFETY: a symbol's name is a string in the object's table.
-        unsafe { CStr::from_ptr((self.strings + symbol.st_name as usize) as *const _) }
+        self.string(symbol.st_name)
+    }
+
+    fn string(&self, offset: u32) -> &CStr {
+        // SAFETY: every offset here comes from the object's own tables, and is that of a string.
+        unsafe { CStr::from_ptr((self.strings + offset as usize) as *const _) }
+    }
+
+    /// Whether only a program that asks for its version gets the symbol with this index.
+    pub fn is_hidden(&self, index: usize) -> bool {
+        self.versions != 0 && self.item::<u16>(self.versions, index) & HIDDEN_VERSION != 0
+    }
+
+    pub fn version_of(&self, index: usize) -> Option<&[u8]> {
+        if self.versions == 0 || self.version_definitions == 0 {
+            return None;
+        }
+        let wanted = self.item::<u16>(self.versions, index) & !HIDDEN_VERSION;
+        let mut place = self.version_definitions;
+        loop {
+            let definition: &VersionDefinition = self.item(place, 0);
+            if definition.index == wanted && wanted > NO_VERSION {
+                return Some(self.string(*self.item(place + definition.names_offset as usize, 0)).to_bytes());
+            } else if definition.next_offset == 0 {
+                return None;
+            }
+            place += definition.next_offset as usize;
+        }
     }
 
     /// The GNU hash table's first hashed symbol, its buckets and its chain.
@@ -118,10 +159,17 @@ impl Dynamic {
         candidates.filter(move |index| self.symbol(*index).st_shndx != 0 && self.name(self.symbol(*index)) == name)
     }
 
+    /// The index of a definition.
+    pub fn index_of(&self, name: &CStr, version: Version) -> Option<usize> {
+        let mut definitions = self.definitions(name);
+        match version {
+            Version::Current => definitions.min_by_key(|index| self.is_hidden(*index)),
+            Version::Named(wanted) => definitions.find(|index| self.version_of(*index).is_none_or(|has| has == wanted)),
+        }
+    }
+
     pub fn find(&self, name: &CStr, version: Version) -> Option<&Elf64_Sym> {
-        let is_old = |index: usize| self.versions != 0 && self.item::<u16>(self.versions, index) & HIDDEN_VERSION != 0;
-        let best = self.definitions(name).min_by_key(|index| is_old(*index) != (version == Version::Old));
-        best.map(|index| self.symbol(index))
+        self.index_of(name, version).map(|index| self.symbol(index))
     }
 
     /// A definition's address, with an indirect function resolved.

@@ -63,7 +63,7 @@ pub fn count_startup_objects() {
 
 static STARTUP_OBJECTS: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-fn startup_objects_after_ours() -> impl Iterator<Item = Object> {
+pub fn startup_objects_after_ours() -> impl Iterator<Item = Object> {
     objects_after_ours().take(STARTUP_OBJECTS.load(Relaxed))
 }
 
@@ -73,6 +73,14 @@ pub fn libc() -> Option<Dynamic> {
 
 pub fn in_libc(name: &CStr) -> Option<usize> {
     libc()?.address(name, Version::Current)
+}
+
+/// Whether libc's own allocator has taken any memory from the kernel.
+pub fn libc_has_heap() -> bool {
+    let Some(address) = in_libc(c"mallinfo") else { return false };
+    // SAFETY: that is the type of libc's `mallinfo`, which only reads its allocator's state.
+    let info = unsafe { std::mem::transmute::<usize, extern "C" fn() -> libc::mallinfo>(address) }();
+    info.arena != 0 || info.hblks != 0
 }
 
 /// This library's path, as the loader was given it.
@@ -141,7 +149,7 @@ pub fn redirect_libc(names: &[&CStr]) {
 /// The definition that the program would have got without us, looked up on first use.
 pub struct Real {
     name: &'static CStr,
-    version: Version,
+    version: Version<'static>,
     address: AtomicUsize,
 }
 
@@ -150,7 +158,7 @@ impl Real {
         Self::versioned(name, Version::Current)
     }
 
-    pub const fn versioned(name: &'static CStr, version: Version) -> Self {
+    pub const fn versioned(name: &'static CStr, version: Version<'static>) -> Self {
         Self { name, version, address: AtomicUsize::new(0) }
     }
 

@@ -6,6 +6,7 @@ pub mod file;
 pub mod list;
 pub mod lock;
 pub mod memory;
+pub mod pointer;
 pub mod sandbox;
 pub mod sets;
 pub mod spare_stack;

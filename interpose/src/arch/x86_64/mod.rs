@@ -2,6 +2,7 @@
 
 #[macro_use]
 pub mod stubs;
+pub mod arguments;
 pub mod builtins;
 pub mod signal_frame;
 #[macro_use]

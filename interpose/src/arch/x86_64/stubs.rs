@@ -1,6 +1,14 @@
 //! The exported entry points. They run before any prologue, so they see the caller's own registers.
 
 use super::Registers;
+use super::arguments::Arguments;
+
+/// The oldest of glibc's symbol versions on this architecture.
+macro_rules! first_version {
+    () => {
+        "@GLIBC_2.2.5"
+    };
+}
 
 /// Exports `$code` as `$symbol`, or under that name and a symbol version.
 ///
@@ -14,7 +22,7 @@ macro_rules! entry_point {
             std::arch::naked_asm!(".cfi_startproc", $($code,)+ ".cfi_endproc", $($operands)*)
         }
     };
-    ($symbol:literal $version:literal, [$($code:literal),+], $($operands:tt)*) => {
+    ($symbol:literal at $version:expr, [$($code:literal),+], $($operands:tt)*) => {
         #[cfg(not(test))]
         std::arch::global_asm!(
             concat!(".globl \"", $symbol, $version, "\""),
@@ -28,14 +36,34 @@ macro_rules! entry_point {
     };
 }
 
-/// Exports a hook of up to four integer arguments. `$quick`, or `$full` on an old processor, gets those, then
-/// its entry's stack and frame pointers, for [`Registers::of_caller`].
+/// Exports a hook of `$count` integer arguments, at most four, without saving them. `$attempt` and `$general` get
+/// those, the caller and `$row`. The second runs if the first gives up, or if the processor is too old for it.
 macro_rules! direct_entry_point {
-    ($symbol:literal $($version:literal)?, $quick:path, $full:path) => {
+    ($symbol:literal $(at $version:expr)?, $count:expr, $row:expr, $attempt:path, $general:path) => {
+        use $crate::arch::{Registers, arguments::Arguments, wide};
+
+        for_wide!(unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+            let given = Arguments::first($count, [a, b, c, d]);
+            // SAFETY: the entry point has checked the processor, and passes the program's arguments and its own registers.
+            unsafe {
+                match $attempt(given, Registers::of_caller(sp, fp), $row, wide::Wide::assumed()) {
+                    Some(result) => result,
+                    None => general(given.get(0), given.get(1), given.get(2), given.get(3), sp, fp),
+                }
+            }
+        });
+
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C" fn general(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
+            // SAFETY: the entry point, which has yet to return, passes the program's arguments and its own registers.
+            unsafe { $general(Arguments::first(4, [a, b, c, d]), Registers::of_caller(sp, fp), $row) }
+        }
+
         entry_point!(
-            $symbol $($version)?,
-            ["mov r8, rsp", "mov r9, rbp", "cmp byte ptr [rip + {is_wide}], 0", "jne {quick}", "jmp {full}"],
-            is_wide = sym $crate::arch::wide::IS_PRESENT, quick = sym $quick, full = sym $full
+            $symbol $(at $version)?,
+            ["mov r8, rsp", "mov r9, rbp", "cmp byte ptr [rip + {is_wide}], 0", "jne {quick}", "jmp {general}"],
+            is_wide = sym wide::IS_PRESENT, quick = sym quick, general = sym general
         );
     };
 }
@@ -49,9 +77,9 @@ macro_rules! plain_entry_point {
 
 /// Exports a hook of any signature, which goes through a `dispatcher!` with its table row.
 macro_rules! general_entry_point {
-    ($symbol:literal $($version:literal)?, $row:path, $dispatcher:path) => {
+    ($symbol:literal $(at $version:expr)?, $row:path, $dispatcher:path) => {
         entry_point!(
-            $symbol $($version)?, ["lea r11, [rip + {row}]", "jmp {dispatch}"],
+            $symbol $(at $version)?, ["lea r11, [rip + {row}]", "jmp {dispatch}"],
             row = sym $row, dispatch = sym $dispatcher
         );
     };
@@ -60,7 +88,7 @@ macro_rules! general_entry_point {
 /// A call's argument registers. The first two fields are laid out as a `va_list`'s save area.
 #[repr(C)]
 pub struct SavedCall {
-    pub args: [usize; 6],
+    pub arguments: Arguments,
     vectors: [u128; 8],
     /// On entry the count of vector arguments; on return the result.
     pub result: usize,

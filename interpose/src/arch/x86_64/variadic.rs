@@ -24,25 +24,42 @@ pub struct VaList {
     save_area: usize,
 }
 
+/// A list in the form in which a function takes it.
+#[repr(transparent)]
+pub struct Passed<'a>(&'a mut VaList);
+
+impl Passed<'_> {
+    pub fn address(self) -> usize {
+        std::ptr::from_mut(self.0) as usize
+    }
+}
+
 impl VaList {
-    /// `va_start` for a call with `named` integer arguments before the `...`.
-    pub fn after(call: &SavedCall, named: usize) -> Self {
+    /// All of a call's arguments, from the first.
+    pub fn of(call: &SavedCall) -> Self {
         Self {
-            integer_offset: (named * WORD) as u32,
+            integer_offset: 0,
             vector_offset: INTEGERS_END,
             overflow_area: call.caller().sp,
             save_area: std::ptr::from_ref(call) as usize,
         }
     }
 
-    /// A list of these integers or pointers, which must outlive it.
-    pub fn of(words: &[usize]) -> Self {
-        Self {
-            integer_offset: INTEGERS_END,
-            vector_offset: VECTORS_END,
-            overflow_area: words.as_ptr() as usize,
-            save_area: 0,
-        }
+    /// A list of the integers or pointers in the array at this address.
+    #[inline(always)]
+    pub fn at(array: usize) -> Self {
+        Self { integer_offset: INTEGERS_END, vector_offset: VECTORS_END, overflow_area: array, save_area: 0 }
+    }
+
+    /// # Safety
+    /// `word` is an argument of type `va_list`, of a call that is running.
+    pub unsafe fn from_argument(word: usize) -> Self {
+        // SAFETY: such an argument is the address of the caller's list.
+        unsafe { *(word as *const Self) }
+    }
+
+    pub fn passed(&mut self) -> Passed<'_> {
+        Passed(self)
     }
 
     /// Steps over an argument and returns its address.

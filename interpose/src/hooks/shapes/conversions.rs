@@ -1,64 +1,62 @@
 //! Conversions between multibyte and wide characters.
+//!
+//! A conversion stops short of its limit without a terminator when the next character does not fit, or the
+//! source's own limit is reached. So a terminator counts only if it is there.
 
 use cutrace_format::finding::Access::Read;
 
-use super::filling::{Fill, Told, fill};
+use super::filling::{Fill, Told};
 use crate::check::access::Touch;
+use crate::hooks::boundary::{Argument, Invocation, Next, Pointer, relatives};
 use crate::hooks::row::WIDE;
-use crate::hooks::{Behaviour, Invocation, Next};
-use crate::loader::symbols::real;
 
 /// No multibyte character is longer.
 pub(super) const LONGEST_CHARACTER: usize = 6;
 
-/// A conversion stops short of its limit without a terminator when the next character does not fit, or
-/// the source's own limit is reached. So a terminator counts only if it is there.
-fn convert(call: &mut Invocation, limit: usize, restarts: bool) -> Next {
-    let (buffer, source, most) = (call.args[0], call.args[1], call.args[limit]);
-    // How far the source is read depends on the locale. Its start shows whether it has been freed.
-    let start = if restarts { call.word_at(source) } else { source };
-    if limit == 2 && (buffer == 0 || most != 0) {
-        call.check(|checker| checker.read(start, &Touch::new(Read, 1)));
+/// How far the source is read depends on the locale. Its start shows whether it has been freed.
+fn read_start(call: &Invocation, buffer: Pointer, source: Pointer, limit: usize) {
+    if buffer.is_null() || limit != 0 {
+        call.check(|checker| checker.read(source.address(), &Touch::new(Read, 1)));
     }
-    let fill = fill(0, call.bytes(most), Told::Count(call.unit()));
-    let is_whole =
-        |call: &Invocation, count: usize| call.unit() == WIDE || call.call(real!(c"wcstombs"), [0, source, 0]) == count;
-    let reached_end = |call: &Invocation, count: usize| {
-        if restarts {
-            call.word_at(source) == 0
-        } else {
-            count < most && (count + LONGEST_CHARACTER < most || is_whole(call, count))
-        }
-    };
+}
+
+/// `reached_end` says whether a call that gave this count has converted the source's terminator too.
+fn convert(call: &Invocation, buffer: Argument<Pointer>, limit: usize, reached_end: impl Fn(usize) -> bool) -> Next {
     let mut has_terminator = false;
-    let next = fill.run_with(call, |call| {
-        let count = call.real();
-        has_terminator = count as isize >= 0 && reached_end(call, count);
+    let next = Fill::new(buffer, call.bytes(limit), Told::Count(call.unit())).run_with(call, |real| {
+        let count = real.run();
+        has_terminator = count as isize >= 0 && reached_end(count);
         count.wrapping_add(has_terminator.into())
     });
     let Next::Return(count @ 1..) = next else { return next };
     if has_terminator {
         // It may have been clamped off.
-        call.zero(buffer + call.bytes(count - 1), call.unit());
+        buffer.offset(call.bytes(count - 1)).fill(0, call.unit());
     }
     Next::Return(count - usize::from(has_terminator))
 }
 
-/// `mbstowcs(buffer, source, limit)`, and `wcstombs`.
-pub const CONVERT: Behaviour = Behaviour::new(|call| convert(call, 2, false));
-/// `mbsrtowcs(buffer, &source, limit)`.
-pub const CONVERT_RESTARTABLY: Behaviour = Behaviour::new(|call| convert(call, 2, true));
-/// `mbsnrtowcs(buffer, &source, source_limit, limit)`.
-pub const CONVERT_PART: Behaviour = Behaviour::new(|call| convert(call, 3, true));
-
-fn longest_character(call: &Invocation) -> usize {
-    call.call(real!(c"__ctype_get_mb_cur_max"), [])
+pub fn string(call: &Invocation, buffer: Argument<Pointer>, source: Pointer, limit: usize) -> Next {
+    read_start(call, *buffer, source, limit);
+    let is_whole = |count| call.unit() == WIDE || relatives::wcstombs(Pointer::default(), source, 0) == count;
+    convert(call, buffer, limit, |count| count < limit && (count + LONGEST_CHARACTER < limit || is_whole(count)))
 }
 
-/// `wctomb(buffer, character)`.
-pub const CHARACTER: Behaviour =
-    Behaviour::new(|call| Fill { is_int: true, ..fill(0, longest_character(call), Told::Count(1)) }.run(call));
-/// `wcrtomb(buffer, character, state)`.
-pub const CHARACTER_RESTARTABLY: Behaviour = Behaviour::new(|call| {
-    Fill { is_limit_enforced: false, ..fill(0, longest_character(call), Told::Count(1)) }.run(call)
-});
+/// `position` points to the source, and the call advances it.
+pub fn restartably(call: &Invocation, buffer: Argument<Pointer>, position: Pointer, limit: usize) -> Next {
+    read_start(call, *buffer, position.load(), limit);
+    part(call, buffer, position, limit)
+}
+
+/// The same with a limit on the source, so that perhaps none of it is read.
+pub fn part(call: &Invocation, buffer: Argument<Pointer>, position: Pointer, limit: usize) -> Next {
+    convert(call, buffer, limit, |_| position.load::<Pointer>().is_null())
+}
+
+pub fn character(call: &Invocation, buffer: Argument<Pointer>) -> Next {
+    Fill::new(buffer, relatives::__ctype_get_mb_cur_max(), Told::IntCount(1)).run(call)
+}
+
+pub fn character_restartably(call: &Invocation, buffer: Argument<Pointer>) -> Next {
+    Fill::new(buffer, relatives::__ctype_get_mb_cur_max(), Told::Count(1)).with_lenient_limit().run(call)
+}

@@ -12,62 +12,53 @@ use crate::check::buffer::{Buffer, Home};
 use crate::env::config;
 use crate::heap::span::Kind;
 use crate::heap::table;
-use crate::heap::zones::PATTERN;
-use crate::hooks::Invocation;
-use crate::sys::memory::Mapping;
+use crate::hooks::boundary::{Pointer, Scratch};
 
 /// Scratch space for a call with no limit, or a larger one. It costs only the pages that are written.
 const LARGEST_SCRATCH: usize = 1 << 30;
 
 const MOST_PAINTED: usize = 64 << 10;
 
-pub struct Landing {
+pub struct Landing<'a> {
+    destination: Pointer<'a>,
     buffer: Buffer,
-    scratch: Option<Mapping>,
-    /// This much of the scratch space was filled with the pattern beforehand.
-    painted: usize,
+    scratch: Option<Scratch>,
 }
 
-impl Landing {
+impl<'a> Landing<'a> {
     /// `limit` is the most bytes that the call may write.
-    pub fn prepare(checker: &mut Checker, address: usize, limit: usize, fortified: usize) -> Self {
+    pub fn prepare(checker: &mut Checker, destination: Pointer<'a>, limit: usize, fortified: usize) -> Self {
         let must_stop_it = config::options().on_error != OnError::Continue || limit > fortified;
         // The kernel would stop at a guard page without telling, and the program would get less than it asked for.
-        let is_guarded = table::span_at(address).is_some_and(|span| span.kind == Kind::Guarded);
-        Self::new(checker, address, limit, fortified, must_stop_it || is_guarded)
+        let is_guarded = table::span_at(destination.address()).is_some_and(|span| span.kind == Kind::Guarded);
+        Self::new(checker, destination, limit, fortified, must_stop_it || is_guarded)
     }
 
     /// For a call that does not tell how much it wrote, so that only the scratch space can show it.
-    pub fn prepare_untold(checker: &mut Checker, address: usize, limit: usize) -> Self {
-        Self::new(checker, address, limit, usize::MAX, true)
+    pub fn prepare_untold(checker: &mut Checker, destination: Pointer<'a>, limit: usize) -> Self {
+        Self::new(checker, destination, limit, usize::MAX, true)
     }
 
-    fn new(checker: &mut Checker, address: usize, limit: usize, fortified: usize, diverts: bool) -> Self {
-        let mut buffer = checker.locate(address, fortified);
+    fn new(checker: &mut Checker, destination: Pointer<'a>, limit: usize, fortified: usize, diverts: bool) -> Self {
+        let mut buffer = checker.locate(destination.address(), fortified);
         let may_stray = limit > buffer.usable();
-        let scratch = (may_stray && diverts).then(|| Mapping::scratch(limit.min(LARGEST_SCRATCH)).ok()).flatten();
-        let painted = scratch.as_ref().map_or(0, |scratch| {
-            let painted = limit.min(buffer.usable().min(MOST_PAINTED) + PAGE);
-            // SAFETY: the mapping is new, and at least this long.
-            unsafe { (scratch.start() as *mut u8).write_bytes(PATTERN, painted) };
-            painted
-        });
+        let painted = buffer.usable().min(MOST_PAINTED) + PAGE;
+        let scratch = if may_stray && diverts { Scratch::new(limit.min(LARGEST_SCRATCH), painted) } else { None };
         if may_stray && matches!(buffer.home, Home::Frame(_)) {
             buffer.held_stack = Some(checker.context.stack());
         }
-        Self { buffer, scratch, painted }
+        Self { destination, buffer, scratch }
     }
 
     /// Where the call is to write.
-    pub fn target(&self) -> usize {
-        self.scratch.as_ref().map_or(self.buffer.address, Mapping::start)
+    pub fn target(&self) -> Pointer<'_> {
+        self.scratch.as_ref().map_or(self.destination, Scratch::start)
     }
 
     /// What the call wrote, given what its result tells. Text with a zero in it, or a failed call's partial
     /// result, is longer than that, and the program must get all of it.
     pub fn written(&self, told: usize) -> usize {
-        let painted = self.scratch.as_ref().map_or(&[][..], |scratch| &scratch.bytes()[..self.painted]);
-        told.max(painted.iter().rposition(|byte| *byte != PATTERN).map_or(0, |last| last + 1))
+        told.max(self.scratch.as_ref().map_or(0, Scratch::changed_bytes))
     }
 
     pub fn is_diverted(&self) -> bool {
@@ -82,11 +73,11 @@ impl Landing {
     }
 
     /// Copies `delivered` of the `written` bytes out of the scratch space. Text that is cut keeps a terminator of `unit` bytes.
-    pub fn deliver(&self, call: &Invocation, written: usize, delivered: usize, terminator: Option<usize>) {
+    pub fn deliver(&self, written: usize, delivered: usize, terminator: Option<usize>) {
         if self.is_diverted() {
-            call.copy(self.buffer.address, self.target(), delivered);
+            self.destination.copy_from(self.target(), delivered);
             if let Some(unit) = terminator.filter(|unit| delivered < written && delivered >= *unit) {
-                call.zero(self.buffer.address + delivered / unit * unit - unit, unit);
+                self.destination.offset(delivered / unit * unit - unit).fill(0, unit);
             }
         }
     }

@@ -1,11 +1,15 @@
-//! What each kind of function reads and writes. A behaviour judges the bytes touched, not the limit given.
+//! What each kind of function reads and writes. A shape judges the bytes touched, not the limit given.
+
+#![forbid(unsafe_code)]
 
 pub mod allocation;
 pub mod conversions;
-mod filling;
+pub mod exec;
+pub mod filling;
 pub mod fills;
 mod format_string;
 mod landing;
+pub mod lookups;
 pub mod memory;
 pub mod numbers;
 pub mod operators;
@@ -13,6 +17,7 @@ pub mod paths;
 pub mod print;
 pub mod process;
 pub mod reads;
+pub mod sandboxes;
 pub mod scan;
 pub mod signals;
 pub mod strings;

@@ -3,8 +3,7 @@
 use std::iter::Peekable;
 
 use super::reads;
-use crate::hooks::{Behaviour, Invocation, Next};
-use crate::loader::symbols::real;
+use crate::hooks::boundary::{Invocation, Next, Pointer, relatives};
 
 /// Counts the characters that any such call must look at. Forms that it does not know, such as `inf` or
 /// `0x1p3`, make it stop early.
@@ -62,28 +61,18 @@ fn float_reach(characters: impl Iterator<Item = u32>, point: char) -> usize {
     reader.accepted + 1
 }
 
-fn characters(call: &Invocation) -> impl Iterator<Item = u32> {
-    (0..).map(|index| call.character(call.unit(), call.args[0], index))
-}
-
-fn integer(call: &Invocation, base: u32) -> Next {
+pub fn integer(call: &Invocation, text: Pointer, base: u32) -> Next {
     // With any other base the call fails unread.
-    if matches!(base, 0 | 2..=36) {
-        reads::prefix(call, 0, integer_reach(characters(call), base));
+    if !matches!(base, 0 | 2..=36) {
+        return Next::Forward;
     }
-    Next::Forward
+    reads::prefix(call, text, integer_reach(call.characters(text), base))
 }
 
-/// `strtol(text, end, base)`.
-pub const INTEGER: Behaviour = Behaviour::new(|call| integer(call, call.args[2] as u32));
-/// `atoi(text)`.
-pub const DECIMAL: Behaviour = Behaviour::new(|call| integer(call, 10));
-/// `strtod(text, end)`.
-pub const FLOAT: Behaviour = Behaviour::new(|call| {
-    let point = call.character(1, call.call(real!(c"nl_langinfo"), [libc::RADIXCHAR as usize]), 0) as u8;
-    reads::prefix(call, 0, float_reach(characters(call), if point.is_ascii() { point.into() } else { '0' }));
-    Next::Forward
-});
+pub fn float(call: &Invocation, text: Pointer) -> Next {
+    let point = Some(relatives::decimal_point()).filter(u8::is_ascii).map_or('0', char::from);
+    reads::prefix(call, text, float_reach(call.characters(text), point))
+}
 
 #[cfg(test)]
 mod tests {

@@ -4,143 +4,177 @@ use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::Read;
 
 use crate::check::access::{self, Touch};
-use crate::hooks::{Behaviour, Invocation, Next};
-use crate::loader::symbols::real;
+use crate::hooks::boundary::{Invocation, Next, Pointer, relatives};
 
-pub(super) fn touch(call: &Invocation, address: usize, units: usize) -> Touch {
-    Touch { text: Some(call.text(address, units)), ..Touch::new(Read, call.bytes(units)) }
+/// The first characters of a string, or of an array.
+#[derive(Clone, Copy)]
+struct Prefix<'a> {
+    start: Pointer<'a>,
+    units: usize,
 }
 
-/// Judges and logs reads of so many characters at each address.
-fn read_all<const N: usize>(call: &Invocation, reads: [(usize, usize); N]) {
+pub(super) fn touch(call: &Invocation, string: Pointer, units: usize) -> Touch {
+    Touch { text: Some(call.text(string, units)), ..Touch::new(Read, call.bytes(units)) }
+}
+
+/// Judges and logs each, and lets the call go on.
+fn read_all<const N: usize>(call: &Invocation, prefixes: [Prefix; N]) -> Next {
     call.check(|checker| {
-        reads.into_iter().for_each(|(address, units)| _ = checker.fitting(address, &touch(call, address, units)));
-        reads.into_iter().for_each(|(address, units)| checker.log(Operation::Read, [address, 0, call.bytes(units)]));
+        for Prefix { start, units } in prefixes {
+            checker.fitting(start.address(), &touch(call, start, units));
+        }
+        for Prefix { start, units } in prefixes {
+            checker.log(Operation::Read, [start.address(), 0, call.bytes(units)]);
+        }
     });
-}
-
-/// The characters that are read of a string, with its terminator, when at most `most` are.
-fn reach(call: &Invocation, address: usize, most: usize) -> usize {
-    most.min(call.length(address, most).saturating_add(1))
-}
-
-fn whole(call: &Invocation, argument: usize) -> (usize, usize) {
-    (call.args[argument], reach(call, call.args[argument], usize::MAX))
-}
-
-/// The characters from `start` up to and including the one that `found` points to.
-fn through(call: &Invocation, start: usize, found: usize) -> usize {
-    (found - start) / call.unit() + 1
-}
-
-/// Judges and logs the whole string in this argument.
-pub fn string(call: &Invocation, argument: usize) {
-    read_all(call, [whole(call, argument)]);
-}
-
-/// The same for its first characters only.
-pub fn prefix(call: &Invocation, argument: usize, units: usize) {
-    read_all(call, [(call.args[argument], units)]);
-}
-
-fn measure(call: &Invocation, most: usize) -> Next {
-    let (text, length) = (call.args[0], call.length(call.args[0], most));
-    let touch = Touch { can_clamp: true, ..touch(call, text, most.min(length.saturating_add(1))) };
-    let fitting = call.check(|checker| checker.read(text, &touch)).filter(|_| access::clamps());
-    Next::Return(fitting.map_or(length, |fitting| length.min(fitting / call.unit())))
-}
-
-pub const LENGTH: Behaviour = Behaviour::new(|call| measure(call, usize::MAX));
-pub const BOUNDED_LENGTH: Behaviour = Behaviour::new(|call| measure(call, call.args[1]));
-
-fn forward_after<const N: usize>(call: &Invocation, reads: [(usize, usize); N]) -> Next {
-    read_all(call, reads);
     Next::Forward
 }
 
-pub const STRING: Behaviour = Behaviour::new(|call| forward_after(call, [whole(call, 0)]));
-pub const TWO_STRINGS: Behaviour = Behaviour::new(|call| forward_after(call, [whole(call, 0), whole(call, 1)]));
-pub const BOUNDED_STRING: Behaviour =
-    Behaviour::new(|call| forward_after(call, [(call.args[0], reach(call, call.args[0], call.args[1]))]));
+/// A string with its terminator, or its first `most` characters.
+fn at_most<'a>(call: &Invocation, start: Pointer<'a>, most: usize) -> Prefix<'a> {
+    Prefix { start, units: most.min(call.length(start, most).saturating_add(1)) }
+}
 
-/// The first arguments are strings, up to one that is null.
-pub const fn optional_strings<const N: usize>() -> Behaviour {
-    Behaviour::new(|call| {
-        (0..N).take_while(|argument| call.args[*argument] != 0).for_each(|argument| string(call, argument));
-        Next::Forward
-    })
+fn whole<'a>(call: &Invocation, start: Pointer<'a>) -> Prefix<'a> {
+    at_most(call, start, usize::MAX)
+}
+
+/// Up to and including the character that a search has found.
+fn through<'a>(call: &Invocation, start: Pointer<'a>, found: usize) -> Prefix<'a> {
+    Prefix { start, units: (found - start.address()) / call.unit() + 1 }
+}
+
+/// The same, or the whole string if the search has found nothing.
+fn until_found<'a>(call: &Invocation, start: Pointer<'a>, found: usize) -> Prefix<'a> {
+    if found == 0 { whole(call, start) } else { through(call, start, found) }
+}
+
+pub fn string(call: &Invocation, string: Pointer) -> Next {
+    read_all(call, [whole(call, string)])
+}
+
+pub fn two_strings(call: &Invocation, first: Pointer, second: Pointer) -> Next {
+    read_all(call, [whole(call, first), whole(call, second)])
+}
+
+pub fn bounded_string(call: &Invocation, string: Pointer, most: usize) -> Next {
+    read_all(call, [at_most(call, string, most)])
+}
+
+/// These are read in turn, up to one that is null.
+pub fn optional_strings(call: &Invocation, strings: &[Pointer]) -> Next {
+    for given in strings.iter().take_while(|given| !given.is_null()) {
+        string(call, *given);
+    }
+    Next::Forward
+}
+
+pub fn prefix(call: &Invocation, start: Pointer, units: usize) -> Next {
+    read_all(call, [Prefix { start, units }])
+}
+
+pub fn measure(call: &Invocation, string: Pointer, most: usize) -> Next {
+    let length = call.length(string, most);
+    let touch = Touch { can_clamp: true, ..touch(call, string, most.min(length.saturating_add(1))) };
+    match call.check(|checker| checker.read(string.address(), &touch)) {
+        Some(fitting) if access::clamps() => Next::Return(length.min(fitting / call.unit())),
+        _ => Next::Return(length),
+    }
 }
 
 /// Runs the real search, whose result says how far it read.
-fn search<const N: usize>(call: &Invocation, reads: impl FnOnce(usize) -> [(usize, usize); N]) -> Next {
+fn search<'a, const N: usize>(call: &Invocation, reads: impl FnOnce(usize) -> [Prefix<'a>; N]) -> Next {
     let result = call.real();
     read_all(call, reads(result));
     Next::Return(result)
 }
 
-/// The first argument as far as the character found, or else all of it.
-fn until_found(call: &Invocation, found: usize) -> (usize, usize) {
-    if found == 0 { whole(call, 0) } else { (call.args[0], through(call, call.args[0], found)) }
+pub fn find_character(call: &Invocation, string: Pointer) -> Next {
+    search(call, |found| [until_found(call, string, found)])
 }
 
-pub const FIND_CHARACTER: Behaviour = Behaviour::new(|call| search(call, |found| [until_found(call, found)]));
-pub const FIND_ANY_OF: Behaviour =
-    Behaviour::new(|call| search(call, |found| [until_found(call, found), whole(call, 1)]));
-pub const SPAN: Behaviour = Behaviour::new(|call| search(call, |length| [(call.args[0], length + 1), whole(call, 1)]));
+pub fn find_any_of(call: &Invocation, string: Pointer, set: Pointer) -> Next {
+    search(call, |found| [until_found(call, string, found), whole(call, set)])
+}
 
-pub const FIND_IN_MEMORY: Behaviour = Behaviour::new(|call| {
-    search(call, |found| [(call.args[0], if found == 0 { call.args[2] } else { through(call, call.args[0], found) })])
-});
+pub fn span(call: &Invocation, string: Pointer, set: Pointer) -> Next {
+    search(call, |length| [Prefix { start: string, units: length + 1 }, whole(call, set)])
+}
 
-pub const FIND_STRING: Behaviour = Behaviour::new(|call| {
+pub fn find_in_memory(call: &Invocation, start: Pointer, units: usize) -> Next {
+    search(call, |found| [if found == 0 { Prefix { start, units } } else { through(call, start, found) }])
+}
+
+pub fn find_string(call: &Invocation, haystack: Pointer, needle: Pointer) -> Next {
     search(call, |found| {
-        let (needle, (haystack, before)) = (whole(call, 1), until_found(call, found));
-        [(haystack, if found == 0 { before } else { before + needle.1 - 2 }), needle]
+        let (mut searched, needle) = (until_found(call, haystack, found), whole(call, needle));
+        if found != 0 {
+            // The match's first character is counted already, and the needle's terminator is no part of it.
+            searched.units = searched.units + needle.units - 2;
+        }
+        [searched, needle]
     })
-});
+}
 
-pub const FIND_MEMORY: Behaviour = Behaviour::new(|call| {
-    let [haystack, length, needle, needle_length, ..] = call.args;
+pub fn find_memory(call: &Invocation, haystack: Pointer, length: usize, needle: Pointer, needle_length: usize) -> Next {
     search(call, |found| {
-        [(haystack, if found == 0 { length } else { found - haystack + needle_length }), (needle, needle_length)]
+        let searched = if found == 0 { length } else { found - haystack.address() + needle_length };
+        [Prefix { start: haystack, units: searched }, Prefix { start: needle, units: needle_length }]
     })
-});
+}
 
-/// Reads past leading delimiters if `skips`, and then up to the next one.
-fn token(call: &Invocation, start: usize, skips: bool) -> Next {
-    if start == 0 {
+/// Reads from `skipped` characters on, up to the next delimiter.
+fn token_after(call: &Invocation, start: Pointer, skipped: usize, delimiters: Pointer) -> Next {
+    let until_any_of = if call.unit() == 1 { relatives::strcspn } else { relatives::wcscspn };
+    let length = skipped + until_any_of(start.offset(call.bytes(skipped)), delimiters);
+    read_all(call, [Prefix { start, units: length + 1 }, whole(call, delimiters)])
+}
+
+/// `strtok` skips leading delimiters.
+pub fn token(call: &Invocation, start: Pointer, delimiters: Pointer) -> Next {
+    if start.is_null() {
         return Next::Forward;
     }
-    let (span, complement) =
-        if call.unit() == 1 { (real!(c"strspn"), real!(c"strcspn")) } else { (real!(c"wcsspn"), real!(c"wcscspn")) };
-    let skipped = if skips { call.call(span, [start, call.args[1]]) } else { 0 };
-    let length = skipped + call.call(complement, [start + call.bytes(skipped), call.args[1]]);
-    forward_after(call, [(start, length + 1), whole(call, 1)])
+    let while_any_of = if call.unit() == 1 { relatives::strspn } else { relatives::wcsspn };
+    token_after(call, start, while_any_of(start, delimiters), delimiters)
 }
 
-pub const FIRST_TOKEN: Behaviour = Behaviour::new(|call| token(call, call.args[0], true));
-pub const NEXT_TOKEN: Behaviour =
-    Behaviour::new(|call| token(call, if call.args[0] == 0 { call.word_at(call.args[2]) } else { call.args[0] }, true));
-pub const SEPARATE: Behaviour = Behaviour::new(|call| token(call, call.word_at(call.args[0]), false));
+pub fn next_token(call: &Invocation, start: Pointer, delimiters: Pointer, saved: Pointer) -> Next {
+    token(call, if start.is_null() { saved.load() } else { start }, delimiters)
+}
 
-fn compare(call: &Invocation, most: usize, ignores_case: bool) -> Next {
-    let [left, right, ..] = call.args;
-    let lower = if call.unit() == 1 { real!(c"tolower") } else { real!(c"towlower") };
-    let fold = |character: u32| call.call(lower, [character as usize]) as u32;
-    let same = if ignores_case {
-        call.common_prefix_by(left, right, most, fold)
-    } else {
-        call.common_prefix(left, right, most)
-    };
+pub fn separate(call: &Invocation, saved: Pointer, delimiters: Pointer) -> Next {
+    let start: Pointer = saved.load();
+    if start.is_null() { Next::Forward } else { token_after(call, start, 0, delimiters) }
+}
+
+/// How many characters two strings have in common before one ends, where they count as equal once folded.
+fn common_prefix(call: &Invocation, left: Pointer, right: Pointer, most: usize, fold: impl Fn(u32) -> u32) -> usize {
+    let mut pairs = call.characters(left).zip(call.characters(right)).take(most);
+    pairs.position(|(one, other)| one == 0 || one != other && fold(one) != fold(other)).unwrap_or(most)
+}
+
+/// Judges a comparison that finds `same` characters equal, and looks at one more if it may.
+fn compared(call: &Invocation, left: Pointer, right: Pointer, same: usize, most: usize) -> Next {
     let units = most.min(same.saturating_add(1));
     call.check(|checker| {
-        [left, right].into_iter().for_each(|text| _ = checker.fitting(text, &touch(call, text, units)));
-        checker.log(Operation::Compare, [left, right, call.bytes(units)]);
+        for string in [left, right] {
+            checker.fitting(string.address(), &touch(call, string, units));
+        }
+        checker.log(Operation::Compare, [left.address(), right.address(), call.bytes(units)]);
     });
     Next::Forward
 }
 
-pub const COMPARE_STRINGS: Behaviour = Behaviour::new(|call| compare(call, usize::MAX, false));
-pub const COMPARE_PREFIXES: Behaviour = Behaviour::new(|call| compare(call, call.args[2], false));
-pub const COMPARE_FOLDED: Behaviour = Behaviour::new(|call| compare(call, usize::MAX, true));
-pub const COMPARE_FOLDED_PREFIXES: Behaviour = Behaviour::new(|call| compare(call, call.args[2], true));
+pub fn compare(call: &Invocation, left: Pointer, right: Pointer, most: usize) -> Next {
+    let same = match call.unit() {
+        1 => left.common_prefix(right, most),
+        _ => common_prefix(call, left, right, most, |character| character),
+    };
+    compared(call, left, right, same, most)
+}
+
+pub fn compare_folded(call: &Invocation, left: Pointer, right: Pointer, most: usize) -> Next {
+    let fold = if call.unit() == 1 { relatives::tolower } else { relatives::towlower };
+    compared(call, left, right, common_prefix(call, left, right, most, fold), most)
+}

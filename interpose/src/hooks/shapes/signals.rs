@@ -1,17 +1,15 @@
 //! Calls that send signals, block them, or set their handlers.
 
-use libc::sigset_t;
-
 use crate::crash::{self, dispositions};
 use crate::env::process;
-use crate::hooks::{Behaviour, Invocation, Next};
+use crate::hooks::boundary::{Argument, Invocation, Lent, Next, Pointer, RealCall, relatives};
 use crate::lifecycle::ensure_started;
-use crate::loader::symbols::real;
-use crate::thread::{masks, signal_stack};
+use crate::thread::masks::{self, Mask};
+use crate::thread::signal_stack;
 
 /// A fault's handler may end the process with a signal that we do not see.
-fn before_signal(signal: usize) -> Next {
-    if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&(signal as i32))
+pub fn raise(_: &Invocation, signal: i32) -> Next {
+    if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&signal)
         && !process::is_borrowing_memory()
     {
         crash::report_masked_fault(true);
@@ -19,15 +17,12 @@ fn before_signal(signal: usize) -> Next {
     Next::Forward
 }
 
-pub const RAISE: Behaviour = Behaviour::new(|call| before_signal(call.args[0]));
-pub const KILL_THREAD: Behaviour = Behaviour::new(|call| before_signal(call.args[1]));
-pub const KILL: Behaviour = Behaviour::new(|call| {
-    if [0, process::id()].contains(&(call.args[0] as u32)) { before_signal(call.args[1]) } else { Next::Forward }
-});
+pub fn kill(call: &Invocation, target: u32, signal: i32) -> Next {
+    if [0, process::id()].contains(&target) { raise(call, signal) } else { Next::Forward }
+}
 
 /// `signal` and its relatives, which reach the kernel without passing through `sigaction`'s hook.
-pub const SET_HANDLER: Behaviour = Behaviour::new(|call| {
-    let signal = call.args[0] as i32;
+pub fn set_handler(call: &Invocation, signal: i32) -> Next {
     if !dispositions::is_watched(signal) {
         return Next::Forward;
     }
@@ -35,57 +30,54 @@ pub const SET_HANDLER: Behaviour = Behaviour::new(|call| {
     let before = dispositions::unwrap_handler(signal, call.real());
     dispositions::adopt(signal);
     Next::Return(before)
-});
+}
 
 /// `sigset`, which also blocks or unblocks the signal.
-pub const SET_HANDLER_AND_MASK: Behaviour = Behaviour::new(|call| {
+pub fn set_handler_and_mask(call: &Invocation, signal: i32) -> Next {
     masks::close();
-    (SET_HANDLER.run)(call)
-});
+    set_handler(call, signal)
+}
 
-/// Calls the real function with `set`, and gives the program the old mask as it believes it to be.
-fn exchange_mask(call: &Invocation, set: Option<&sigset_t>) -> Result<masks::Mask, usize> {
-    let mut own = 0;
-    // libc hands this pointer to the kernel, which checks it and writes one word.
-    let old = if call.args[2] == 0 { &raw mut own } else { call.args[2] as *mut masks::Mask };
-    let set = set.map_or(0, |set| std::ptr::from_ref(set) as usize);
-    let result = call.call(&call.hook().real, [call.args[0], set, old as usize]);
+/// Makes the call, and gives the program the old mask as it believes it to be. The error is the call's result.
+fn exchange_mask(real: RealCall, old: Argument<Pointer>) -> Result<Mask, usize> {
+    let mut before: Mask = 0;
+    // libc hands this pointer to the kernel, which checks it and writes one `Mask`.
+    let result = if old.is_null() { real.with(old, Lent::of_mut(&mut before)).run() } else { real.run() };
     if result as i32 != 0 {
         return Err(result);
     }
-    // SAFETY: the kernel has just written it.
-    unsafe {
-        let before = old.read_unaligned();
-        old.write_unaligned(masks::meant(before));
-        Ok(before)
+    if !old.is_null() {
+        before = old.load();
+        old.store(masks::meant(before));
     }
+    Ok(before)
 }
 
-/// `sigprocmask(how, set, old)`, and `pthread_sigmask`.
-pub const SET_MASK: Behaviour = Behaviour::new(|call| {
-    let [how, set, ..] = call.args;
-    if set == 0 {
-        return Next::Return(exchange_mask(call, None).err().unwrap_or(0));
+/// `sigprocmask` and `pthread_sigmask`.
+pub fn set_mask(call: &Invocation, how: i32, set: Argument<Pointer>, old: Argument<Pointer>) -> Next {
+    if set.is_null() {
+        return Next::Return(exchange_mask(call.real_call(), old).err().unwrap_or(0));
     }
     ensure_started();
     let mut failure = 0;
-    masks::change(how as i32, call.word_at(set) as masks::Mask, |given| {
-        exchange_mask(call, Some(&masks::to_set(given))).inspect_err(|result| failure = *result).ok()
+    masks::change(how, set.load(), |given| {
+        let given = masks::to_set(given);
+        exchange_mask(call.real_call().with(set, Lent::of(&given)), old).inspect_err(|result| failure = *result).ok()
     });
     Next::Return(failure)
-});
+}
 
 /// The old interfaces to the mask, and `getcontext`, whose copy the program may edit. They get the real one.
-pub const OTHER_MASK_CALL: Behaviour = Behaviour::new(|_| {
+pub fn use_real_mask(_: &Invocation) -> Next {
     masks::close();
     Next::Forward
-});
+}
 
 /// `__longjmp_chk` aborts on a jump to a lower address, unless the kernel says that it comes from a signal
 /// stack. Of ours it does not.
-pub const CHECKED_JUMP: Behaviour = Behaviour::new(|call| {
-    if signal_stack::holds(call.caller.sp) {
-        call.call(real!(c"siglongjmp"), [call.args[0], call.args[1]]);
+pub fn checked_jump(call: &Invocation, target: Pointer, value: i32) -> Next {
+    if signal_stack::holds(call.caller().sp) {
+        relatives::siglongjmp(target, value);
     }
     Next::Forward
-});
+}

@@ -1,45 +1,50 @@
-use crate::hooks::Hook;
-use crate::hooks::shapes::allocation::*;
-use crate::hooks::shapes::operators::*;
+use crate::arch::PAGE;
+use crate::heap::word::Family::{Malloc, New, NewArray};
+use crate::hooks::shapes::{allocation, operators};
 
 quick_hooks! {
-    "malloc" => quick_malloc [1], MALLOC;
-    "calloc" => quick_calloc [2], CALLOC;
-    "realloc" => quick_realloc [2], REALLOC;
-    "free" => quick_free [1], FREE;
-    "malloc_usable_size" => quick_usable_size [1], USABLE_SIZE;
+    "malloc" (size) => quick::malloc(size) or allocation::serve(size, 0, false);
+    "calloc" (count, size) => quick::calloc(count, size) or allocation::zeroed(count, size);
+    "realloc" (block, size) => quick::realloc(block, size) or allocation::resize(block, size);
+    "free" (block) => quick::free(block) or allocation::release(Malloc, block, None);
+    "malloc_usable_size" (block) => quick::usable_size(block) or allocation::usable_size(block);
 
-    "_Znwm" => quick_new::<false> [1], NEW;
-    "_Znam" => quick_new::<true> [1], NEW_ARRAY;
-    "_ZdlPv" => quick_delete::<false, false> [2], DELETE;
-    "_ZdaPv" => quick_delete::<true, false> [2], DELETE_ARRAY;
-    "_ZdlPvm" => quick_delete::<false, true> [2], SIZED_DELETE;
+    "_Znwm" (size) => quick::new(New, size) or operators::new(New, size, None) as "operator new";
+    "_Znam" (size) => quick::new(NewArray, size) or operators::new(NewArray, size, None) as "operator new[]";
+    "_ZdlPv" (block) => quick::delete(New, block, None) or operators::delete(New, block, None) as "operator delete";
+    "_ZdaPv" (block)
+        => quick::delete(NewArray, block, None) or operators::delete(NewArray, block, None) as "operator delete[]";
+    "_ZdlPvm" (block, size)
+        => quick::delete(New, block, Some(size)) or operators::delete(New, block, Some(size)) as "operator delete";
 }
 
 hooks! {
-    "reallocarray" => REALLOCARRAY;
-    "memalign" | "aligned_alloc" => MEMALIGN;
-    "posix_memalign" => POSIX_MEMALIGN;
-    "valloc" => VALLOC;
-    "pvalloc" => PVALLOC;
-    "cfree" "@GLIBC_2.2.5" | "free_sized" "@GLIBC_2.43" | "free_aligned_sized" "@GLIBC_2.43" => FREE;
-    "malloc_trim" => TRIM;
-    "mallinfo" => MALLINFO;
-    "mallinfo2" "@GLIBC_2.33" => MALLINFO2;
-    "__libc_malloc" => MALLOC.named("malloc");
-    "__libc_calloc" => CALLOC.named("calloc");
-    "__libc_realloc" => REALLOC.named("realloc");
-    "__libc_free" => FREE.named("free");
-    "__libc_memalign" => MEMALIGN.named("memalign");
-    "__libc_valloc" => VALLOC.named("valloc");
-    "__libc_pvalloc" => PVALLOC.named("pvalloc");
+    "__libc_malloc" (size) => allocation::serve(size, 0, false);
+    "__libc_calloc" (count, size) => allocation::zeroed(count, size);
+    "__libc_realloc" (block, size) => allocation::resize(block, size);
+    "reallocarray" (block, count, size) => allocation::resize_array(block, count, size);
+    "memalign" | "__libc_memalign" | "aligned_alloc" (alignment, size) => allocation::memalign(alignment, size);
+    "posix_memalign" (result, alignment, size) => allocation::posix_memalign(result, alignment, size);
+    "valloc" | "__libc_valloc" (size) => allocation::serve(size, PAGE, false);
+    "pvalloc" | "__libc_pvalloc" (size) => allocation::whole_pages(size);
+    "__libc_free" | first "cfree" (block) => allocation::release(Malloc, block, None);
+    "free_sized" "@GLIBC_2.43" | "free_aligned_sized" "@GLIBC_2.43" (block) => allocation::release(Malloc, block, None);
+    "malloc_trim" () => allocation::trim();
+    // The result's address is a hidden first argument.
+    "mallinfo" (result) => allocation::report_usage(result, size_of::<i32>());
+    "mallinfo2" "@GLIBC_2.33" (result) => allocation::report_usage(result, size_of::<usize>());
 
-    "_ZnwmRKSt9nothrow_t" => NEW;
-    "_ZnamRKSt9nothrow_t" => NEW_ARRAY;
-    "_ZnwmSt11align_val_t" | "_ZnwmSt11align_val_tRKSt9nothrow_t" => ALIGNED_NEW;
-    "_ZnamSt11align_val_t" | "_ZnamSt11align_val_tRKSt9nothrow_t" => ALIGNED_NEW_ARRAY;
-    "_ZdlPvRKSt9nothrow_t" | "_ZdlPvSt11align_val_t" | "_ZdlPvSt11align_val_tRKSt9nothrow_t" => DELETE;
-    "_ZdaPvRKSt9nothrow_t" | "_ZdaPvSt11align_val_t" | "_ZdaPvSt11align_val_tRKSt9nothrow_t" => DELETE_ARRAY;
-    "_ZdlPvmSt11align_val_t" => SIZED_DELETE;
-    "_ZdaPvm" | "_ZdaPvmSt11align_val_t" => SIZED_DELETE_ARRAY;
+    "_ZnwmRKSt9nothrow_t" (size) => operators::new(New, size, None) as "operator new";
+    "_ZnamRKSt9nothrow_t" (size) => operators::new(NewArray, size, None) as "operator new[]";
+    "_ZnwmSt11align_val_t" | "_ZnwmSt11align_val_tRKSt9nothrow_t" (size, alignment)
+        => operators::new(New, size, Some(alignment)) as "operator new";
+    "_ZnamSt11align_val_t" | "_ZnamSt11align_val_tRKSt9nothrow_t" (size, alignment)
+        => operators::new(NewArray, size, Some(alignment)) as "operator new[]";
+    "_ZdlPvRKSt9nothrow_t" | "_ZdlPvSt11align_val_t" | "_ZdlPvSt11align_val_tRKSt9nothrow_t" (block)
+        => operators::delete(New, block, None) as "operator delete";
+    "_ZdaPvRKSt9nothrow_t" | "_ZdaPvSt11align_val_t" | "_ZdaPvSt11align_val_tRKSt9nothrow_t" (block)
+        => operators::delete(NewArray, block, None) as "operator delete[]";
+    "_ZdlPvmSt11align_val_t" (block, size) => operators::delete(New, block, Some(size)) as "operator delete";
+    "_ZdaPvm" | "_ZdaPvmSt11align_val_t" (block, size)
+        => operators::delete(NewArray, block, Some(size)) as "operator delete[]";
 }

@@ -1,40 +1,40 @@
-use crate::hooks::shapes::memory::*;
-use crate::hooks::shapes::reads::{FIND_CHARACTER, FIND_IN_MEMORY, FIND_MEMORY};
-use crate::hooks::{Hook, quick};
+use cutrace_format::event::Operation::{Copy, Move};
+
+use crate::hooks::shapes::{memory, reads};
 
 quick_hooks! {
-    "memcpy" "@GLIBC_2.14" => quick::memcpy [3], COPY;
+    "memcpy" "@GLIBC_2.14" (to, from, count)
+        => quick::transfer(Copy, to, from, count) or memory::transfer(Copy, to, from, count);
+    "__memcpy_chk" (to, from, count, [room])
+        => quick::transfer(Copy, to, from, count) or memory::transfer(Copy, to, from, count);
     // The old memcpy allows overlap.
-    "memcpy" "@GLIBC_2.2.5" => quick::memmove [3], MOVE.old();
-    "memmove" "@GLIBC_2.2.5" => quick::memmove [3], MOVE;
-    "memset" "@GLIBC_2.2.5" => quick::memset [3], SET;
-    "memcmp" "@GLIBC_2.2.5" | "bcmp" "@GLIBC_2.2.5" => quick::memcmp [3], COMPARE;
-    "memchr" => quick::memchr [3], FIND_IN_MEMORY;
-    "__memcpy_chk" => quick::memcpy_chk [4], COPY.fortified(3);
-    "__memmove_chk" => quick::memmove_chk [4], MOVE.fortified(3);
-    "__memset_chk" => quick::memset_chk [4], SET.fortified(3);
+    builtin "memmove" | builtin "memcpy" (to, from, count)
+        => quick::transfer(Move, to, from, count) or memory::transfer(Move, to, from, count);
+    "__memmove_chk" (to, from, count, [room])
+        => quick::transfer(Move, to, from, count) or memory::transfer(Move, to, from, count);
+    builtin "memset" (to, byte: u8, count) => quick::memset(to, byte, count) or memory::set(to, count);
+    "__memset_chk" (to, byte: u8, count, [room]) => quick::memset(to, byte, count) or memory::set(to, count);
+    builtin "memcmp" | builtin "bcmp" (left, right, count)
+        => quick::memcmp(left, right, count) or memory::compare(left, right, count);
+    "memchr" (start, byte: i32, count) => quick::memchr(start, byte, count) or reads::find_in_memory(start, count);
 }
 
 hooks! {
-    "mempcpy" | "__mempcpy" => COPY;
-    "__mempcpy_chk" => COPY.fortified(3);
-    "memccpy" => COPY_UNTIL;
-    "bcopy" | "swab" => MOVE_BACKWARDS;
-    "bzero" | "__bzero" | "explicit_bzero" | "memfrob" => ZERO;
-    "__explicit_bzero_chk" => ZERO.fortified(2);
-    "memset_explicit" "@GLIBC_2.43" => SET;
-    "__memset_explicit_chk" "@GLIBC_2.43" => SET.fortified(3);
-    "__memcmpeq" "@GLIBC_2.35" => COMPARE.named("memcmp");
-    "memrchr" => SEARCH_BACKWARDS;
-    "rawmemchr" | "__rawmemchr" => FIND_CHARACTER;
-    "memmem" => FIND_MEMORY;
-
-    "wmemcpy" | "wmempcpy" => COPY.wide();
-    "__wmemcpy_chk" | "__wmempcpy_chk" => COPY.wide().fortified(3);
-    "wmemmove" => MOVE.wide();
-    "__wmemmove_chk" => MOVE.wide().fortified(3);
-    "wmemset" => SET.wide();
-    "__wmemset_chk" => SET.wide().fortified(3);
-    "wmemcmp" => COMPARE.wide();
-    "wmemchr" => FIND_IN_MEMORY.wide();
+    "mempcpy" | "__mempcpy" | "__mempcpy_chk"
+        | wide "wmemcpy" | wide "__wmemcpy_chk" | wide "wmempcpy" | wide "__wmempcpy_chk"
+        (to, from, count, [room]) => memory::transfer(Copy, to, from, count);
+    wide "wmemmove" | wide "__wmemmove_chk" (to, from, count, [room]) => memory::transfer(Move, to, from, count);
+    "memccpy" (to, from, stop, most) => memory::copy_until(to, from, stop, most);
+    "bcopy" (from, to, count) => memory::transfer(Move, to, from, count);
+    "swab" (from, to, count) => memory::swap_pairs(to, from, count);
+    "bzero" | "__bzero" | "explicit_bzero" | "__explicit_bzero_chk" | "memfrob"
+        (to, count, [room]) => memory::set(to, count);
+    "memset_explicit" "@GLIBC_2.43" | "__memset_explicit_chk" "@GLIBC_2.43" | wide "wmemset" | wide "__wmemset_chk"
+        (to, _, count, [room]) => memory::set(to, count);
+    "__memcmpeq" "@GLIBC_2.35" (left, right, count) => memory::compare(left, right, count) as "memcmp";
+    wide "wmemcmp" (left, right, count) => memory::compare(left, right, count);
+    "memrchr" (start, _, count) => memory::read(start, count, 1);
+    "rawmemchr" | "__rawmemchr" (start) => reads::find_character(start);
+    wide "wmemchr" (start, _, count) => reads::find_in_memory(start, count);
+    "memmem" (haystack, length, needle, needle_length) => reads::find_memory(haystack, length, needle, needle_length);
 }

@@ -1,35 +1,34 @@
-use crate::hooks::Hook;
-use crate::hooks::shapes::process::*;
-use crate::hooks::shapes::signals::*;
+use crate::hooks::shapes::exec::Program;
+use crate::hooks::shapes::{exec, lookups, process, sandboxes, signals};
 
 hooks! {
-    "execve" | "execvpe" | "fexecve" => replace::<2>();
-    "execveat" "@GLIBC_2.34" => replace::<3>();
-    "execv" => EXECV;
-    "execvp" => EXECVP;
-    "execl" => EXECL;
-    "execlp" => EXECLP;
-    "execle" => EXECLE;
-    "posix_spawn" "@@GLIBC_2.15" | "posix_spawnp" "@@GLIBC_2.15" => spawn::<5>();
-    // These run a script without `#!` through the shell.
-    "posix_spawn" "@GLIBC_2.2.5" | "posix_spawnp" "@GLIBC_2.2.5" => spawn::<5>().old();
-    "__register_atfork" => REGISTER_FORK_HANDLERS;
-    "_exit" | "_Exit" | "quick_exit" "@GLIBC_2.24" => EXIT_AT_ONCE;
+    "execve" | "execvpe" | "fexecve" (_, _, environment) => exec::replace(environment);
+    "execveat" "@GLIBC_2.34" (_, _, _, environment) => exec::replace(environment);
+    "execv" (path, arguments) => exec::replace_inheriting(Program::Path(path), arguments);
+    "execvp" (name, arguments) => exec::replace_inheriting(Program::Name(name), arguments);
+    "execl" (path, ...list) => exec::replace_listed(Program::Path(path), list, false);
+    "execlp" (name, ...list) => exec::replace_listed(Program::Name(name), list, false);
+    "execle" (path, ...list) => exec::replace_listed(Program::Path(path), list, true);
+    // The first versions run a script without `#!` through the shell.
+    "posix_spawn" "@@GLIBC_2.15" | first "posix_spawn" | "posix_spawnp" "@@GLIBC_2.15" | first "posix_spawnp"
+        (_, _, _, _, _, environment) => exec::spawn(environment);
+    "__register_atfork" () => process::register_fork_handlers();
+    "_exit" | "_Exit" | "quick_exit" "@GLIBC_2.24" (status) => process::exit_at_once(status);
 
-    "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" => SET_HANDLER;
-    "sigset" => SET_HANDLER_AND_MASK;
-    "sigprocmask" | "pthread_sigmask" => SET_MASK;
-    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" | "getcontext" => OTHER_MASK_CALL;
-    "raise" => RAISE;
-    "kill" => KILL;
-    "pthread_kill" "@GLIBC_2.34" => KILL_THREAD;
-    "pthread_kill" "@GLIBC_2.2.5" => KILL_THREAD.old();
+    "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" (signal) => signals::set_handler(signal);
+    "sigset" (signal) => signals::set_handler_and_mask(signal);
+    "sigprocmask" | "pthread_sigmask" (how, set, old) => signals::set_mask(how, set, old);
+    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" | "getcontext" () => signals::use_real_mask();
+    "raise" (signal) => signals::raise(signal);
+    "kill" (target, signal) => signals::kill(target, signal);
+    "pthread_kill" "@GLIBC_2.34" | first "pthread_kill" (_, signal) => signals::raise(signal);
     // It guards against a jump into a dead frame, not a buffer. Its abort is a crash with glibc's message.
-    "__longjmp_chk" => CHECKED_JUMP;
+    "__longjmp_chk" (target, value) => signals::checked_jump(target, value);
 
-    "prctl" => PRCTL;
-    "syscall" => SYSCALL;
-    "mprotect" => PROTECT;
-    "dlopen" => OPEN_LIBRARY;
-    "dlsym" | "dlvsym" => FIND_SYMBOL;
+    "prctl" (option, mode, filter) => sandboxes::prctl(option, mode, filter);
+    "syscall" (number, first, second, third) => process::system_call(number, first, second, third);
+    "mprotect" (address) => process::protect(address);
+    "dlopen" (_, flags) => lookups::open_library(flags);
+    "dlsym" (handle, name) => lookups::find_symbol(handle, name, None);
+    "dlvsym" (handle, name, version) => lookups::find_symbol(handle, name, Some(version));
 }

@@ -1,115 +1,83 @@
-use crate::hooks::shapes::conversions::*;
-use crate::hooks::shapes::fills::*;
-use crate::hooks::shapes::numbers::*;
-use crate::hooks::shapes::reads::*;
-use crate::hooks::shapes::strings::*;
-use crate::hooks::{Hook, quick};
+use crate::hooks::shapes::filling::Told;
+use crate::hooks::shapes::strings::{Limit, Returns};
+use crate::hooks::shapes::{conversions, fills, numbers, reads, strings};
+
+const NO_LIMIT: usize = usize::MAX;
+/// What `ctime_r` may write.
+const TIME_TEXT_BYTES: usize = 26;
 
 quick_hooks! {
-    "strlen" "@GLIBC_2.2.5" => quick::strlen [1], LENGTH;
-    "strcpy" => quick::strcpy [2], STRCPY;
-    "strcmp" => quick::strcmp [2], COMPARE_STRINGS;
-    "strncmp" => quick::strncmp [3], COMPARE_PREFIXES;
-    "strchr" => quick::strchr [2], FIND_CHARACTER;
+    builtin "strlen" (string) => quick::strlen(string) or reads::measure(string, NO_LIMIT);
+    "strcpy" (to, from) => quick::strcpy(to, from) or strings::copy(to, from, Limit::None, Returns::Start);
+    "strcmp" (left, right) => quick::strncmp(left, right, NO_LIMIT) or reads::compare(left, right, NO_LIMIT);
+    "strncmp" (left, right, most) => quick::strncmp(left, right, most) or reads::compare(left, right, most);
+    "strchr" (string, byte: i32) => quick::strchr(string, byte) or reads::find_character(string);
 }
 
 hooks! {
-    "__strcpy_chk" => STRCPY.fortified(2);
-    "stpcpy" | "__stpcpy" => STPCPY;
-    "__stpcpy_chk" => STPCPY.fortified(2);
-    "strncpy" => STRNCPY;
-    "__strncpy_chk" => STRNCPY.fortified(3);
-    "stpncpy" | "__stpncpy" => STPNCPY;
-    "__stpncpy_chk" => STPNCPY.fortified(3);
-    "strcat" => STRCAT;
-    "__strcat_chk" => STRCAT.fortified(2);
-    "strncat" => STRNCAT;
-    "__strncat_chk" => STRNCAT.fortified(3);
-    "strlcpy" "@GLIBC_2.38" => STRLCPY;
-    "__strlcpy_chk" "@GLIBC_2.38" => STRLCPY.fortified(3);
-    "strlcat" "@GLIBC_2.38" => STRLCAT;
-    "__strlcat_chk" "@GLIBC_2.38" => STRLCAT.fortified(3);
+    "__strcpy_chk" | wide "wcscpy" | wide "__wcscpy_chk"
+        (to, from, [room]) => strings::copy(to, from, Limit::None, Returns::Start);
+    "stpcpy" | "__stpcpy" | "__stpcpy_chk" | wide "wcpcpy" | wide "__wcpcpy_chk"
+        (to, from, [room]) => strings::copy(to, from, Limit::None, Returns::End);
+    "strncpy" | "__strncpy_chk" | wide "wcsncpy" | wide "__wcsncpy_chk"
+        (to, from, count, [room]) => strings::copy(to, from, Limit::Written(count), Returns::Start);
+    "stpncpy" | "__stpncpy" | "__stpncpy_chk" | wide "wcpncpy" | wide "__wcpncpy_chk"
+        (to, from, count, [room]) => strings::copy(to, from, Limit::Written(count), Returns::End);
+    "strcat" | "__strcat_chk" | wide "wcscat" | wide "__wcscat_chk"
+        (to, from, [room]) => strings::append(to, from, Limit::None, Returns::Start);
+    "strncat" | "__strncat_chk" | wide "wcsncat" | wide "__wcsncat_chk"
+        (to, from, most, [room]) => strings::append(to, from, Limit::Taken(most), Returns::Start);
+    "strlcpy" "@GLIBC_2.38" | "__strlcpy_chk" "@GLIBC_2.38"
+        | wide "wcslcpy" "@GLIBC_2.38" | wide "__wcslcpy_chk" "@GLIBC_2.38"
+        (to, from, size, [room]) => strings::copy(to, from, Limit::Size(size), Returns::Length);
+    "strlcat" "@GLIBC_2.38" | "__strlcat_chk" "@GLIBC_2.38"
+        | wide "wcslcat" "@GLIBC_2.38" | wide "__wcslcat_chk" "@GLIBC_2.38"
+        (to, from, size, [room]) => strings::append(to, from, Limit::Size(size), Returns::Length);
 
-    "wcscpy" => STRCPY.wide();
-    "__wcscpy_chk" => STRCPY.wide().fortified(2);
-    "wcpcpy" => STPCPY.wide();
-    "__wcpcpy_chk" => STPCPY.wide().fortified(2);
-    "wcsncpy" => STRNCPY.wide();
-    "__wcsncpy_chk" => STRNCPY.wide().fortified(3);
-    "wcpncpy" => STPNCPY.wide();
-    "__wcpncpy_chk" => STPNCPY.wide().fortified(3);
-    "wcscat" => STRCAT.wide();
-    "__wcscat_chk" => STRCAT.wide().fortified(2);
-    "wcsncat" => STRNCAT.wide();
-    "__wcsncat_chk" => STRNCAT.wide().fortified(3);
-    "wcslcpy" "@GLIBC_2.38" => STRLCPY.wide();
-    "__wcslcpy_chk" "@GLIBC_2.38" => STRLCPY.wide().fortified(3);
-    "wcslcat" "@GLIBC_2.38" => STRLCAT.wide();
-    "__wcslcat_chk" "@GLIBC_2.38" => STRLCAT.wide().fortified(3);
+    wide "wcslen" (string) => reads::measure(string, NO_LIMIT);
+    "strnlen" | wide "wcsnlen" (string, most) => reads::measure(string, most);
+    "strdup" | "__strdup" | "strrchr" | first "rindex" | wide "wcsdup" | wide "wcsrchr" (string) => reads::string(string);
+    "strndup" | "__strndup" (string, most) => reads::bounded_string(string, most);
+    first "index" | "strchrnul" | wide "wcschr" | wide "wcschrnul" (string) => reads::find_character(string);
+    "strstr" | "strcasestr" | wide "wcsstr" (haystack, needle) => reads::find_string(haystack, needle);
+    "strpbrk" | wide "wcspbrk" (string, set) => reads::find_any_of(string, set);
+    "strspn" | "strcspn" | wide "wcsspn" | wide "wcscspn" (string, set) => reads::span(string, set);
+    "strtok" (string, delimiters) => reads::token(string, delimiters);
+    "strtok_r" | "__strtok_r" | wide "wcstok" (string, delimiters, saved) => reads::next_token(string, delimiters, saved);
+    "strsep" (saved, delimiters) => reads::separate(saved, delimiters);
+    "strverscmp" | wide "wcscmp" (left, right) => reads::compare(left, right, NO_LIMIT);
+    wide "wcsncmp" (left, right, most) => reads::compare(left, right, most);
+    "strcasecmp" | wide "wcscasecmp" (left, right) => reads::compare_folded(left, right, NO_LIMIT);
+    "strncasecmp" | wide "wcsncasecmp" (left, right, most) => reads::compare_folded(left, right, most);
+    "strcoll" | wide "wcscoll" (left, right) => reads::two_strings(left, right);
 
-    "strnlen" => BOUNDED_LENGTH;
-    "wcslen" => LENGTH.wide();
-    "wcsnlen" => BOUNDED_LENGTH.wide();
-    "strdup" | "__strdup" | "strrchr" | "rindex" => STRING;
-    "wcsdup" | "wcsrchr" => STRING.wide();
-    "strndup" | "__strndup" => BOUNDED_STRING;
-    "index" | "strchrnul" => FIND_CHARACTER;
-    "wcschr" | "wcschrnul" => FIND_CHARACTER.wide();
-    "strstr" | "strcasestr" => FIND_STRING;
-    "wcsstr" => FIND_STRING.wide();
-    "strpbrk" => FIND_ANY_OF;
-    "wcspbrk" => FIND_ANY_OF.wide();
-    "strspn" | "strcspn" => SPAN;
-    "wcsspn" | "wcscspn" => SPAN.wide();
-    "strtok" => FIRST_TOKEN;
-    "strtok_r" | "__strtok_r" => NEXT_TOKEN;
-    "wcstok" => NEXT_TOKEN.wide();
-    "strsep" => SEPARATE;
-    "strverscmp" => COMPARE_STRINGS;
-    "wcscmp" => COMPARE_STRINGS.wide();
-    "wcsncmp" => COMPARE_PREFIXES.wide();
-    "strcasecmp" => COMPARE_FOLDED;
-    "wcscasecmp" => COMPARE_FOLDED.wide();
-    "strncasecmp" => COMPARE_FOLDED_PREFIXES;
-    "wcsncasecmp" => COMPARE_FOLDED_PREFIXES.wide();
-    "strcoll" => TWO_STRINGS;
-    "wcscoll" => TWO_STRINGS.wide();
+    "atoi" | "atol" | "atoll" (text) => numbers::integer(text, 10);
+    "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtoimax" | "strtoumax"
+        | wide "wcstol" | wide "wcstoll" | wide "wcstoul" | wide "wcstoull"
+        | "__isoc23_strtol" "@GLIBC_2.38" | "__isoc23_strtoll" "@GLIBC_2.38" | "__isoc23_strtoimax" "@GLIBC_2.38"
+        | "__isoc23_strtoul" "@GLIBC_2.38" | "__isoc23_strtoull" "@GLIBC_2.38" | "__isoc23_strtoumax" "@GLIBC_2.38"
+        | wide "__isoc23_wcstol" "@GLIBC_2.38" | wide "__isoc23_wcstoll" "@GLIBC_2.38"
+        | wide "__isoc23_wcstoul" "@GLIBC_2.38" | wide "__isoc23_wcstoull" "@GLIBC_2.38"
+        (text, _, base) => numbers::integer(text, base);
+    "atof" | "strtof" | "strtod" | "strtold" | wide "wcstof" | wide "wcstod" | wide "wcstold"
+        (text) => numbers::float(text);
 
-    "atoi" | "atol" | "atoll" => DECIMAL;
-    "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtoimax" | "strtoumax" => INTEGER;
-    "__isoc23_strtol" "@GLIBC_2.38" | "__isoc23_strtoll" "@GLIBC_2.38" | "__isoc23_strtoimax" "@GLIBC_2.38" => INTEGER;
-    "__isoc23_strtoul" "@GLIBC_2.38" | "__isoc23_strtoull" "@GLIBC_2.38" | "__isoc23_strtoumax" "@GLIBC_2.38" => INTEGER;
-    "wcstol" | "wcstoll" | "wcstoul" | "wcstoull" => INTEGER.wide();
-    "__isoc23_wcstol" "@GLIBC_2.38" | "__isoc23_wcstoll" "@GLIBC_2.38" => INTEGER.wide();
-    "__isoc23_wcstoul" "@GLIBC_2.38" | "__isoc23_wcstoull" "@GLIBC_2.38" => INTEGER.wide();
-    "atof" | "strtof" | "strtod" | "strtold" => FLOAT;
-    "wcstof" | "wcstod" | "wcstold" => FLOAT.wide();
+    "strxfrm" | wide "wcsxfrm" (buffer, from, limit) => fills::from_string(from, buffer, limit, Told::Length);
+    "strerror_r" (_, buffer, limit) => fills::fill(buffer, limit, Told::TextIfReturned);
+    "__xpg_strerror_r" (_, buffer, limit) => fills::fill(buffer, limit, Told::TextIfZero) as "strerror_r";
+    "strftime" | wide "wcsftime"
+        (buffer, limit, format) => fills::from_string(format, buffer, limit, Told::NonzeroLength);
+    "localtime_r" | "gmtime_r" (_, buffer) => fills::fill(buffer, size_of::<libc::tm>(), Told::AllIfReturned);
+    "ctime_r" | "asctime_r" (_, buffer) => fills::fill(buffer, TIME_TEXT_BYTES, Told::TextIfReturned);
+    "getenv" | "secure_getenv" | "unsetenv" | "perror" (string) => reads::optional_strings(&[string]);
+    "setenv" (name, value) => reads::optional_strings(&[name, value]);
 
-    "strxfrm" => TRANSFORMED;
-    "wcsxfrm" => TRANSFORMED.wide();
-    "strerror_r" => SECOND_RETURNED_TEXT;
-    "__xpg_strerror_r" => SECOND_NAME.named("strerror_r");
-    "strftime" => FORMATTED;
-    "wcsftime" => FORMATTED.wide();
-    "localtime_r" | "gmtime_r" => CALENDAR_TIME;
-    "getenv" | "secure_getenv" | "unsetenv" | "perror" => optional_strings::<1>();
-    "setenv" => optional_strings::<2>();
-    "ctime_r" | "asctime_r" => TIME_TEXT;
-
-    "mbstowcs" => CONVERT.wide();
-    "__mbstowcs_chk" => CONVERT.wide().fortified(3);
-    "wcstombs" => CONVERT;
-    "__wcstombs_chk" => CONVERT.fortified(3);
-    "mbsrtowcs" => CONVERT_RESTARTABLY.wide();
-    "__mbsrtowcs_chk" => CONVERT_RESTARTABLY.wide().fortified(4);
-    "wcsrtombs" => CONVERT_RESTARTABLY;
-    "__wcsrtombs_chk" => CONVERT_RESTARTABLY.fortified(4);
-    "mbsnrtowcs" => CONVERT_PART.wide();
-    "__mbsnrtowcs_chk" => CONVERT_PART.wide().fortified(5);
-    "wcsnrtombs" => CONVERT_PART;
-    "__wcsnrtombs_chk" => CONVERT_PART.fortified(5);
-    "wctomb" => CHARACTER;
-    "__wctomb_chk" => CHARACTER.fortified(2);
-    "wcrtomb" => CHARACTER_RESTARTABLY;
-    "__wcrtomb_chk" => CHARACTER_RESTARTABLY.fortified(3);
+    "wcstombs" | "__wcstombs_chk" | wide "mbstowcs" | wide "__mbstowcs_chk"
+        (buffer, source, limit, [room]) => conversions::string(buffer, source, limit);
+    "wcsrtombs" | "__wcsrtombs_chk" | wide "mbsrtowcs" | wide "__mbsrtowcs_chk"
+        (buffer, position, limit, _, [room]) => conversions::restartably(buffer, position, limit);
+    "wcsnrtombs" | "__wcsnrtombs_chk" | wide "mbsnrtowcs" | wide "__mbsnrtowcs_chk"
+        (buffer, position, _, limit, _, [room]) => conversions::part(buffer, position, limit);
+    "wctomb" | "__wctomb_chk" (buffer, _, [room]) => conversions::character(buffer);
+    "wcrtomb" | "__wcrtomb_chk" (buffer, _, _, [room]) => conversions::character_restartably(buffer);
 }
