@@ -2,7 +2,8 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{FINDINGS_STATUS, Scratch, items, trial, works};
+use crate::support::needs::{self, trial_if};
+use crate::support::{FINDINGS_STATUS, Scratch, TRACES, items, trial};
 
 const PRELUDE: &str = "
     #include <alloca.h>
@@ -32,21 +33,69 @@ const CORRECT: &str = "
     APART marker(void) { static char copy[256]; int mark; memcpy(copy, &mark, sizeof copy + none); keep(copy); }
     int main() { char room[512]; keep(room); scopes(none); scopes(!none); temporary(); variable(500 + none); by_value(Big()); members(); aligned(); marker(); keep(room); }";
 
+/// A way to spread debug information: the compiler's flags, and a shell command to run afterwards.
+type Scattering = (&'static [&'static str], &'static str);
+
+const SPLIT: &str = "-gsplit-dwarf";
+const TYPES: &str = "-fdebug-types-section";
+const SCATTERINGS: [(&str, Scattering); 8] = [
+    ("dwo-4", (&["-gdwarf-4", SPLIT], "")),
+    ("dwo-5", (&["-gdwarf-5", SPLIT], "")),
+    ("types-4", (&["-gdwarf-4", TYPES], "")),
+    ("types-5", (&["-gdwarf-5", TYPES], "")),
+    ("dwo-types-4", (&["-gdwarf-4", SPLIT, TYPES], "")),
+    ("dwo-types-5", (&["-gdwarf-5", SPLIT, TYPES], "")),
+    ("dwp-4", (&["-gdwarf-4", SPLIT, TYPES], "dwp -e app && rm *.dwo")),
+    ("dwp-5", (&["-gdwarf-5", SPLIT], "llvm-dwp *.dwo -o app.dwp && rm *.dwo")),
+];
+/// dwz cannot read clang's DWARF 5.
+const DWZ_GNU: Scattering = (&["-gdwarf-4"], "cp app twin && dwz -m shared.debug app twin");
+const DWZ_5: Scattering = (&["-gdwarf-5"], "cp app twin && dwz -5 -m shared.debug app twin");
+
 pub fn trials() -> Vec<Trial> {
     let levels: [&[&str]; 4] = [&["-O0"], &["-O2"], &["-O2", "-gdwarf-4"], &["-O2", "-fno-omit-frame-pointer"]];
-    let mut trials = Vec::new();
+    let mut trials = vec![trial("locals::what_is_missing_is_said".into(), what_is_missing_is_said)];
     for compiler in ["g++", "clang++"] {
-        let is_missing = !works(&[compiler, "--version"]);
+        let need = move || needs::tool(&[compiler, "--version"]);
         for flags in levels {
             let name = |test| format!("locals::{test}::{compiler}{}", flags.concat());
-            let faulty = trial(name("overruns_are_named"), move || overruns_are_named(compiler, flags));
-            let correct = trial(name("doubt_is_no_finding"), move || {
-                _ = build(compiler, CORRECT, flags).run(&[], &["./app"]).exits(0)
-            });
-            trials.extend([faulty, correct].map(|trial| trial.with_ignored_flag(is_missing)));
+            let faulty = move || overruns_are_named(&build(compiler, FAULTY, flags));
+            let correct = move || _ = build(compiler, CORRECT, flags).run(&[], &["./app"]).exits(0);
+            trials.push(trial_if(name("overruns_are_named"), need, faulty));
+            trials.push(trial_if(name("doubt_is_no_finding"), need, correct));
+        }
+        let mut scatterings = Vec::from(SCATTERINGS);
+        scatterings.push(("dwz-gnu", DWZ_GNU));
+        scatterings.extend(Some(("dwz-5", DWZ_5)).filter(|_| compiler == "g++"));
+        for (name, scattering) in scatterings {
+            let test = move || overruns_are_named(&scatter(compiler, scattering));
+            trials.push(trial_if(format!("locals::scattered::{compiler}-{name}"), need, test));
         }
     }
     trials
+}
+
+fn scatter(compiler: &str, (flags, command): Scattering) -> Scratch {
+    let scratch = build(compiler, FAULTY, &[&["-O2"], flags].concat());
+    scratch.exec(&["sh", "-c", command]).exits(0);
+    scratch
+}
+
+fn what_is_missing_is_said() {
+    let unchecked = "some local variables went unchecked";
+    for (scattering, file) in [(SCATTERINGS[1].1, "*.dwo"), (DWZ_GNU, "shared.debug"), (DWZ_5, "shared.debug")] {
+        let scratch = scatter("g++", scattering);
+        scratch.exec(&["sh", "-c", &format!("mkdir elsewhere && mv {file} elsewhere")]).exits(0);
+        scratch.run(&["--on-error", "clamp"], &["./app"]).says(unchecked).says(file.trim_start_matches('*'));
+        let report = scratch.report_with(&["--symbols", "elsewhere"]);
+        assert_eq!((items(&report["findings"]).len(), items(&report["notes"]).len()), (4, 0));
+        scratch.cutrace(&["pack", "--with-symbols", TRACES]).exits(0);
+        scratch.cutrace(&["report", TRACES]).says(unchecked);
+    }
+    let scratch = build("g++", CORRECT, &[]);
+    scratch.write("noise", [0xfe; 64]);
+    scratch.exec(&["objcopy", "--update-section", ".debug_abbrev=noise", "app"]).exits(0);
+    scratch.run(&[], &["./app"]).exits(0).says(unchecked).says("cannot be read");
 }
 
 fn build(compiler: &str, source: &str, flags: &[&str]) -> Scratch {
@@ -55,12 +104,13 @@ fn build(compiler: &str, source: &str, flags: &[&str]) -> Scratch {
     scratch
 }
 
-fn overruns_are_named(compiler: &str, flags: &[&str]) {
-    let scratch = build(compiler, FAULTY, flags);
+fn overruns_are_named(scratch: &Scratch) {
     scratch.run(&["--on-error", "clamp"], &["./app"]).exits(FINDINGS_STATUS);
     let describe = |finding: &serde_json::Value| {
         format!("{} {} {}+{}", finding["object"]["name"], finding["object"]["size"], finding["offset"], finding["size"])
     };
-    let found: Vec<_> = items(&scratch.report()["findings"]).iter().map(describe).collect();
+    let report = scratch.report();
+    assert_eq!(report["notes"], serde_json::json!([]));
+    let found: Vec<_> = items(&report["findings"]).iter().map(describe).collect();
     assert_eq!(found, [r#""name" 20 0+21"#, r#""table" 24 8+18"#, r#""pair" 20 0+24"#, r#""field" 32 2+300"#]);
 }

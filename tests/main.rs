@@ -20,6 +20,7 @@ macro_rules! tests {
 }
 
 mod analysis;
+mod bad_jumps;
 mod case_files;
 mod command_line;
 mod compatibility;
@@ -37,14 +38,17 @@ mod places;
 mod real_software;
 mod recording;
 mod released_api;
+mod sarif;
 mod support;
 mod suppressions;
 mod symbol_files;
 mod wrapped;
+mod wrappers;
 
 fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
     trials.extend(analysis::trials());
+    trials.extend(bad_jumps::trials());
     trials.extend(command_line::trials());
     trials.extend(compatibility::trials());
     trials.extend(cuda::trials());
@@ -62,9 +66,11 @@ fn main() -> std::process::ExitCode {
     trials.extend(recording::trials());
     trials.extend(released_api::trials());
     trials.extend(support::places::trials());
+    trials.extend(sarif::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
     trials.extend(wrapped::trials());
+    trials.extend(wrappers::trials());
     run(trials)
 }
 

@@ -15,9 +15,9 @@ pub(crate) fn write_document(document: &impl Serialize, out: &mut dyn Write) -> 
 /// JSON may hold DEL and the C1 controls as they are, but a terminal would obey them.
 pub(crate) fn write_escaped(text: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut written = 0;
-    for (place, control) in text.match_indices(|letter: char| letter.is_control() && letter != '\n') {
-        write!(out, "{}\\u{:04x}", &text[written..place], control.chars().next().map_or(0, u32::from))?;
-        written = place + control.len();
+    for (start, control) in text.match_indices(|letter: char| letter.is_control() && letter != '\n') {
+        write!(out, "{}\\u{:04x}", &text[written..start], control.chars().next().map_or(0, u32::from))?;
+        written = start + control.len();
     }
     out.write_all(&text.as_bytes()[written..])
 }

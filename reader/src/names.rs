@@ -1,4 +1,4 @@
-//! Short names for places, programs, times and sizes, which the analyses' outputs share.
+//! Short names for frames, programs, times and sizes, which the analyses' outputs share.
 
 use crate::symbols::{Location, demangle, user_index, without_parameters};
 use crate::text::{cut_to, file_name, lossy, printable};
@@ -9,12 +9,12 @@ const MAX_LETTERS: usize = 100;
 
 /// `parse (lexer.c:12)`, safe for a terminal.
 pub fn brief(location: &Location) -> String {
-    let place = match (&location.file, location.line, &location.module) {
+    let position = match (&location.file, location.line, &location.module) {
         (Some(file), Some(line), _) => format!(" ({}:{line})", file_name(file)),
         (_, _, Some(module)) if location.function.is_some() => format!(" ({})", file_name(module)),
         _ => String::new(),
     };
-    printable(&(shortened(without_parameters(&location.label())) + &place)).into()
+    printable(&(shortened(without_parameters(&location.label())) + &position)).into()
 }
 
 /// A stack from the user's innermost frame out to `main`.

@@ -29,7 +29,7 @@ fn card(finding: &Finding, report: &Report, symbols: &Symbolizer) -> Markup {
     let remarks = [("note", &words.notes), ("help", &words.help)];
     html! {
         article.card.finding.suppressed[finding.suppressed_by.is_some()] {
-            h3 { span.badge { (finding.kind.name()) } " " (printable(&words.headline)) }
+            h3 { span.badge { (printable(finding.kind_name())) } " " (printable(&words.headline)) }
             p.muted { "Seen " (printable(&whereabouts(finding, report))) }
             @if let Some(picture) = picture(finding) { (picture.draw()) }
             dl {
@@ -38,7 +38,7 @@ fn card(finding: &Finding, report: &Report, symbols: &Symbolizer) -> Markup {
                     dt { "argument " (argument.index) }
                     dd {
                         "offset " (argument.offset) " of " (counted(argument.object.size.unwrap_or(0), "byte"))
-                        " of " @if !argument.object.freed.is_empty() { "freed " } (argument.object.region.name()) " memory"
+                        " of " @if !argument.object.freed.is_empty() { "freed " } (printable(argument.object.region_name())) " memory"
                         @if let Some(site) = user_site(&argument.object.allocated) { ", allocated in " code { (brief(site)) } }
                     }
                 }
@@ -46,7 +46,7 @@ fn card(finding: &Finding, report: &Report, symbols: &Symbolizer) -> Markup {
                     @for sentence in sentences { dt { (label) } dd { (printable(sentence)) } }
                 }
             }
-            @for (title, frames) in stacks(finding) { (stack(title, frames, symbols)) }
+            @for (title, frames) in stacks(finding) { (stack(title, frames, finding, symbols)) }
             @if !finding.last_calls.is_empty() {
                 h4 { "The thread's last calls, oldest first" }
                 ul.frames {
@@ -70,7 +70,7 @@ fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
         finding.object.iter().flat_map(|object| [("Freed at", &object.freed[..]), ("Allocated at", &object.allocated)]),
     );
     match finding.recorded.detection {
-        _ if finding.kind == Kind::Leak => stacks = vec![("Allocated at", finding.main_stack())],
+        _ if finding.kind == Kind::Leak => stacks = vec![("Allocated at", finding.allocation())],
         _ if finding.is_found_later() => stacks.push(("Noticed at", &finding.stack)),
         Detection::Device => stacks.insert(1, ("Launched at", &finding.stack)),
         _ => stacks.insert(1, ("At", &finding.stack)),
@@ -79,9 +79,11 @@ fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
     stacks
 }
 
-fn stack(title: &str, frames: &[Location], symbols: &Symbolizer) -> Markup {
+fn stack(title: &str, frames: &[Location], finding: &Finding, symbols: &Symbolizer) -> Markup {
     let own = own_frames(frames);
-    let (shown, site) = (&own[..own.len().min(OPEN_FRAMES)], own.first());
+    let shown = &own[..own.len().min(OPEN_FRAMES)];
+    let owner = finding.origin().next_back().filter(|_| std::ptr::eq(frames, finding.allocation()));
+    let site = owner.or(own.first());
     html! {
         h4 { (title) }
         ul.frames { @for location in shown { (frame(location)) } }
@@ -100,14 +102,14 @@ fn stack(title: &str, frames: &[Location], symbols: &Symbolizer) -> Markup {
 }
 
 fn frame(location: &Location) -> Markup {
-    let place = match (location.place(), &location.function, &location.build_id) {
-        (Some(place), ..) => place,
+    let position = match (location.place(), &location.function, &location.build_id) {
+        (Some(line), ..) => line,
         (None, Some(_), _) => location.module_offset(),
         (None, None, Some(id)) => format!("no symbols; build id {id:.8}"),
         (None, None, None) => "no symbols".into(),
     };
     html! {
-        li { (printable(&shortened(&location.label()))) " " span.muted { (printable(&place)) @if location.inlined { " (inlined)" } } }
+        li { (printable(&shortened(&location.label()))) " " span.muted { (printable(&position)) @if location.inlined { " (inlined)" } } }
     }
 }
 
@@ -132,7 +134,8 @@ fn picture(finding: &Finding) -> Option<Picture> {
     let name = object.name.as_ref().map_or(String::new(), |name| format!("{}: ", printable(&shortened(name))));
     let limit = if matches!(object.bound, Bound::Frame { .. }) { "at most " } else { "" };
     let state = if freed { "freed " } else { "" };
-    let block_label = format!("{name}{limit}{} B of {state}{} memory", grouped(block_size), object.region.name());
+    let block_label =
+        format!("{name}{limit}{} B of {state}{} memory", grouped(block_size), printable(object.region_name()));
     let size = finding.size.filter(|_| finding.kind != Kind::InvalidFree).unwrap_or(1);
     Some(Picture { block_label, block_size, freed, access_label, offset, size })
 }

@@ -1,15 +1,15 @@
 //! A finding in words: what happened, what it did, what probably caused it and what to try next.
 
-use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome, Region};
+use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome};
 
 use super::Finding;
+use super::advice::{likely_cause, next_step};
 use super::finding::detail;
-use super::headline::{NULL_PAGES, bytes, excess, headline};
+use super::headline::{NULL_PAGES, bytes, headline};
 use crate::symbols::{demangle, without_parameters};
-use crate::text::{counted, grouped, lossy, shell_word, size};
+use crate::text::{counted, grouped, lossy, size};
 
 const MAX_TEXT: usize = 100;
-const POINTER_BYTES: u64 = 8;
 
 /// The words of a report. They may hold a traced program's control characters, so escape them.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -28,15 +28,20 @@ pub struct Explanation {
 /// Puts a finding into words.
 pub fn explain(finding: &Finding) -> Explanation {
     let mut words = Explanation { headline: headline(finding), ..Explanation::default() };
-    words.notes.extend(consequence(finding).map(String::from));
+    // What is known of the nearest kind need not hold for a newer one.
+    let is_frozen_kind = finding.newer_kind().is_none();
+    words.notes.extend(consequence(finding).filter(|_| is_frozen_kind).map(String::from));
     finding.recorded.details.iter().for_each(|detail| words.add(finding, detail));
     if finding.follows_damage && matches!(finding.kind, Kind::Crash | Kind::DeviceFault) {
         words
             .notes
             .push("an earlier finding damaged this process's memory and may be the cause; fix that first".into());
     }
-    words.help.extend(likely_cause(finding));
-    words.help.extend(next_step(finding));
+    if is_frozen_kind {
+        words.help.extend(finding.bad_jump.map(|jump| jump.help().into()));
+        words.help.extend(likely_cause(finding));
+        words.help.extend(next_step(finding));
+    }
     words
 }
 
@@ -54,7 +59,8 @@ impl Explanation {
             Detail::Format(format) => facts.push(("format", format!("\"{}\"", lossy(format)))),
             Detail::Limit(limit) => facts.push(("limit", bytes(*limit))),
             Detail::Signal(signal) => {
-                if let Some(address @ 1..NULL_PAGES) = signal.address.filter(|_| signal.number == libc::SIGSEGV) {
+                let is_data_fault = signal.number == libc::SIGSEGV && finding.bad_jump.is_none();
+                if is_data_fault && let Some(address @ 1..NULL_PAGES) = signal.address {
                     notes
                         .push(format!("the address is {address:#x}, as for a field or an element at offset {address}"));
                 }
@@ -143,97 +149,6 @@ fn consequence(finding: &Finding) -> Option<&'static str> {
         }
         _ if finding.access == Some(Access::Read) => {
             "no memory was damaged, but the program got bytes that are not its data"
-        }
-        _ => return None,
-    })
-}
-
-fn is_string_call(call: &str) -> bool {
-    call.starts_with("st") || call.starts_with("wc") || call.contains("printf") || call.contains("scanf")
-}
-
-/// What the numbers suggest.
-fn likely_cause(finding: &Finding) -> Option<String> {
-    let object = finding.object.as_ref().filter(|object| !matches!(object.bound, Bound::Frame { .. }));
-    let (room, length) = (object?.size?, finding.size?);
-    let call = finding.call.as_deref().filter(|_| finding.recorded.detection == Detection::Call).unwrap_or_default();
-    if finding.kind != Kind::Overflow {
-        return None;
-    }
-    let is_allocated = !matches!(object?.region, Region::Stack | Region::Global);
-    let limit = detail!(finding.recorded, Detail::Limit(limit) => *limit);
-    let ratio = (finding.offset == Some(0) && room > 0 && length.is_multiple_of(room)).then(|| length / room);
-    let is_wide = call.starts_with("wc") || call.starts_with("wmem");
-    Some(match (excess(finding)?, finding.access) {
-        _ if (length as i64) < 0 => {
-            "the length is negative: a subtraction wrapped, or an error code was used as a size".into()
-        }
-        (_, Some(Access::Read)) if is_string_call(call) && limit.is_none() => {
-            "the string has no terminator inside its buffer".into()
-        }
-        (1, _) if is_string_call(call) => "one byte short: was room left for the terminator?".into(),
-        (4, _) if is_wide => "one wide character short: was room left for the terminator?".into(),
-        _ if is_wide && ratio == Some(4) => {
-            "the call counts wide characters of 4 bytes: was the buffer sized in bytes?".into()
-        }
-        _ if room == POINTER_BYTES && is_allocated && !is_string_call(call) && excess(finding) >= Some(4) => {
-            "the block has exactly 8 bytes: was it sized with the sizeof of a pointer?".into()
-        }
-        _ if room == 0 => "the block was allocated with a size of 0".into(),
-        _ if !is_string_call(call) && matches!(ratio, Some(2..=16)) => {
-            format!(
-                "the length is exactly {} times the buffer: was one counted in elements and the other in bytes, or taken from another buffer?",
-                ratio?
-            )
-        }
-        _ if limit > Some(room) => format!("the limit is larger than the buffer's {}", bytes(room)),
-        (1..=8, _) if call.is_empty() && finding.offset == Some(room as i64) => {
-            "this is right after the last element: does an index go one too far?".into()
-        }
-        _ => return None,
-    })
-}
-
-fn next_step(finding: &Finding) -> Option<String> {
-    let recorded = &finding.recorded;
-    let trace = finding.trace.to_string_lossy();
-    let is_range = detail!(recorded, Detail::LaunchRange { first, last, .. } => first != last) == Some(true);
-    let is_wild = detail!(recorded, Detail::Signal(signal) => {
-        signal.poison_in_registers || signal.number == libc::SIGSEGV && signal.address >= Some(NULL_PAGES)
-    });
-    Some(match finding.kind {
-        _ if finding.is_found_later() => {
-            format!("to see the line that stored, run again with --guard-from {}", shell_word(&trace))
-        }
-        _ if recorded.outcome == Outcome::FortifyAborted => {
-            let room = finding.object.as_ref()?.size?.checked_sub_signed(finding.offset?)?;
-            let cut = match &finding.source {
-                _ if finding.kind == Kind::BadLimit => format!("the limit to {}", bytes(room)),
-                Some(_) if room > 0 && !finding.call.as_ref()?.contains('w') => {
-                    format!("the text to {}", counted(room - 1, "character"))
-                }
-                _ => format!("the call to {}", bytes(room)),
-            };
-            format!("--on-error clamp would cut {cut} and carry on")
-        }
-        Kind::Overlap if finding.call.as_deref() == Some("memcpy") => "memmove allows its ranges to overlap".into(),
-        Kind::WrongDirection => {
-            "swap the pointers or the direction; cudaMemcpyDefault takes it from the pointers".into()
-        }
-        Kind::MismatchedFree if detail!(recorded, Detail::DeletedSize(_) => ()).is_some() => {
-            "is an object deleted through a base class that has no virtual destructor?".into()
-        }
-        Kind::StackExhaustion if finding.cycle.is_empty() => {
-            "a local array or alloca may be too large; `ulimit -s` raises the main thread's limit".into()
-        }
-        Kind::StackExhaustion => {
-            "if the recursion is deep and not endless, a larger stack (`ulimit -s`) gets past it".into()
-        }
-        Kind::Crash if is_wild == Some(true) && !finding.follows_damage => {
-            "--guard stops the program at its first stray load or store, which may be earlier".into()
-        }
-        Kind::Overflow | Kind::Underflow | Kind::DeviceFault if is_range => {
-            "--guard makes the stray access fault in the launch that makes it".into()
         }
         _ => return None,
     })

@@ -1,17 +1,16 @@
-//! A finding with symbols, and the rule for when two are one bug.
+//! A finding with symbols.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use cutrace_format::extension::Extension;
 use cutrace_format::finding::{self as recorded, Access, Bound, Detail, Detection, Kind, Outcome, Region};
 
-use super::{Call, Rule, process};
-use crate::symbols::{Location, Symbolizer, demangle, user_index, user_site, written_call};
-use crate::text::{file_name, lossy};
+use super::bad_jump::BadJump;
+use super::{Call, Rule, origin, process};
+use crate::symbols::{Location, Symbolizer, demangle, user_site, written_call};
+use crate::text::lossy;
 use crate::trace::{RecordedFinding, Trace};
-
-/// Programs allocate through wrappers, so it takes this many frames to tell one leak from another.
-const LEAK_FRAMES: usize = 6;
 
 /// The first of a recorded finding's details that matches a pattern.
 macro_rules! detail {
@@ -28,6 +27,7 @@ pub(super) use detail;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Object {
+    /// See [`region_name`](Self::region_name) too.
     pub region: Region,
     /// The size that was asked for; for a buffer known only by its frame, the most that it can be.
     pub size: Option<u64>,
@@ -37,6 +37,26 @@ pub struct Object {
     pub bound: Bound,
     pub allocated: Vec<Location>,
     pub freed: Vec<Location>,
+    newer_region: Option<String>,
+}
+
+impl Object {
+    fn new(recorded: &recorded::Object, trace: &Trace, symbolizer: &Symbolizer) -> Self {
+        Self {
+            region: recorded.region,
+            size: Some(recorded.size).filter(|_| recorded.bound != Bound::Unknown),
+            name: recorded.name.as_deref().map(demangle),
+            bound: recorded.bound,
+            allocated: symbolizer.stack(trace, recorded.allocated.iter().copied()),
+            freed: symbolizer.stack(trace, recorded.freed.iter().copied()),
+            newer_region: None,
+        }
+    }
+
+    /// The region as reports name it. For one that [`Region`] lacks, such as `shared`, `region` is the nearest.
+    pub fn region_name(&self) -> &str {
+        self.newer_region.as_deref().unwrap_or(self.region.name())
+    }
 }
 
 /// A block that an argument of a faulting launch pointed into.
@@ -54,7 +74,7 @@ pub struct Argument {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Occurrence {
-    /// The place in [`Report::processes`](super::Report::processes).
+    /// The index in [`Report::processes`](super::Report::processes).
     pub process: usize,
     pub pid: u32,
     pub host: String,
@@ -66,6 +86,7 @@ pub struct Occurrence {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Finding {
+    /// See [`kind_name`](Self::kind_name) too.
     pub kind: Kind,
     pub access: Option<Access>,
     /// As the programmer wrote it.
@@ -105,29 +126,32 @@ pub struct Finding {
     pub trace: PathBuf,
     /// As it is in that file, with all its details.
     pub recorded: recorded::Finding,
+    newer_kind: Option<String>,
+    /// See [`origin`](Self::origin).
+    origin: Vec<usize>,
+    pub(super) bad_jump: Option<BadJump>,
+    /// What a bad call went to. Older suppressions have it as the site.
+    pub(super) called: Option<Box<Location>>,
 }
 
 impl Finding {
     pub(super) fn new(found: RecordedFinding, trace: &Trace, process: usize, symbolizer: &Symbolizer) -> Self {
         let RecordedFinding { finding: recorded, count } = found;
-        let resolve = |frames: &Vec<_>| symbolizer.stack(trace, frames.iter().copied());
-        let object = |object: &recorded::Object| Object {
-            region: object.region,
-            size: (object.bound != Bound::Unknown).then_some(object.size),
-            name: object.name.as_deref().map(demangle),
-            bound: object.bound,
-            allocated: resolve(&object.allocated),
-            freed: resolve(&object.freed),
-        };
+        let resolve = |frames: &[_]| symbolizer.stack(trace, frames.iter().copied());
+        let object = |object: &recorded::Object| Object::new(object, trace, symbolizer);
         let argument = |detail: &Detail| match detail {
             Detail::Argument { index, offset, object: block } => {
                 Some(Argument { index: *index, offset: *offset, object: object(block) })
             }
             _ => None,
         };
-        let stack = resolve(&recorded.stack);
+        let bad_jump = BadJump::of(&recorded, trace, symbolizer);
+        // What was called is no function, so its caller comes first.
+        let skipped = usize::from(matches!(bad_jump, Some(BadJump::CallTo(_))));
+        let (called, callers) = recorded.stack.split_at(skipped);
+        let (called, stack) = (resolve(called).pop(), resolve(callers));
         let (pid, rank) = (trace.process().pid, trace.process().rank);
-        Self {
+        let mut finding = Self {
             kind: recorded.kind,
             access: recorded.access,
             call: recorded.call.as_ref().map(|call| written_call(call, &stack)),
@@ -151,7 +175,68 @@ impl Finding {
             suppressed_by: None,
             trace: trace.path().into(),
             recorded,
+            newer_kind: None,
+            origin: Vec::new(),
+            bad_jump,
+            called: called.map(Box::new),
+        };
+        for extension in trace.records().extensions_of(&finding.recorded) {
+            finding.extend(extension);
         }
+        let frames = match &finding.recorded.object {
+            Some(object) if !object.allocated.is_empty() => &object.allocated,
+            _ => &finding.recorded.stack,
+        };
+        finding.origin = origin::find(&finding, frames, trace, symbolizer);
+        finding
+    }
+
+    fn extend(&mut self, extension: &Extension) {
+        match (extension, &mut self.object) {
+            (Extension::Kind(name), _) => self.newer_kind = Some(name.clone()),
+            (Extension::Region(name), Some(object)) => object.newer_region = Some(name.clone()),
+            _ => {}
+        }
+    }
+
+    /// The kind as reports name it. For one that [`Kind`] lacks, such as `uninitialised`, `kind` is the nearest.
+    pub fn kind_name(&self) -> &str {
+        self.newer_kind.as_deref().unwrap_or(self.kind.name())
+    }
+
+    /// The kind's name, if [`Kind`] has only a near one.
+    pub(crate) fn newer_kind(&self) -> Option<&str> {
+        self.newer_kind.as_deref()
+    }
+
+    /// The call, unless it only brought the damage to light.
+    pub(crate) fn faulty_call(&self) -> Option<&str> {
+        self.call.as_deref().filter(|_| !self.is_found_later())
+    }
+
+    /// Whether the block's allocation is all that says where the bug is.
+    pub(crate) fn is_known_by_allocation(&self) -> bool {
+        self.kind == Kind::Leak || self.is_found_later() || self.stack.is_empty()
+    }
+
+    /// The stack that allocated the block, if there is a block.
+    pub(crate) fn allocation(&self) -> &[Location] {
+        match &self.object {
+            Some(object) if !object.allocated.is_empty() => &object.allocated,
+            _ if self.kind == Kind::Leak => &self.stack,
+            _ => &[],
+        }
+    }
+
+    /// The functions through which the block was allocated, from the innermost wrapper to its owner.
+    pub(crate) fn origin(&self) -> impl DoubleEndedIterator<Item = &Location> {
+        self.origin.iter().filter_map(|index| self.allocation().get(*index))
+    }
+
+    /// The [`site`](Self::site), or where that is an allocation wrapper, the line that has used it.
+    pub(crate) fn culprit(&self) -> Option<&Location> {
+        let owner = self.origin().next_back().filter(|_| self.is_known_by_allocation());
+        owner.or_else(|| self.site())
     }
 
     /// Whether damage came to light after the fact, so that the stack, if there is one, is an innocent call's.
@@ -189,46 +274,15 @@ impl Finding {
         self.occurrences.iter().filter_map(|each| each.rank).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Equal for findings that are one bug, in any process and any run of the same source.
-    pub fn identity(&self) -> String {
-        let places = |stack: &[Location], frames| {
-            let place = |location: &Location| match (&location.file, location.line) {
-                (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
-                _ => location.module.as_ref().map_or("generated code".into(), |_| location.module_offset()),
-            };
-            let own = stack.iter().skip(user_index(stack).unwrap_or(0)).take(frames);
-            own.map(|location| format!("{} {}", location.function.as_deref().unwrap_or("?"), place(location))).collect()
-        };
-        let site: Vec<String> = match self.kind {
-            Kind::Leak => places(self.main_stack(), LEAK_FRAMES),
-            // Where in the cycle the stack ran out is chance.
-            _ if !self.cycle.is_empty() => BTreeSet::from_iter(self.cycle_names()).into_iter().collect(),
-            _ => places(self.main_stack(), 1),
-        };
-        let object = self.object.as_ref();
-        let parts = [
-            Some(self.kind.name()),
-            self.access.map(Access::name),
-            self.call.as_deref().filter(|_| !self.is_found_later()),
-            self.kernel.as_deref(),
-            self.signal.as_deref(),
-            object.map(|object| object.region.name()),
-            object.and_then(|object| object.name.as_deref()),
-        ];
-        let allocation = object.map_or_else(Vec::new, |object| places(&object.allocated, 1));
-        format!("{}|{}|{}", parts.map(Option::unwrap_or_default).join("|"), site.join("<"), allocation.concat())
-    }
-
-    pub(super) fn absorb(&mut self, repeat: Self) {
+    /// Adds a repeat, which comes from one process.
+    pub(super) fn absorb(&mut self, repeat: Self, occurrence_index: usize) {
         self.count = self.count.saturating_add(repeat.count);
         if let (Some((blocks, bytes)), Some(more)) = (&mut self.leaked, repeat.leaked) {
             (*blocks, *bytes) = (blocks.saturating_add(more.0), bytes.saturating_add(more.1));
         }
-        for occurrence in repeat.occurrences {
-            match self.occurrences.iter_mut().rev().find(|known| known.process == occurrence.process) {
-                Some(known) => known.count = known.count.saturating_add(occurrence.count),
-                None => self.occurrences.push(occurrence),
-            }
+        match self.occurrences.get_mut(occurrence_index) {
+            Some(known) => known.count = known.count.saturating_add(repeat.count),
+            None => self.occurrences.extend(repeat.occurrences),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome, Region, Signal};
 
+use super::bad_jump::BadJump;
 use super::finding::detail;
+use super::kinds::UNINITIALISED;
 use super::{Finding, Object};
 use crate::symbols::without_parameters;
 use crate::text::{counted, grouped, lossy};
@@ -17,6 +19,7 @@ pub(super) fn bytes(count: u64) -> String {
 /// `an 8-byte heap block`, or ``the 16-byte global `name` ``.
 pub(super) fn describe(object: &Object, is_freed: bool) -> String {
     let noun = match (object.region, &object.name) {
+        _ if object.region_name() != object.region.name() => format!("{} array", object.region_name()),
         (Region::Stack, Some(_)) => "local variable".into(),
         (Region::Stack, None) => "stack buffer".into(),
         (Region::Global, Some(_)) => "global".into(),
@@ -44,6 +47,18 @@ pub(super) fn excess(finding: &Finding) -> Option<u64> {
 }
 
 pub(super) fn headline(finding: &Finding) -> String {
+    match finding.newer_kind() {
+        None => by_kind(finding),
+        Some(UNINITIALISED) => {
+            let block = finding.object.as_ref().map_or("a block".into(), |object| describe(object, false));
+            let offset = finding.offset.map_or(String::new(), |offset| format!(", at offset {offset}"));
+            format!("the result depends on uninitialised memory in {block}{offset}")
+        }
+        Some(unknown) => format!("{unknown}: {}", by_kind(finding)),
+    }
+}
+
+fn by_kind(finding: &Finding) -> String {
     let recorded = &finding.recorded;
     let call = finding.call.as_deref().unwrap_or("a call");
     let block = |is_freed| finding.object.as_ref().map_or("a buffer".into(), |object| describe(object, is_freed));
@@ -59,10 +74,13 @@ pub(super) fn headline(finding: &Finding) -> String {
         Kind::DoubleFree => format!("{call} is given {} that has already been freed", block(false)),
         Kind::InvalidFree => format!("{call} is given {}", invalid_pointer(finding, &block(false))),
         Kind::MismatchedFree => {
-            let family =
-                detail!(recorded, Detail::AllocatedWith(family) => format!("{} that came from {family}", block(false)));
-            let size = detail!(recorded, Detail::DeletedSize(size) => format!("a size of {} for {}", bytes(*size), block(false)));
-            format!("{call} is given {}", size.or(family).unwrap_or_else(|| block(false) + " from another allocator"))
+            let block = block(false);
+            let family = detail!(recorded, Detail::AllocatedWith(family) => family);
+            match (detail!(recorded, Detail::DeletedSize(size) => *size), family) {
+                (Some(size), _) => format!("{call} is given a size of {} for {block}", bytes(size)),
+                (None, Some(family)) => format!("{call} is given {block} that came from {family}"),
+                (None, None) => format!("{call} is given {block} from another allocator"),
+            }
         }
         Kind::Overlap => {
             let apart =
@@ -74,13 +92,13 @@ pub(super) fn headline(finding: &Finding) -> String {
             let limit = detail!(recorded, Detail::Limit(limit) => format!("a limit of {}", bytes(*limit)));
             format!("{call} is given {} for {}", limit.unwrap_or("too large a limit".into()), block(false))
         }
-        Kind::WrongDirection => {
-            let told = detail!(recorded, Detail::Direction { stated, actual } => format!("{stated}, but its pointers go {actual}"));
-            format!("{call} is told to copy {}", told.unwrap_or("in a direction that its pointers do not have".into()))
-        }
+        Kind::WrongDirection => match detail!(recorded, Detail::Direction { stated, actual } => (stated, actual)) {
+            Some((stated, actual)) => format!("{call} is told to copy {stated}, but its pointers go {actual}"),
+            None => format!("{call} is told to copy in a direction that its pointers do not have"),
+        },
         Kind::Leak => match finding.leaked.filter(|(blocks, _)| *blocks > 1) {
             Some((blocks, size)) => {
-                let region = finding.object.as_ref().map_or("heap", |object| object.region.name());
+                let region = finding.object.as_ref().map_or("heap", Object::region_name);
                 format!("{} in {} are never freed", bytes(size), counted(blocks, &format!("{region} block")))
             }
             None => format!("{} is never freed", block(false)),
@@ -112,7 +130,7 @@ fn stray_call(finding: &Finding, call: &str, block: &str) -> String {
         Some((size, _)) => format!("{call} {verb} {}", bytes(size)),
         None => format!("{call} {verb}"),
     };
-    let place = match finding.offset.unwrap_or(0) {
+    let position = match finding.offset.unwrap_or(0) {
         0 => format!(" {preposition} {block}"),
         before @ ..0 => format!(", starting {} before {block}", bytes(before.unsigned_abs())),
         offset => format!(" at offset {} of {block}", grouped(offset.unsigned_abs())),
@@ -125,7 +143,7 @@ fn stray_call(finding: &Finding, call: &str, block: &str) -> String {
         (Kind::Overflow, None) => ", past its end".into(),
         _ => String::new(),
     };
-    start + &place + &past
+    start + &position + &past
 }
 
 /// A load, a store or a kernel, of which only the damage or the fault was seen.
@@ -138,14 +156,14 @@ fn stray(finding: &Finding, block: &str) -> String {
         _ => "a store writes".into(),
     };
     let amount = finding.size.map_or(String::new(), |size| format!(" {}", bytes(size)));
-    let place = match finding.kind {
+    let relation = match finding.kind {
         Kind::Overflow => "past the end of",
         Kind::Underflow => "before the start of",
         _ if is_read => "from",
         _ => "into",
     };
     let offset = finding.offset.map_or(String::new(), |offset| format!(", at offset {offset}"));
-    format!("{action}{amount} {place} {block}{offset}")
+    format!("{action}{amount} {relation} {block}{offset}")
 }
 
 fn invalid_pointer(finding: &Finding, block: &str) -> String {
@@ -188,10 +206,11 @@ fn crash(finding: &Finding) -> String {
         (None, Some(_)) if finding.recorded.stack.is_empty() => {
             "the program crashes where no handler can run, as while the signal is blocked".into()
         }
-        (None, Some(signal)) => signal_cause(signal, finding.access),
+        (None, Some(signal)) => finding.bad_jump.map_or_else(|| signal_cause(signal, finding.access), BadJump::cause),
         (None, None) => "the program crashes".into(),
     };
-    let function = finding.site().map(|site| format!(" in {}", without_parameters(&site.label())));
+    let site = finding.site().filter(|_| !matches!(finding.bad_jump, Some(BadJump::To(_))));
+    let function = site.map(|site| format!(" in {}", without_parameters(&site.label())));
     format!("{cause}{} ({name})", function.unwrap_or_default())
 }
 

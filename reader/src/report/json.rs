@@ -68,7 +68,7 @@ fn object(object: &Object) -> Value {
         Bound::Unknown => "unknown",
     };
     present(json!({
-        "region": object.region.name(),
+        "region": object.region_name(),
         "size": object.size,
         "name": object.name,
         "bound": bound,
@@ -80,7 +80,7 @@ fn object(object: &Object) -> Value {
 /// A finding as every JSON output has it.
 pub fn finding(finding: &Finding) -> Value {
     let recorded = &finding.recorded;
-    let if_any = |list: Value| list.as_array().is_some_and(|items| !items.is_empty()).then_some(list);
+    let if_any = |list: Value| Some(list).filter(|list| *list != json!([]));
     let launch = detail!(recorded, Detail::Launch(launch) => {
         json!({"number": launch.number, "grid": launch.grid, "block": launch.block})
     });
@@ -99,7 +99,7 @@ pub fn finding(finding: &Finding) -> Value {
         present(json!({"call": each.name, "size": each.size, "site": each.site.as_ref().map(frame)}))
     });
     present(json!({
-        "kind": finding.kind.name(),
+        "kind": finding.kind_name(),
         "message": explain(finding).headline,
         "access": finding.access.map(Access::name),
         "call": finding.call,

@@ -30,7 +30,9 @@ pub(super) fn before(finding: &Finding, trace: &Trace, symbolizer: &Symbolizer) 
     let Some(stream) = stream.filter(|_| finding.kind == Kind::Crash) else { return Vec::new() };
     let mut cursor = trace.cursor_near(stream, finding.position.event.saturating_sub(LOOK_BACK));
     let (mut calls, mut thread) = (VecDeque::new(), 0);
-    while let Some(step) = (cursor.position() < finding.position.event).then(|| cursor.next()).flatten() {
+    while cursor.position() < finding.position.event
+        && let Some(step) = cursor.next()
+    {
         let event = match &step {
             Step::Gap(_) => {
                 calls.clear();

@@ -12,19 +12,23 @@
 //! # Ok::<(), cutrace_reader::trace::Error>(())
 //! ```
 
+mod advice;
+mod bad_jump;
 mod explain;
 mod finding;
 mod headline;
+mod identity;
 pub mod json;
+mod kinds;
 mod last_calls;
+mod merge;
+mod origin;
 mod process;
 pub mod sarif;
 mod suppress;
 #[cfg(test)]
 mod tests;
 pub mod text;
-
-use std::collections::HashMap;
 
 pub use explain::{Explanation, explain};
 pub use finding::{Argument, Finding, Object, Occurrence};
@@ -35,6 +39,7 @@ pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
 use crate::symbols::Symbolizer;
 use crate::text::counted;
 use crate::trace::Trace;
+use merge::Merged;
 
 /// The findings of some traces, merged and with symbols.
 #[derive(Debug, Clone, Default)]
@@ -48,7 +53,7 @@ pub struct Report {
     pub suppressed: Vec<Finding>,
     /// The suppressions that matched nothing.
     pub unused_suppressions: Vec<Rule>,
-    /// Why some frames have no symbols, as sentences.
+    /// Why some frames have no symbols, or some variables no bounds, as sentences.
     pub notes: Vec<String>,
 }
 
@@ -68,30 +73,23 @@ impl Report {
                 let mut finding = Finding::new(recorded, trace, index, symbolizer);
                 finding.follows_damage = damaged;
                 damaged |= finding.damaged_memory();
-                all.push((trace.process().started.saturating_add(finding.recorded.micros), trace, finding));
+                all.push((trace.process().started.saturating_add(finding.recorded.micros), index, finding));
             }
         }
         all.sort_by_key(|(time, ..)| *time);
 
         // Suppressions look at whole stacks, so they come before the merge.
         let mut used = vec![false; suppressions.rules().len()];
-        let (mut merged, mut places) = (Vec::<Finding>::new(), HashMap::new());
-        for (_, trace, mut finding) in all {
-            for (place, rule) in suppressions.matching(&finding, trace) {
-                used[place] = true;
-                finding.suppressed_by.get_or_insert_with(|| rule.clone());
-            }
-            let place = *places.entry((finding.identity(), finding.suppressed_by.is_some())).or_insert(merged.len());
-            match merged.get_mut(place) {
-                Some(first) => first.absorb(finding),
-                None => {
-                    finding.last_calls = last_calls::before(&finding.recorded, trace, symbolizer);
-                    merged.push(finding);
-                }
+        let mut merged = Merged::default();
+        for (_, process, mut finding) in all {
+            let trace = &traces[process];
+            finding.suppressed_by = suppressions.first_match(&finding, trace, &mut used).cloned();
+            if let Some(new) = merged.add(finding, process) {
+                new.last_calls = last_calls::before(&new.recorded, trace, symbolizer);
             }
         }
         let (suppressed, findings): (Vec<_>, Vec<_>) =
-            merged.into_iter().partition(|each| each.suppressed_by.is_some());
+            merged.findings.into_iter().partition(|each| each.suppressed_by.is_some());
         for occurrence in findings.iter().flat_map(|finding| &finding.occurrences) {
             processes[occurrence.process].findings += 1;
         }

@@ -17,7 +17,7 @@ pub struct Process {
     pub pid: u32,
     /// The parent's pid.
     pub parent: u32,
-    /// The place in the report of the image that started or became this one, if it was traced.
+    /// The index in the report of the image that started or became this one, if it was traced.
     pub started_by: Option<usize>,
     pub command: Vec<String>,
     pub host: String,
@@ -61,12 +61,27 @@ impl Process {
 }
 
 pub(super) fn signal(number: i32) -> String {
-    signal_name(number).map_or_else(|| format!("signal {number}"), Into::into)
+    /// Those that end a process and are no crash.
+    const TERMINATING: [(i32, &str); 11] = [
+        (libc::SIGHUP, "SIGHUP"),
+        (libc::SIGINT, "SIGINT"),
+        (libc::SIGQUIT, "SIGQUIT"),
+        (libc::SIGKILL, "SIGKILL"),
+        (libc::SIGUSR1, "SIGUSR1"),
+        (libc::SIGUSR2, "SIGUSR2"),
+        (libc::SIGPIPE, "SIGPIPE"),
+        (libc::SIGALRM, "SIGALRM"),
+        (libc::SIGTERM, "SIGTERM"),
+        (libc::SIGXCPU, "SIGXCPU"),
+        (libc::SIGXFSZ, "SIGXFSZ"),
+    ];
+    let terminating = TERMINATING.iter().find(|(known, _)| *known == number).map(|(_, name)| *name);
+    signal_name(number).or(terminating).map_or_else(|| format!("signal {number}"), Into::into)
 }
 
 pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
     let (mut by_id, mut by_pid) = (HashMap::new(), HashMap::new());
-    let describe = |(place, trace): (usize, &Trace)| {
+    let describe = |(index, trace): (usize, &Trace)| {
         let process = trace.process();
         let latest = |pid| by_pid.get(&(process.host.clone(), pid)).copied();
         // An earlier image with this pid that was seen to end is a stranger whose pid has been reused.
@@ -76,8 +91,8 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             None => before_exec,
         };
         let started_by = started_by.or_else(|| latest(process.parent));
-        by_id.insert(trace.id(), place);
-        by_pid.insert((process.host.clone(), process.pid), place);
+        by_id.insert(trace.id(), index);
+        by_pid.insert((process.host.clone(), process.pid), index);
         Process {
             pid: process.pid,
             parent: process.parent,
@@ -98,20 +113,20 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
     traces.iter().enumerate().map(describe).collect()
 }
 
-/// The places of `processes` with their depths, each followed by those that it started.
+/// The indices of `processes` with their depths, each followed by those that it started.
 pub fn tree(processes: &[Process]) -> Vec<(usize, usize)> {
     let mut children = vec![Vec::new(); processes.len()];
     let mut pending = Vec::new();
-    for (place, process) in processes.iter().enumerate().rev() {
-        match process.started_by.filter(|parent| *parent < place) {
-            Some(parent) => children[parent].push(place),
-            None => pending.push((place, 0)),
+    for (index, process) in processes.iter().enumerate().rev() {
+        match process.started_by.filter(|parent| *parent < index) {
+            Some(parent) => children[parent].push(index),
+            None => pending.push((index, 0)),
         }
     }
     let mut order = Vec::new();
-    while let Some((place, depth)) = pending.pop() {
-        order.push((place, depth));
-        pending.extend(children[place].iter().map(|child| (*child, depth + 1)));
+    while let Some((index, depth)) = pending.pop() {
+        order.push((index, depth));
+        pending.extend(children[index].iter().map(|child| (*child, depth + 1)));
     }
     order
 }

@@ -1,6 +1,6 @@
 //! Holds accesses against the bounds that only debug information knows. When in doubt, it says nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use cutrace_format::finding::{Access, Bound, Detail, Finding, Kind, Object, Region};
@@ -12,6 +12,8 @@ use crate::trace::{RecordedFinding, Trace};
 
 /// Compilers pad an array on the stack to a multiple of this.
 const STACK_ALIGNMENT: u64 = 16;
+/// A finding and an extent may cut a deep stack at different frames.
+const COMPARED_FRAMES: usize = 32;
 
 /// Where an access starts, from each base whose value is known.
 #[derive(Clone, Copy)]
@@ -59,13 +61,14 @@ impl Layout {
         if leaves_frame && access == Access::Read && (!variable.is_aggregate || variable.size == 1) {
             return None;
         }
-        // A larger temporary may share the variable's place, but then nothing else lies within its reach.
+        // A larger temporary may share the variable's memory, but then nothing else lies within its reach.
         let beyond = i128::from(variable.size - offset)..i128::from(size);
         let hits_neighbour =
             self.variables.iter().filter_map(|other| start.within(other)).any(|at| beyond.contains(&-at));
         let padded = variable.size.checked_next_multiple_of(STACK_ALIGNMENT)?;
         let ends_in_padding = variable.is_aggregate && size <= padded - offset;
-        (!self.is_optimised || leaves_frame || hits_neighbour || ends_in_padding).then_some((variable, offset))
+        let is_certain = !self.is_optimised || leaves_frame || hits_neighbour || ends_in_padding;
+        is_certain.then_some((variable, offset))
     }
 }
 
@@ -91,9 +94,10 @@ impl Symbolizer {
             }
         }
         let extents: BTreeMap<_, _> = longest.into_values().collect();
-        let is_new = |found: &Finding| !findings.iter().any(|known| is_same_access(&known.finding, found));
-        let overruns: Vec<_> =
-            extents.values().filter_map(|extent| self.overrun(trace, extent)).filter(is_new).collect();
+        let mut overruns: Vec<_> = extents.values().filter_map(|extent| self.overrun(trace, extent)).collect();
+        let strays = findings.iter().map(|recorded| &recorded.finding).filter(|finding| finding.kind != Kind::Overlap);
+        let reported: HashSet<_> = strays.map(access_key).collect();
+        overruns.retain(|overrun| !reported.contains(&access_key(overrun)));
         for RecordedFinding { finding, .. } in &mut findings {
             finding.object = self.variable_of(trace, finding).or(finding.object.take());
         }
@@ -104,7 +108,7 @@ impl Symbolizer {
     }
 
     fn layout(&self, trace: &Trace, frame: Frame) -> Option<Arc<Layout>> {
-        self.image(trace.module(frame.module)?).layout(frame.address)
+        self.image_of(trace, frame)?.layout(frame.address)
     }
 
     fn frame_of(&self, trace: &Trace, extent: &Extent) -> Option<(Arc<Layout>, Start)> {
@@ -135,8 +139,10 @@ impl Symbolizer {
                     0 => symbol.name.ends_with(b"_start") || symbol.name.starts_with(b"__start_"),
                     size => extent.size <= size - (address - symbol.start),
                 };
-                let symbol =
-                    symbols().find(|symbol| symbol.is_data && symbol.size > 0).filter(|_| !symbols().any(excuses))?;
+                if symbols().any(excuses) {
+                    return None;
+                }
+                let symbol = symbols().find(|symbol| symbol.is_data && symbol.size > 0)?;
                 let offset = address - symbol.start;
                 (object(Region::Global, &symbol.name, symbol.size, offset, offset), offset)
             }
@@ -166,9 +172,9 @@ impl Symbolizer {
             Bound::Frame { depth, below_cfa } => {
                 let frame = *finding.stack.get(depth as usize)?;
                 let layout = self.layout(trace, frame)?;
-                let rule = self.image(trace.module(frame.module)?).frame_address_rule(frame.address);
+                let rule = self.image_of(trace, frame)?.frame_address_rule(frame.address);
                 let from = |base| {
-                    let (_, offset) = rule.filter(|(register, _)| Base::of(*register) == Some(base))?;
+                    let (_, offset) = rule.filter(|(counted_from, _)| *counted_from == base)?;
                     offset.checked_sub_unsigned(below_cfa)
                 };
                 let start = Start { below_cfa, above_sp: from(Base::StackPointer), from_fp: from(Base::FramePointer) };
@@ -188,13 +194,10 @@ impl Symbolizer {
     }
 }
 
-/// Whether the library already reported what an extent shows.
-fn is_same_access(known: &Finding, found: &Finding) -> bool {
-    let region = |finding: &Finding| finding.object.as_ref().map(|object| object.region);
-    let same_stack = known.stack.iter().zip(&found.stack).all(|(one, other)| one == other);
-    same_stack
-        && known.kind != Kind::Overlap
-        && (&known.call, known.access, region(known)) == (&found.call, found.access, region(found))
+/// Equal for a finding of the library's and an extent that shows the same access.
+fn access_key(finding: &Finding) -> (Option<String>, Option<Access>, Option<Region>, Vec<Frame>) {
+    let region = finding.object.as_ref().map(|object| object.region);
+    (finding.call.clone(), finding.access, region, finding.stack.iter().copied().take(COMPARED_FRAMES).collect())
 }
 
 #[cfg(test)]

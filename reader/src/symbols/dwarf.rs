@@ -1,121 +1,177 @@
-//! Loads DWARF, and reads functions, lines and attributes from it.
+//! One module's DWARF, wherever its parts are.
+//!
+//! Three ways of saving space scatter it. Split DWARF leaves a skeleton in the binary and the rest in
+//! `.dwo` or `.dwp` files, type units are named by a signature, and `dwz` moves what is repeated into a
+//! supplementary file. A part that cannot be had is noted, because variables then go unchecked.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, LittleEndian, Reader as _, UnwindSection};
-use object::{Object, ObjectSection};
+use addr2line::{Context, LookupContinuation, LookupResult};
+use gimli::{AttributeValue, Reader as _};
 
 use super::elf::Elf;
-use super::{Location, demangle};
+use super::section::{self, Dwarf, Reader};
+use super::split::SplitFiles;
+use super::units::Units;
+use super::{Location, Search, demangle};
 use crate::text::lossy;
 
-/// A section's bytes. Most stay in the mapping, so that only what is looked at is read from disk.
-#[derive(Clone)]
-pub(super) enum Section {
-    Mapped(Arc<Elf>, std::ops::Range<usize>),
-    Unpacked(Arc<Vec<u8>>),
-}
-
-impl Deref for Section {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Mapped(elf, range) => &elf.bytes()[range.clone()],
-            Self::Unpacked(bytes) => bytes,
-        }
-    }
-}
-
-impl std::fmt::Debug for Section {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} bytes", self.len())
-    }
-}
-
-// SAFETY: the bytes lie behind an `Arc` and never change, so they stay put when a `Section` moves.
-unsafe impl gimli::StableDeref for Section {}
-// SAFETY: a clone shares that `Arc`.
-unsafe impl gimli::CloneStableDeref for Section {}
-
-pub(super) type Reader = gimli::EndianReader<LittleEndian, Section>;
-pub(super) type Context = addr2line::Context<Reader>;
-pub(super) type Unit<'a> = gimli::UnitRef<'a, Reader>;
 pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 
-fn section(elf: &Arc<Elf>, id: gimli::SectionId) -> Result<Reader, gimli::Error> {
-    let data = elf.parse().and_then(|file| file.section_by_name(id.name())?.uncompressed_data().ok());
-    let section = match data.unwrap_or_default() {
-        Cow::Borrowed(bytes) if !bytes.is_empty() => {
-            let start = bytes.as_ptr().addr() - elf.bytes().as_ptr().addr();
-            Section::Mapped(elf.clone(), start..start + bytes.len())
+/// Why a module's debug information is incomplete. Each message follows the module's name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub(super) enum Lack {
+    #[error("keeps debug information in {0}, which is missing or from another build; point --symbols at it")]
+    File(String),
+    #[error("has debug information that refers to an entry that is not there")]
+    Entry,
+    #[error("has debug information that cannot be read ({0})")]
+    Unreadable(String),
+}
+
+impl From<gimli::Error> for Lack {
+    fn from(error: gimli::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+pub(super) struct DebugInfo {
+    context: Context<Reader>,
+    units: Units,
+    split_files: SplitFiles,
+    lacks: RefCell<BTreeSet<Lack>>,
+}
+
+/// The function that holds some code, apart from those that are inlined into it.
+pub(super) struct Function<'a> {
+    pub unit: Unit<'a>,
+    pub entry: Entry,
+    /// The line that it has reached, and then that of each function that is inlined there.
+    pub lines: Vec<u32>,
+}
+
+impl DebugInfo {
+    pub fn load(debug: &Arc<Elf>, binary: Option<&Elf>, search: &Arc<Search>) -> Result<Self, Lack> {
+        let mut dwarf = Dwarf::load(|id| section::read(debug, Some(id.name())))?;
+        let mut lacks = BTreeSet::new();
+        if let Some(link) = debug.supplement_link() {
+            match search.supplement(debug, &link).map(Arc::new) {
+                Some(supplement) => dwarf.load_sup(|id| section::read(&supplement, Some(id.name())))?,
+                None => drop(lacks.insert(Lack::File(link.path.display().to_string()))),
+            }
         }
-        bytes => Section::Unpacked(bytes.into_owned().into()),
-    };
-    Ok(Reader::new(section, LittleEndian))
-}
-
-pub(super) fn load(elf: &Arc<Elf>, supplement: Option<Arc<Elf>>) -> Option<Context> {
-    let mut dwarf = gimli::Dwarf::load(|id| section(elf, id)).ok()?;
-    if let Some(supplement) = supplement {
-        dwarf.load_sup(|id| section(&supplement, id)).ok()?;
+        // addr2line passes over the units that it cannot parse, even if that is all of them.
+        if let Some(first) = dwarf.units().next()?.filter(|_| lacks.is_empty()) {
+            dwarf.unit(first)?;
+        }
+        let dwarf = Arc::new(dwarf);
+        let owners = binary.into_iter().chain([&**debug]).map(|elf| elf.path.clone()).collect();
+        Ok(Self {
+            context: Context::from_arc_dwarf(dwarf.clone())?,
+            units: Units::new(dwarf),
+            split_files: SplitFiles::new(owners, search.clone()),
+            lacks: lacks.into(),
+        })
     }
-    Context::from_dwarf(dwarf).ok()
-}
 
-/// The locations of the code at `code`, innermost first, each filled in from `base`.
-pub(super) fn locate(context: &Context, code: u64, base: &Location) -> Vec<Location> {
-    let mut locations = Vec::new();
-    let Ok(mut frames) = context.find_frames(code).skip_all_loads() else { return locations };
-    while let Ok(Some(frame)) = frames.next() {
-        let place = frame.location.as_ref();
-        locations.push(Location {
-            function: frame.function.and_then(|function| Some(demangle(&function.name.to_slice().ok()?))),
-            file: place.and_then(|place| place.file).map(Into::into),
-            line: place.and_then(|place| place.line).filter(|line| *line > 0),
-            column: place.and_then(|place| place.column).filter(|column| *column > 0),
-            inlined: true,
-            ..base.clone()
-        });
+    /// What was needed so far and could not be had.
+    pub fn lacks(&self) -> Vec<Lack> {
+        self.lacks.borrow().iter().cloned().collect()
     }
-    locations
-}
 
-/// The register and the offset that give the canonical frame address at `code`.
-pub(super) fn frame_address_rule(binary: &Elf, code: u64) -> Option<(gimli::Register, i64)> {
-    let file = binary.parse()?;
-    let section = file.section_by_name(".eh_frame")?;
-    let frames = gimli::EhFrame::new(section.data().ok()?, LittleEndian);
-    let bases = gimli::BaseAddresses::default().set_eh_frame(section.address());
-    let mut context = gimli::UnwindContext::new();
-    match frames.unwind_info_for_address(&bases, &mut context, code, gimli::EhFrame::cie_from_offset).ok()?.cfa() {
-        gimli::CfaRule::RegisterAndOffset { register, offset } => Some((*register, *offset)),
-        gimli::CfaRule::Expression(_) => None,
+    /// Keeps the error for the report.
+    pub fn or_noted<T>(&self, result: Result<T, impl Into<Lack>>) -> Option<T> {
+        result.map_err(|lack| self.lacks.borrow_mut().insert(lack.into())).ok()
+    }
+
+    /// Completes a look-up, with whichever split units it needs.
+    fn complete<L: LookupContinuation<Buf = Reader>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.or_noted(self.split_files.unit(&load, &self.units)));
+                }
+            }
+        }
+    }
+
+    /// The functions at `code`, innermost first.
+    fn frames(&self, code: u64) -> Vec<addr2line::Frame<'_, Reader>> {
+        let Some(mut frames) = self.or_noted(self.complete(self.context.find_frames(code))) else { return Vec::new() };
+        std::iter::from_fn(|| self.or_noted(frames.next())?).collect()
+    }
+
+    /// The locations of the code at `code`, innermost first, each filled in from `base`.
+    pub fn locate(&self, code: u64, base: &Location) -> Vec<Location> {
+        let location = |frame: addr2line::Frame<Reader>| {
+            let position = frame.location.as_ref();
+            Location {
+                function: frame.function.and_then(|function| Some(demangle(&function.name.to_slice().ok()?))),
+                file: position.and_then(|position| position.file).map(Into::into),
+                line: position.and_then(|position| position.line).filter(|line| *line > 0),
+                column: position.and_then(|position| position.column).filter(|column| *column > 0),
+                inlined: true,
+                ..base.clone()
+            }
+        };
+        self.frames(code).into_iter().map(location).collect()
+    }
+
+    pub fn function_at(&self, code: u64) -> Option<Function<'_>> {
+        let frames = self.frames(code);
+        let offset = frames.last()?.dw_die_offset?;
+        let unit = Unit { inner: self.complete(self.context.find_dwarf_and_unit(code))?, info: self };
+        let line = |frame: &addr2line::Frame<Reader>| frame.location.as_ref()?.line;
+        let lines = frames.iter().rev().map(|frame| line(frame).unwrap_or(0)).collect();
+        Some(Function { unit, entry: self.or_noted(unit.entry(offset))?, lines })
     }
 }
 
-/// A string attribute.
-pub(super) fn text(unit: Unit, entry: &Entry, name: gimli::DwAt) -> Option<String> {
-    Some(lossy(&unit.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
+/// A unit, from which references into any other can be followed.
+#[derive(Clone, Copy)]
+pub(super) struct Unit<'a> {
+    inner: gimli::UnitRef<'a, Reader>,
+    info: &'a DebugInfo,
 }
 
-/// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
-pub(super) fn follow<T>(
-    unit: Unit,
-    entry: &Entry,
-    name: gimli::DwAt,
-    read: impl FnOnce(Unit, &Entry) -> Option<T>,
-) -> Option<T> {
-    let (dwarf, offset) = match entry.attr_value(name)? {
-        AttributeValue::UnitRef(offset) => return read(unit, &unit.entry(offset).ok()?),
-        AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),
-        AttributeValue::DebugInfoRefSup(offset) => (unit.dwarf.sup()?, offset),
-        _ => return None,
-    };
-    let mut headers = dwarf.units().map_while(Result::ok);
-    let (offset, header) = headers.find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
-    let other = dwarf.unit(header).ok()?;
-    read(other.unit_ref(dwarf), &other.entry(offset).ok()?)
+impl<'a> Deref for Unit<'a> {
+    type Target = gimli::UnitRef<'a, Reader>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.inner
+    }
+}
+
+impl Unit<'_> {
+    /// A string attribute.
+    pub fn text(self, entry: &Entry, name: gimli::DwAt) -> Option<String> {
+        Some(lossy(&self.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
+    }
+
+    /// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
+    pub fn follow<T>(
+        self,
+        entry: &Entry,
+        name: gimli::DwAt,
+        read: impl FnOnce(Unit, &Entry) -> Option<T>,
+    ) -> Option<T> {
+        let Self { info, .. } = self;
+        let target = match entry.attr_value(name)? {
+            AttributeValue::UnitRef(offset) => return read(self, &info.or_noted(self.entry(offset))?),
+            AttributeValue::DebugInfoRef(offset) => info.units.holding(self.dwarf, offset),
+            // Without the supplement, its absence has been noted.
+            AttributeValue::DebugInfoRefSup(offset) => info.units.holding(self.dwarf.sup()?, offset),
+            AttributeValue::DebugTypesRef(signature) => {
+                info.units.of_type(signature).or_else(|| info.split_files.packaged_type(signature, &info.units))
+            }
+            _ => return None,
+        };
+        let (other, offset) = info.or_noted(target.ok_or(Lack::Entry))?;
+        let other = Unit { inner: info.or_noted(other.parsed())?, info };
+        read(other, &info.or_noted(other.entry(offset))?)
+    }
 }

@@ -1,11 +1,10 @@
 //! Reads from DWARF where a function keeps its variables.
 
-use gimli::{AttributeValue, Operation, Register, X86_64, constants as dw};
+use gimli::{AttributeValue, Operation, Register, X86, X86_64, constants as dw};
 
-use super::dwarf::{Context, Entry, Reader, Unit, follow, text};
-
-/// Bounds the chains of types and origins, which damaged input could close into a loop.
-const MAX_LINKS: usize = 32;
+use super::dwarf::{DebugInfo, Entry, Function, Unit};
+use super::section::Reader;
+use super::types::Declaration;
 
 /// What a variable's offset counts from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,38 +26,46 @@ pub(super) struct Variable {
     pub is_live: bool,
 }
 
-/// Every place in a frame that any variable of its function ever has.
+/// Every part of a frame that any variable of its function ever has.
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     pub variables: Vec<Variable>,
-    /// An optimiser lets temporaries, which DWARF leaves out, share a variable's place.
+    /// An optimiser lets temporaries, which DWARF leaves out, share a variable's memory.
     pub is_optimised: bool,
 }
 
 /// The layout of the function that holds `code`. Only C and C++ promise that a variable is a bound.
-pub(super) fn layout(context: &Context, code: u64) -> Option<Layout> {
-    let unit = context.find_dwarf_and_unit(code).skip_all_loads()?;
-    let root = unit.entry(unit.header.root_offset()).ok()?;
-    let AttributeValue::Language(language) = root.attr_value(dw::DW_AT_language)? else { return None };
-    let name = language.static_string()?.strip_prefix("DW_LANG_C")?;
-    if !(name.starts_with("_plus_plus") || name.bytes().all(|letter| letter.is_ascii_digit())) {
+pub(super) fn layout(info: &DebugInfo, code: u64) -> Option<Layout> {
+    let Function { unit, entry: function, lines } = info.function_at(code)?;
+    let root = info.or_noted(unit.entry(unit.header.root_offset()))?;
+    if !is_c_or_cpp(&root) {
         return None;
     }
-    let mut frames = context.find_frames(code).skip_all_loads().ok()?;
-    let (mut lines, mut outermost) = (Vec::new(), None);
-    while let Some(frame) = frames.next().ok()? {
-        lines.insert(0, frame.location.and_then(|place| place.line).unwrap_or(0));
-        outermost = frame.dw_die_offset;
-    }
-    let function = unit.entry(outermost?).ok()?;
     let mut walk = Walk { unit, code, frame_base: None, lines };
-    walk.frame_base =
-        walk.places(&function, dw::DW_AT_frame_base).into_iter().find(|place| place.2).map(|place| (place.0, place.1));
-    Some(Layout { variables: walk.variables(&function)?, is_optimised: is_optimised(unit, &root, &function) })
+    walk.frame_base = walk.homes(&function, dw::DW_AT_frame_base).into_iter().find(|home| home.is_current);
+    let variables = info.or_noted(walk.variables(&function))?;
+    Some(Layout { variables, is_optimised: is_optimised(unit, &root, &function) })
+}
+
+fn is_c_or_cpp(root: &Entry) -> bool {
+    const LANGUAGES: [gimli::DwLang; 11] = [
+        dw::DW_LANG_C,
+        dw::DW_LANG_C89,
+        dw::DW_LANG_C99,
+        dw::DW_LANG_C11,
+        dw::DW_LANG_C17,
+        dw::DW_LANG_C_plus_plus,
+        dw::DW_LANG_C_plus_plus_03,
+        dw::DW_LANG_C_plus_plus_11,
+        dw::DW_LANG_C_plus_plus_14,
+        dw::DW_LANG_C_plus_plus_17,
+        dw::DW_LANG_C_plus_plus_20,
+    ];
+    matches!(root.attr_value(dw::DW_AT_language), Some(AttributeValue::Language(used)) if LANGUAGES.contains(&used))
 }
 
 fn is_optimised(unit: Unit, root: &Entry, function: &Entry) -> bool {
-    let producer = text(unit, root, dw::DW_AT_producer).unwrap_or_default();
+    let producer = unit.text(root, dw::DW_AT_producer).unwrap_or_default();
     if producer.contains("clang") {
         return function.has_attr(dw::DW_AT_call_all_calls) || function.has_attr(dw::DW_AT_GNU_all_call_sites);
     }
@@ -67,139 +74,135 @@ fn is_optimised(unit: Unit, root: &Entry, function: &Entry) -> bool {
         || producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|word| word != "-O0")
 }
 
-/// A variable's name, line, size and whether it is an aggregate. An inlined one has them at its origin.
-fn declaration(unit: Unit, entry: &Entry, links: usize) -> Option<(String, u64, (u64, bool))> {
-    let links = links.checked_sub(1)?;
-    let Some(shape) = follow(unit, entry, dw::DW_AT_type, |unit, kind| shape(unit, kind, links)) else {
-        return follow(unit, entry, dw::DW_AT_abstract_origin, |unit, origin| declaration(unit, origin, links));
-    };
-    let line = entry.attr_value(dw::DW_AT_decl_line).and_then(|line| line.udata_value());
-    Some((text(unit, entry, dw::DW_AT_name).unwrap_or_default(), line.unwrap_or(u64::MAX), shape))
+/// Where a variable is for some of its life.
+#[derive(Clone, Copy)]
+struct Home {
+    base: Base,
+    offset: i64,
+    /// Whether that includes the code in question.
+    is_current: bool,
 }
 
-/// A type's size and whether it is an aggregate. An array of variable length has none.
-fn shape(unit: Unit, kind: &Entry, links: usize) -> Option<(u64, bool)> {
-    let links = links.checked_sub(1)?;
-    let inner = || follow(unit, kind, dw::DW_AT_type, |unit, inner| shape(unit, inner, links));
-    let size = kind.attr_value(dw::DW_AT_byte_size).and_then(|size| size.udata_value());
-    match kind.tag() {
-        dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => Some((size?, true)),
-        dw::DW_TAG_array_type => Some((size.or_else(|| inner()?.0.checked_mul(elements(unit, kind)?))?, true)),
-        dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => Some((8, false)),
-        dw::DW_TAG_ptr_to_member_type => None,
-        _ => size.map(|size| (size, false)).or_else(inner),
-    }
-}
-
-fn elements(unit: Unit, array: &Entry) -> Option<u64> {
-    let mut tree = unit.entries_tree(Some(array.offset())).ok()?;
-    let (mut dimensions, mut product) = (tree.root().ok()?.children(), None);
-    while let Some(dimension) = dimensions.next().ok()? {
-        let number = |name| dimension.entry().attr_value(name)?.udata_value();
-        let count = number(dw::DW_AT_count).or_else(|| number(dw::DW_AT_upper_bound)?.checked_add(1))?;
-        product = Some(count.checked_mul(product.unwrap_or(1))?);
-    }
-    product
+/// What an entry is to the entries inside it.
+#[derive(Clone, Copy)]
+enum Scope {
+    /// It holds the code, within this many inlined functions.
+    Active { inlining: usize },
+    /// Its variables are in the frame, at another time.
+    Inactive,
+    /// A nested function or type.
+    Foreign,
 }
 
 struct Walk<'a> {
     unit: Unit<'a>,
     code: u64,
-    frame_base: Option<(Base, i64)>,
-    /// The line that the function has reached, and then each function that is inlined there.
+    frame_base: Option<Home>,
+    /// See [`Function::lines`].
     lines: Vec<u32>,
 }
 
 impl Walk<'_> {
-    fn variables(&self, function: &Entry) -> Option<Vec<Variable>> {
-        let mut entries = self.unit.entries_at_offset(function.offset()).ok()?;
-        let top = entries.next_dfs().ok()??.depth();
-        // For each open entry: whether it belongs to this frame, and if it holds the code, how deeply it is inlined.
-        let mut scopes = vec![(true, Some(0))];
-        let mut variables = Vec::new();
-        while let Some(entry) = entries.next_dfs().ok()?.filter(|entry| entry.depth() > top) {
+    fn variables(&self, function: &Entry) -> gimli::Result<Vec<Variable>> {
+        let mut entries = self.unit.entries_at_offset(function.offset())?;
+        let top = entries.next_dfs()?.map_or(0, Entry::depth);
+        let (mut scopes, mut variables) = (vec![Scope::Active { inlining: 0 }], Vec::new());
+        while let Some(entry) = entries.next_dfs()?.filter(|entry| entry.depth() > top) {
             scopes.truncate((entry.depth() - top) as usize);
-            let (in_frame, inlining) = *scopes.last()?;
-            scopes.push(match entry.tag() {
-                dw::DW_TAG_lexical_block => (in_frame, inlining.filter(|_| self.holds_code(entry))),
-                dw::DW_TAG_inlined_subroutine => {
-                    (in_frame, inlining.filter(|_| self.holds_code(entry)).map(|level| level + 1))
+            let outer = scopes[scopes.len() - 1];
+            scopes.push(self.scope(entry, outer));
+            if matches!(entry.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
+                match outer {
+                    Scope::Active { inlining } => self.add(entry, self.lines.get(inlining).copied(), &mut variables),
+                    Scope::Inactive => self.add(entry, None, &mut variables),
+                    Scope::Foreign => {}
                 }
-                _ => (false, None),
-            });
-            if in_frame && matches!(entry.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
-                self.add(entry, inlining.and_then(|level| self.lines.get(level).copied()), &mut variables);
             }
         }
-        Some(variables)
+        Ok(variables)
+    }
+
+    fn scope(&self, entry: &Entry, outer: Scope) -> Scope {
+        let deeper = match entry.tag() {
+            dw::DW_TAG_lexical_block => 0,
+            dw::DW_TAG_inlined_subroutine => 1,
+            _ => return Scope::Foreign,
+        };
+        match outer {
+            Scope::Active { inlining } if self.holds_code(entry) => Scope::Active { inlining: inlining + deeper },
+            Scope::Active { .. } | Scope::Inactive => Scope::Inactive,
+            Scope::Foreign => Scope::Foreign,
+        }
     }
 
     fn holds_code(&self, scope: &Entry) -> bool {
-        let mut ranges = self.unit.die_ranges(scope).into_iter().flat_map(|ranges| ranges.map_while(Result::ok));
-        ranges.any(|range| (range.begin..range.end).contains(&self.code))
+        let Ok(ranges) = self.unit.die_ranges(scope) else { return false };
+        ranges.map_while(Result::ok).any(|range| (range.begin..range.end).contains(&self.code))
     }
 
     /// `line_reached` is `None` when the variable is out of scope.
     fn add(&self, entry: &Entry, line_reached: Option<u32>, variables: &mut Vec<Variable>) {
-        let places = self.places(entry, dw::DW_AT_location);
-        if places.is_empty() {
+        let homes = self.homes(entry, dw::DW_AT_location);
+        if homes.is_empty() {
             return;
         }
-        // A variable of unknown size might hold any access that starts in it.
-        let unknown = (String::new(), u64::MAX, (u64::from(u32::MAX), true));
-        let (name, line, (size, is_aggregate)) = declaration(self.unit, entry, MAX_LINKS).unwrap_or(unknown);
+        let Declaration { name, line, shape } = Declaration::of(self.unit, entry);
         // A scalar's list may only say where a copy of its value lies, such as in a field of something larger.
-        let owns = is_aggregate || matches!(entry.attr_value(dw::DW_AT_location), Some(AttributeValue::Exprloc(_)));
-        let is_declared =
-            entry.tag() == dw::DW_TAG_variable && line_reached.is_some_and(|reached| line <= reached.into());
-        variables.extend(places.into_iter().map(|(base, offset, is_current)| Variable {
+        let never_moves = matches!(entry.attr_value(dw::DW_AT_location), Some(AttributeValue::Exprloc(_)));
+        let owns = shape.is_aggregate || never_moves;
+        let is_reached = line.zip(line_reached).is_some_and(|(declared, reached)| declared <= reached.into());
+        let is_declared = entry.tag() == dw::DW_TAG_variable && is_reached;
+        variables.extend(homes.into_iter().map(|home| Variable {
             name: name.clone(),
-            base,
-            offset,
-            size,
-            is_aggregate,
-            is_live: is_current && owns && is_declared,
+            base: home.base,
+            offset: home.offset,
+            size: shape.size,
+            is_aggregate: shape.is_aggregate,
+            is_live: home.is_current && owns && is_declared,
         }));
     }
 
-    /// The places that an attribute names, each with whether it holds at the code.
-    fn places(&self, entry: &Entry, name: gimli::DwAt) -> Vec<(Base, i64, bool)> {
-        let place = |expression, is_current| {
-            let (base, offset) = self.place(expression, name == dw::DW_AT_frame_base)?;
-            Some((base, offset, is_current))
+    /// All that an attribute names, as one expression or as a list.
+    fn homes(&self, entry: &Entry, name: gimli::DwAt) -> Vec<Home> {
+        let home = |expression, is_current| {
+            let (base, offset) = self.plain_offset(expression, name == dw::DW_AT_frame_base)?;
+            Some(Home { base, offset, is_current })
         };
-        match entry.attr_value(name) {
-            Some(AttributeValue::Exprloc(expression)) => place(expression, true).into_iter().collect(),
-            Some(value) => {
-                let list = self.unit.attr_locations(value).ok().flatten().into_iter().flatten().map_while(Result::ok);
-                list.filter_map(|each| place(each.data, (each.range.begin..each.range.end).contains(&self.code)))
-                    .collect()
-            }
-            None => Vec::new(),
-        }
+        let list = match entry.attr_value(name) {
+            Some(AttributeValue::Exprloc(expression)) => return home(expression, true).into_iter().collect(),
+            Some(value) => self.unit.attr_locations(value),
+            None => Ok(None),
+        };
+        let Ok(Some(list)) = list else { return Vec::new() };
+        let listed = |each: gimli::LocationListEntry<Reader>| {
+            home(each.data, (each.range.begin..each.range.end).contains(&self.code))
+        };
+        list.map_while(Result::ok).filter_map(listed).collect()
     }
 
-    /// Only a plain offset counts: anything longer is a piece, a value or memory behind a pointer.
-    fn place(&self, expression: gimli::Expression<Reader>, is_frame_base: bool) -> Option<(Base, i64)> {
-        let mut operations = expression.operations(self.unit.encoding());
+    /// Anything longer is a piece, a value or memory behind a pointer.
+    fn plain_offset(&self, expression: gimli::Expression<Reader>, is_frame_base: bool) -> Option<(Base, i64)> {
+        let encoding = self.unit.encoding();
+        let base_of = |register| Base::of(register, encoding.address_size);
+        let mut operations = expression.operations(encoding);
         let (operation, None) = (operations.next().ok()??, operations.next().ok()?) else { return None };
         match operation {
             Operation::FrameOffset { offset } => {
-                self.frame_base.map(|(base, base_offset)| (base, base_offset.wrapping_add(offset)))
+                self.frame_base.map(|home| (home.base, home.offset.wrapping_add(offset)))
             }
-            Operation::RegisterOffset { register, offset, .. } => Some((Base::of(register)?, offset)),
+            Operation::RegisterOffset { register, offset, .. } => Some((base_of(register)?, offset)),
             Operation::CallFrameCFA => Some((Base::FrameAddress, 0)),
-            Operation::Register { register } if is_frame_base => Some((Base::of(register)?, 0)),
+            Operation::Register { register } if is_frame_base => Some((base_of(register)?, 0)),
             _ => None,
         }
     }
 }
 
 impl Base {
-    pub fn of(register: Register) -> Option<Self> {
-        match register {
-            X86_64::RSP => Some(Self::StackPointer),
-            X86_64::RBP => Some(Self::FramePointer),
+    pub fn of(register: Register, address_bytes: u8) -> Option<Self> {
+        match (address_bytes, register) {
+            (8, X86_64::RSP) | (4, X86::ESP) => Some(Self::StackPointer),
+            (8, X86_64::RBP) | (4, X86::EBP) => Some(Self::FramePointer),
             _ => None,
         }
     }

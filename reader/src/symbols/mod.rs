@@ -4,17 +4,25 @@
 //! its build id or else its size and time, so a rebuilt binary gives no lines instead of wrong ones.
 
 mod bounds;
+mod call_frames;
 mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
+mod handling;
 mod image;
+mod libraries;
 mod locals;
 mod location;
 mod search;
+mod section;
 mod source;
+mod split;
 mod stored;
 mod tail_calls;
+mod types;
+mod units;
+mod x86;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -23,14 +31,19 @@ use cutrace_format::record::{Frame, Module};
 use parking_lot::Mutex;
 
 pub use demangle::{demangle, without_parameters};
-pub use location::{Location, user_site, written_call};
+pub use libraries::{user_site, written_call};
+pub use location::Location;
 pub use search::Search;
 pub use source::Excerpt;
 
-pub(crate) use location::{runtime_entry, user_index};
+pub(crate) use demangle::respelled;
+pub(crate) use handling::{Fate, Handling, Jump};
+pub(crate) use libraries::{runtime_entry, system_site, user_index};
+pub(crate) use tail_calls::missing_code;
 
 use crate::trace::{RecordedFinding, Trace};
 use image::Image;
+use source::SourceFile;
 
 /// What tells one version of a file from another: its path, build id and stamp.
 type ImageKey = (Vec<u8>, Vec<u8>, Option<(u64, i64)>);
@@ -40,9 +53,12 @@ type ImageKey = (Vec<u8>, Vec<u8>, Option<(u64, i64)>);
 pub struct Symbolizer {
     search: Arc<Search>,
     images: Mutex<HashMap<ImageKey, Arc<Image>>>,
-    /// What `cutrace pack` resolved: findings by trace, and source by file and line.
+    /// By the path that they were compiled under.
+    source_files: Mutex<HashMap<String, Option<Arc<SourceFile>>>>,
+    /// What `cutrace pack` resolved: findings by trace, source by file and line, and what it could not check.
     stored_findings: HashMap<u64, Vec<RecordedFinding>>,
     stored_source: HashMap<(String, u32), Excerpt>,
+    stored_notes: BTreeSet<String>,
 }
 
 impl Symbolizer {
@@ -58,6 +74,11 @@ impl Symbolizer {
         self.images.lock().entry(key).or_insert_with(|| Image::new(module.clone(), self.search.clone()).into()).clone()
     }
 
+    fn image_of(&self, trace: &Trace, frame: Frame) -> Option<Arc<Image>> {
+        let module = trace.module(frame.module).filter(|_| frame.module != 0)?;
+        Some(self.image(module))
+    }
+
     /// Runs `work` while another thread loads libc's debug information. Nearly every stack ends in libc, and
     /// distributions compress its debug file.
     pub fn load_during<T>(&self, traces: &[Trace], work: impl FnOnce() -> T) -> T {
@@ -66,7 +87,7 @@ impl Symbolizer {
         // Stored symbols need no file.
         let image = libc.map(|module| self.image(module)).filter(|image| image.locations.lock().is_empty());
         std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, || image.map(|image| image.dwarf().is_some())).ok();
+            std::thread::Builder::new().spawn_scoped(scope, || image.map(|image| image.debug_info().is_some())).ok();
             work()
         })
     }
@@ -76,8 +97,8 @@ impl Symbolizer {
         if let Some(lines) = trace.source_of(frame).filter(|lines| !lines.is_empty()) {
             return Location::all_given(frame, lines).into();
         }
-        match trace.module(frame.module).filter(|_| frame.module != 0) {
-            Some(module) => self.image(module).locate(frame.address),
+        match self.image_of(trace, frame) {
+            Some(image) => image.locate(frame.address),
             None => [Location { address: frame.address, ..Location::default() }].into(),
         }
     }
@@ -87,9 +108,10 @@ impl Symbolizer {
         frames.into_iter().flat_map(|frame| self.frame(trace, frame).to_vec()).collect()
     }
 
-    /// Why some of the frames asked for so far have no symbols, as sentences.
+    /// Why some of the frames asked for so far have no symbols, or their variables no bounds, as sentences.
     pub fn notes(&self) -> Vec<String> {
-        let images = self.images.lock();
-        images.values().flat_map(|image| image.notes()).collect::<BTreeSet<_>>().into_iter().collect()
+        let mut notes = self.stored_notes.clone();
+        notes.extend(self.images.lock().values().flat_map(|image| image.notes()));
+        notes.into_iter().collect()
     }
 }

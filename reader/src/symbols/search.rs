@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use cutrace_format::record::Module;
 use object::Object;
 
-use super::elf::Elf;
+use super::elf::{Elf, SupplementLink};
 use crate::text::{hex, path};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
-/// Where to look for files, besides the places that they had when they were recorded.
+/// Where to look for files, besides the paths that they had when they were recorded.
 #[derive(Debug, Clone, Default)]
 pub struct Search {
     /// Binaries and debug files, or folders of them. A folder may hold them by name, by their whole
@@ -38,7 +38,7 @@ fn first_match(paths: impl IntoIterator<Item = PathBuf>, matches: impl Fn(&Elf) 
 }
 
 impl Search {
-    /// The places that the user gave, each as a file and as a folder that may hold `wanted`.
+    /// The paths that the user gave, each as a file and as a folder that may hold `wanted`.
     fn given<'a>(&'a self, wanted: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
         self.symbols.iter().flat_map(move |root| std::iter::once(root.clone()).chain(under(root, wanted)))
     }
@@ -77,12 +77,23 @@ impl Search {
             .or_else(|| first_match(candidates, |elf| has_symbols(elf) && matches(elf)))
     }
 
-    /// The file that `dwz` made of what several debug files share.
-    pub(super) fn supplement(&self, debug: &Elf) -> Option<Elf> {
-        let (name, build_id) = debug.parse()?.gnu_debugaltlink().ok()??;
-        let named = debug.path.canonicalize().ok()?.with_file_name(path(name));
-        let candidates = std::iter::once(named).chain(self.given(path(name))).chain(self.in_build_id_folders(build_id));
-        first_match(candidates, |elf| elf.build_id() == build_id).or_else(|| self.downloaded(build_id).ok()?)
+    pub(super) fn supplement(&self, debug: &Elf, link: &SupplementLink) -> Option<Elf> {
+        let real = debug.path.canonicalize().ok()?;
+        let beside = std::iter::once(real.with_file_name(link.path)).chain(under(real.parent()?, link.path));
+        let candidates = beside.chain(self.given(link.path)).chain(self.in_build_id_folders(link.id));
+        first_match(candidates, |elf| elf.is_supplement(link)).or_else(|| self.downloaded(link.id).ok()?)
+    }
+
+    /// Where the `.dwp` file of a binary or a debug file may be.
+    pub(super) fn package_candidates(&self, owner: &Path) -> Vec<PathBuf> {
+        let beside = owner.with_added_extension("dwp");
+        self.given(&beside).chain([beside.clone()]).collect()
+    }
+
+    /// Where a `.dwo` file may be: where the compiler left it, or moved along with one of `owners`.
+    pub(super) fn split_candidates(&self, recorded: &Path, owners: &[PathBuf]) -> Vec<PathBuf> {
+        let moved = owners.iter().filter_map(|owner| owner.parent()).flat_map(|folder| under(folder, recorded));
+        std::iter::once(recorded.into()).chain(moved).chain(self.given(recorded)).collect()
     }
 
     /// An error says that the client library is missing.

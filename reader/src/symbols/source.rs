@@ -3,11 +3,12 @@
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::search::under;
-use super::{Location, Symbolizer};
+use super::{Location, Search, Symbolizer};
 use crate::text::lossy;
 use crate::trace::open_regular;
 
@@ -36,19 +37,31 @@ impl Symbolizer {
             let lines = stored.lines.iter().skip(skipped as usize).take(wanted).cloned().collect();
             return Some(Excerpt { first_line: stored.first_line + skipped, lines, is_newer: stored.is_newer });
         }
-        let recorded = Path::new(recorded);
-        let elsewhere = self.search.sources.iter().flat_map(|root| under(root, recorded));
-        let (path, file) =
-            elsewhere.chain([recorded.into()]).find_map(|path| Some((path.clone(), open_regular(&path).ok()?)))?;
-        // A copy's time says nothing, and the user has vouched for it.
-        let changed = file.metadata().ok()?.mtime();
-        let is_newer = path == recorded && location.built.is_some_and(|built| changed > built);
+        let read = || SourceFile::read(Path::new(recorded), &self.search).map(Arc::new);
+        let file = self.source_files.lock().entry(recorded.clone()).or_insert_with(read).clone()?;
+        if line as usize > file.lines.len() {
+            return None;
+        }
+        let lines = file.lines[first_line as usize - 1..].iter().take(wanted).cloned().collect();
+        let is_newer = file.changed.zip(location.built).is_some_and(|(changed, built)| changed > built);
+        Some(Excerpt { first_line, lines, is_newer })
+    }
+}
+
+pub(super) struct SourceFile {
+    lines: Vec<String>,
+    /// `None` for a copy: its time says nothing, and the user has vouched for it.
+    changed: Option<i64>,
+}
+
+impl SourceFile {
+    fn read(recorded: &Path, search: &Search) -> Option<Self> {
+        let mut candidates = search.sources.iter().flat_map(|root| under(root, recorded)).chain([recorded.into()]);
+        let (file, path) = candidates.find_map(|path| Some((open_regular(&path).ok()?, path)))?;
+        let changed = Some(file.metadata().ok()?.mtime()).filter(|_| path == recorded);
         let mut bytes = Vec::new();
         file.take(MAX_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
-        let text = lossy(&bytes);
         let tidy = |line: &str| line.trim_end().replace('\t', "    ").chars().take(MAX_LINE_LETTERS).collect();
-        let all = text.trim_start_matches('\u{feff}').lines();
-        let lines: Vec<String> = all.skip(first_line as usize - 1).take(wanted).map(tidy).collect();
-        (lines.len() > line.checked_sub(first_line)? as usize).then_some(Excerpt { first_line, lines, is_newer })
+        Some(Self { lines: lossy(&bytes).trim_start_matches('\u{feff}').lines().map(tidy).collect(), changed })
     }
 }

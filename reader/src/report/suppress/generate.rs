@@ -1,44 +1,49 @@
-//! Makes rules that accept a report's findings.
+//! Makes rules that accept a report's findings. They name functions and not lines, so they outlast edits.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
-use crate::report::{Report, explain};
+use super::condition::Key;
+use super::subject::{NO_SITE, call_chain};
+use crate::report::kinds::{self, KINDS};
+use crate::report::{Finding, Report, explain};
 use crate::symbols::{Location, without_parameters};
 use crate::text::{file_name, printable};
 
 /// Writes a narrow rule for each of a report's findings that is not suppressed yet.
 pub fn write_suppressions(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut written = std::collections::HashSet::new();
+    let mut written = HashSet::new();
     for finding in &report.findings {
-        let site = finding.site();
-        let label = site.map(Location::label);
-        let file = site.and_then(|site| site.file.as_deref());
-        let conditions = [
-            ("kind", Some(finding.kind.name())),
-            ("call", finding.call.as_deref().filter(|_| !finding.is_found_later())),
-            ("kernel", finding.kernel.as_deref().map(without_parameters)),
-            // Which function of a cycle was innermost is chance.
-            (if finding.cycle.is_empty() { "site" } else { "function" }, label.as_deref().map(without_parameters)),
-            ("file", file.map(file_name)),
-            ("module", site.and_then(|site| site.module.as_deref()).filter(|_| file.is_none()).map(file_name)),
-        ];
-        let is_usable = |(key, value): &(&str, Option<&str>)| {
-            value.is_some() && (*key != "function" || site.is_some_and(|site| site.function.is_some()))
-        };
-        let condition = |(key, value): (&str, Option<&str>)| {
-            let pattern =
-                value.unwrap_or_default().replace(|letter: char| letter.is_control() || "\"'".contains(letter), "?");
-            if pattern.contains(char::is_whitespace) {
-                format!("{key}=\"{pattern}\"")
-            } else {
-                format!("{key}={pattern}")
-            }
-        };
-        let rule = conditions.into_iter().filter(is_usable).map(condition).collect::<Vec<_>>().join(" ");
+        let rule = rule_for(finding);
         if written.insert(rule.clone()) {
             // The output may be appended to a file whose last line has no end.
             writeln!(out, "\n# {}\n{rule}", printable(&explain(finding).headline))?;
         }
     }
     Ok(())
+}
+
+fn rule_for(finding: &Finding) -> String {
+    let site = finding.site();
+    let label = site.map_or(NO_SITE.into(), Location::label);
+    let file = site.and_then(|site| site.file.as_deref());
+    let module = site.and_then(|site| site.module.as_deref());
+    let origin = call_chain(finding.origin());
+    let only_repeats_site = finding.is_known_by_allocation() && origin == without_parameters(&label);
+    let conditions = [
+        (Key::Kind, Some(KINDS[kinds::index_of(finding)].name)),
+        (Key::Call, finding.faulty_call()),
+        (Key::Kernel, finding.kernel.as_deref().map(without_parameters)),
+        (Key::Variable, finding.object.as_ref().and_then(|object| object.name.as_deref())),
+        if finding.cycle.is_empty() {
+            (Key::Site, Some(without_parameters(&label)))
+        } else {
+            // Which function of a cycle was innermost is chance.
+            (Key::Function, site.and_then(|site| site.function.as_deref()).map(without_parameters))
+        },
+        if file.is_some() { (Key::File, file.map(file_name)) } else { (Key::Module, module.map(file_name)) },
+        (Key::Allocated, Some(origin.as_str()).filter(|_| !only_repeats_site)),
+    ];
+    let written = |(key, pattern): (Key, Option<&str>)| Some(key.written(pattern.filter(|text| !text.is_empty())?));
+    conditions.into_iter().filter_map(written).collect::<Vec<_>>().join(" ")
 }

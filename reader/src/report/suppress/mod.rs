@@ -8,44 +8,28 @@
 //! kind=leak function="cache::fill*" file=third_party/*
 //! ```
 
+mod condition;
+mod foreign;
 mod generate;
+mod index;
+mod subject;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-
-use cutrace_format::finding::Kind;
-use wildmatch::WildMatch;
+use std::sync::{Arc, OnceLock};
 
 pub use generate::write_suppressions;
 
 use super::Finding;
-use crate::symbols::{Location, without_parameters};
 use crate::text::{lossy, path};
 use crate::trace::Trace;
+use condition::Condition;
+use index::Index;
+use subject::Subject;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Key {
-    Kind,
-    Call,
-    Kernel,
-    Site,
-    Function,
-    Module,
-    File,
-}
-
-const KEYS: [(&str, Key); 7] = [
-    ("kind", Key::Kind),
-    ("call", Key::Call),
-    ("kernel", Key::Kernel),
-    ("site", Key::Site),
-    ("function", Key::Function),
-    ("module", Key::Module),
-    ("file", Key::File),
-];
+const MAX_FILE_MIB: u64 = 16;
 
 /// One line of a suppression file.
 #[derive(Debug, Clone)]
@@ -56,7 +40,7 @@ pub struct Rule {
     pub line: usize,
     /// As it was written.
     pub text: String,
-    conditions: Vec<(Key, WildMatch)>,
+    conditions: Arc<[Condition]>,
     /// Whether it holds only for the traces that were recorded with its file.
     is_recorded: bool,
 }
@@ -79,7 +63,11 @@ pub enum SuppressionError {
 
 /// The rules of any number of files.
 #[derive(Debug, Clone, Default)]
-pub struct Suppressions(Vec<Rule>);
+pub struct Suppressions {
+    rules: Vec<Rule>,
+    files: HashSet<PathBuf>,
+    index: OnceLock<Index>,
+}
 
 impl Suppressions {
     /// Adds a file's rules, for all traces.
@@ -97,95 +85,63 @@ impl Suppressions {
     }
 
     fn add(&mut self, file: &Path, is_recorded: bool) -> Result<(), SuppressionError> {
-        if self.0.iter().any(|rule| rule.file == file) {
+        if self.files.contains(file) {
             return Ok(());
         }
-        let unreadable = |problem| SuppressionError::Unreadable { file: file.into(), problem };
-        let mut bytes = Vec::new();
-        std::fs::File::open(file)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(unreadable)?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(unreadable(io::Error::other("it is larger than the limit of 1 MiB")));
-        }
-        if bytes.contains(&0) {
-            return Err(unreadable(io::Error::other("it is not plain text; save it as UTF-8")));
-        }
-        let text = lossy(&bytes).replace("\r\n", "\n");
-        for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
-            let text = text.trim_start_matches('\u{feff}').trim();
-            let conditions =
-                parse(text).map_err(|problem| SuppressionError::BadLine { file: file.into(), line, problem })?;
+        let text = read(file).map_err(|problem| SuppressionError::Unreadable { file: file.into(), problem })?;
+        let lines: Vec<_> = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim()).collect();
+        let mut rules = Vec::new();
+        for (index, text) in lines.iter().enumerate() {
+            let line = index + 1;
+            let conditions = condition::parse_all(text).map_err(|problem| {
+                let problem = foreign::explain(&lines[index..]).unwrap_or(problem);
+                SuppressionError::BadLine { file: file.into(), line, problem }
+            })?;
             if !conditions.is_empty() {
-                self.0.push(Rule { file: file.into(), line, text: text.into(), conditions, is_recorded });
+                let conditions = conditions.into();
+                rules.push(Rule { file: file.into(), line, text: text.to_string(), conditions, is_recorded });
             }
         }
+        self.rules.extend(rules);
+        self.files.insert(file.into());
+        self.index.take();
         Ok(())
     }
 
     /// In the order in which they were added.
     pub fn rules(&self) -> &[Rule] {
-        &self.0
+        &self.rules
     }
 
-    pub(super) fn matching<'a>(&'a self, finding: &Finding, trace: &Trace) -> Vec<(usize, &'a Rule)> {
+    /// The first rule that matches. Each one that does is marked in `used`.
+    pub(super) fn first_match(&self, finding: &Finding, trace: &Trace, used: &mut [bool]) -> Option<&Rule> {
+        if self.rules.is_empty() {
+            return None;
+        }
         let recorded = trace.process().options.suppress.as_deref().map(path);
-        let applies = |rule: &Rule| !rule.is_recorded || recorded == Some(&rule.file);
-        self.0.iter().enumerate().filter(|(_, rule)| applies(rule) && rule.matches(finding)).collect()
-    }
-}
-
-fn parse(mut rest: &str) -> Result<Vec<(Key, WildMatch)>, String> {
-    let mut conditions = Vec::new();
-    while !rest.is_empty() && !rest.starts_with('#') {
-        let Some((name, after)) = rest.split_once('=').map(|(name, after)| (name.trim_end(), after.trim_start()))
-        else {
-            return Err(format!(
-                "expected key=pattern, such as kind=overflow, and found `{rest}`; quote a pattern that has spaces"
-            ));
-        };
-        let Some((_, key)) = KEYS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
-            return Err(format!("unknown key `{name}`; the keys are {}", KEYS.map(|(name, _)| name).join(", ")));
-        };
-        let (pattern, after) = match after.chars().next() {
-            Some(quote @ ('"' | '\'')) => after[1..].split_once(quote).ok_or("a quote is not closed")?,
-            _ => after.split_once(char::is_whitespace).unwrap_or((after, "")),
-        };
-        if pattern.is_empty() || KEYS.iter().any(|(name, _)| pattern.starts_with(&format!("{name}="))) {
-            return Err(format!("`{name}` has no pattern; * matches anything"));
-        }
-        let matcher = if key == Key::Kind { WildMatch::new(&pattern.to_lowercase()) } else { WildMatch::new(pattern) };
-        if key == Key::Kind && !Kind::ALL.iter().any(|kind| matcher.matches(kind.name())) {
-            return Err(format!("unknown kind `{pattern}`; the kinds are {}", Kind::ALL.map(Kind::name).join(", ")));
-        }
-        if conditions.iter().any(|(known, _)| *known == key) {
-            return Err(format!("`{name}` is given twice; write one rule on each line"));
-        }
-        conditions.push((key, matcher));
-        rest = after.trim_start();
-    }
-    Ok(conditions)
-}
-
-impl Rule {
-    /// The conditions on frames must all hold for one frame.
-    fn matches(&self, finding: &Finding) -> bool {
-        let holds = |frame: Option<&Location>, (key, pattern): &(Key, WildMatch)| {
-            let is_name = |name: &String| pattern.matches(name) || pattern.matches(without_parameters(name));
-            let is_path = |path: &String| {
-                pattern.matches(path) || path.match_indices('/').any(|(slash, _)| pattern.matches(&path[slash + 1..]))
-            };
-            match key {
-                Key::Kind => pattern.matches(finding.kind.name()),
-                Key::Call => finding.call.as_ref().is_some_and(is_name),
-                Key::Kernel => finding.kernel.as_ref().is_some_and(is_name),
-                Key::Site => finding.site().is_some_and(|site| is_name(&site.label())),
-                Key::Function => frame.and_then(|frame| frame.function.as_ref()).is_some_and(is_name),
-                Key::Module => frame.and_then(|frame| frame.module.as_ref()).is_some_and(is_path),
-                Key::File => frame.and_then(|frame| frame.file.as_ref()).is_some_and(is_path),
+        let subject = Subject::new(finding);
+        let mut first = None;
+        for index in self.index.get_or_init(|| Index::new(&self.rules)).candidates(&subject) {
+            let rule = &self.rules[index];
+            let applies = !rule.is_recorded || recorded == Some(&rule.file);
+            let is_settled = first.is_some() && used[index];
+            if applies && !is_settled && subject.meets(&rule.conditions) {
+                used[index] = true;
+                first.get_or_insert(rule);
             }
-        };
-        let mut frames = finding.main_stack().iter().map(Some).chain([None]);
-        frames.any(|frame| self.conditions.iter().all(|condition| holds(frame, condition)))
+        }
+        first
     }
+}
+
+fn read(file: &Path) -> io::Result<String> {
+    let (limit, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    std::fs::File::open(file)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {MAX_FILE_MIB} MiB")));
+    }
+    if bytes.contains(&0) {
+        return Err(io::Error::other("it is not plain text; save it as UTF-8"));
+    }
+    Ok(lossy(&bytes).replace("\r\n", "\n"))
 }

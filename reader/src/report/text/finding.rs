@@ -17,6 +17,15 @@ const MAX_FRAMES: usize = 16;
 const MAX_LIBRARY_FRAMES: usize = 3;
 const SHORT_BUILD_ID: usize = 8;
 
+/// Which frames of a stack are shown with their line of source.
+#[derive(Clone, Copy)]
+enum Excerpts<'a> {
+    None,
+    Site,
+    /// The allocation's wrappers and the block's owner.
+    Origin(&'a Finding),
+}
+
 fn position(location: &Location) -> String {
     location.place().unwrap_or_else(|| location.module_offset())
 }
@@ -26,7 +35,7 @@ fn outermost_of_interest(stack: &[Location]) -> usize {
     let find = |is_it: fn(&str) -> bool| stack.iter().position(|frame| frame.function.as_deref().is_some_and(is_it));
     let start = find(|name| name.starts_with("__libc_start") || name == "_start").unwrap_or(stack.len());
     let own = || stack[..start].iter().rposition(|frame| !frame.is_library());
-    find(|name| name == "main").or_else(own).unwrap_or(stack.len().saturating_sub(1))
+    find(|name| name == "main" || name.ends_with("::main")).or_else(own).unwrap_or(stack.len().saturating_sub(1))
 }
 
 impl Printer<'_> {
@@ -34,7 +43,7 @@ impl Printer<'_> {
     #[doc(hidden)]
     pub fn recap(&mut self, finding: &Finding, report: &Report) -> io::Result<()> {
         self.line(&[(ERROR, "repeated: "), (STRONG, &explain(finding).headline)])?;
-        finding.site().map_or(Ok(()), |site| self.frame("at", site, true, &mut Vec::new()))?;
+        finding.culprit().map_or(Ok(()), |site| self.frame("at", site, true, &mut Vec::new()))?;
         self.labelled("seen:", &[(PLAIN, &whereabouts(finding, report))])?;
         writeln!(self.out)
     }
@@ -47,24 +56,20 @@ impl Printer<'_> {
             self.labelled(&format!("{label}:"), &[(PLAIN, value)])?;
         }
         if !finding.cycle.is_empty() {
-            self.stack("cycle", &finding.cycle, true)?;
+            self.stack("cycle", &finding.cycle, Excerpts::Site)?;
             let is_repeat = |frame: &Location| finding.cycle.iter().any(|each| each.label() == frame.label());
             let outside = finding.stack.iter().rposition(is_repeat).map_or(0, |last| last + 1);
-            self.stack("from", &finding.stack[outside..], false)?;
+            self.stack("from", &finding.stack[outside..], Excerpts::None)?;
         } else if finding.kind != Kind::Leak && !finding.is_found_later() {
             let label = if finding.recorded.detection == Detection::Device { "launched at" } else { "at" };
-            self.stack(label, &finding.stack, true)?;
+            self.stack(label, &finding.stack, Excerpts::Site)?;
         }
-        match &finding.object {
-            Some(object) if !object.allocated.is_empty() || !object.freed.is_empty() => {
-                self.stack("freed at", &object.freed, true)?;
-                self.stack("allocated at", &object.allocated, true)?;
-            }
-            _ if finding.kind == Kind::Leak => self.stack("allocated at", &finding.stack, true)?,
-            _ => {}
+        if let Some(object) = &finding.object {
+            self.stack("freed at", &object.freed, Excerpts::Site)?;
         }
+        self.stack("allocated at", finding.allocation(), Excerpts::Origin(finding))?;
         if finding.is_found_later() {
-            self.stack("noticed at", &finding.stack, false)?;
+            self.stack("noticed at", &finding.stack, Excerpts::None)?;
         }
         self.context(finding)?;
         if name_process || finding.count > 1 || !finding.ranks().is_empty() {
@@ -95,7 +100,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn stack(&mut self, mut label: &str, stack: &[Location], with_source: bool) -> io::Result<()> {
+    fn stack(&mut self, mut label: &str, stack: &[Location], excerpts: Excerpts) -> io::Result<()> {
         let Some(site) = user_index(stack) else { return Ok(()) };
         if label.len() > 6 {
             self.line(&[(LABEL, &format!("  {}", std::mem::take(&mut label)))])?;
@@ -109,19 +114,24 @@ impl Printer<'_> {
         let hidden =
             if site - first > MAX_LIBRARY_FRAMES + 1 { first + 1..site + 1 - MAX_LIBRARY_FRAMES } else { 0..0 };
         let mut named_modules = Vec::new();
-        for (place, frame) in stack.iter().enumerate().take(last + 1).skip(first) {
-            if place == site + MAX_FRAMES {
+        for (index, frame) in stack.iter().enumerate().take(last + 1).skip(first) {
+            if index == site + MAX_FRAMES {
                 return self
-                    .labelled("", &[(FAINT, &format!("... {} more", counted((last + 1 - place) as u64, "frame")))]);
-            } else if !hidden.contains(&place) {
-                self.frame(std::mem::take(&mut label), frame, place == site, &mut named_modules)?;
-            } else if place == hidden.start {
+                    .labelled("", &[(FAINT, &format!("... {} more", counted((last + 1 - index) as u64, "frame")))]);
+            } else if !hidden.contains(&index) {
+                self.frame(std::mem::take(&mut label), frame, index == site, &mut named_modules)?;
+            } else if index == hidden.start {
                 self.labelled(
                     "",
                     &[(FAINT, &format!("... {} of library code", counted(hidden.len() as u64, "frame")))],
                 )?;
             }
-            if place == site && with_source {
+            let has_excerpt = match excerpts {
+                Excerpts::None => false,
+                Excerpts::Site => index == site,
+                Excerpts::Origin(finding) => finding.origin().any(|caller| std::ptr::eq(caller, frame)),
+            };
+            if has_excerpt {
                 self.source(frame)?;
             }
         }

@@ -58,8 +58,8 @@ impl Printer<'_> {
         let processes = &report.processes;
         let failed = |process: &Process| process.findings > 0 || matches!(process.ending, Some(Ending::Killed(_)));
         let mut shown: Vec<_> = processes.iter().map(|each| processes.len() <= MAX_PROCESSES || failed(each)).collect();
-        for (place, process) in processes.iter().enumerate().rev() {
-            if let Some(parent) = process.started_by.filter(|_| shown[place]) {
+        for (index, process) in processes.iter().enumerate().rev() {
+            if let Some(parent) = process.started_by.filter(|_| shown[index]) {
                 shown[parent] = true;
             }
         }
@@ -67,8 +67,8 @@ impl Printer<'_> {
             return Ok(());
         }
         self.line(&[(STRONG, "processes:")])?;
-        for (place, depth) in tree(processes).into_iter().filter(|(place, _)| shown[*place]) {
-            let process = &processes[place];
+        for (index, depth) in tree(processes).into_iter().filter(|(index, _)| shown[*index]) {
+            let process = &processes[index];
             let rank = process.rank.map(|rank| format!("rank {rank} on {}", process.host));
             let facts: Vec<_> = rank.into_iter().chain(process.fate()).collect();
             let facts = if facts.is_empty() { String::new() } else { format!("  ({})", facts.join(", ")) };

@@ -1,0 +1,62 @@
+//! Reads x86 machine code, for what no symbol or debug information says.
+
+mod flow;
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use object::{Architecture, Object, ObjectSection};
+
+use super::call_frames::CallFrame;
+use super::elf::Elf;
+use super::handling::Jump;
+
+pub(super) use flow::follow_result;
+
+/// One function's instructions.
+pub(super) struct Code<'a> {
+    addresses: Range<u64>,
+    bytes: &'a [u8],
+    word_bytes: usize,
+}
+
+impl<'a> Code<'a> {
+    /// The function that holds `address`. `None` for another processor's binary.
+    pub fn around(binary: &'a Elf, address: u64) -> Option<Self> {
+        let file = binary.parse()?;
+        let word_bytes = match file.architecture() {
+            Architecture::X86_64 => 8,
+            Architecture::I386 => 4,
+            _ => return None,
+        };
+        let addresses = CallFrame::at(&file, address)?.function();
+        let length = addresses.end.checked_sub(addresses.start)?;
+        let mut loaded = file.sections().filter(|section| section.address() != 0);
+        let bytes = loaded.find_map(|section| section.data_range(addresses.start, length).ok()?)?;
+        Some(Self { addresses, bytes, word_bytes })
+    }
+
+    fn instruction(&self, address: u64) -> Option<Instruction> {
+        let bytes = self.bytes.get(address.checked_sub(self.addresses.start)? as usize..)?;
+        let instruction = Decoder::with_ip(8 * self.word_bytes as u32, bytes, address, DecoderOptions::NONE).decode();
+        Some(instruction).filter(|instruction| !instruction.is_invalid())
+    }
+
+    fn follows_call(&self, address: u64) -> bool {
+        const CALL_LENGTHS: Range<u64> = 2..10;
+        let is_call = |before: Instruction| {
+            matches!(before.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
+                && before.next_ip() == address
+        };
+        CALL_LENGTHS.filter_map(|length| self.instruction(address.checked_sub(length)?)).any(is_call)
+    }
+
+    /// How the instruction at `address` jumps to an address that it does not hold itself, if it does.
+    pub fn computed_jump(&self, address: u64) -> Option<Jump> {
+        match self.instruction(address)?.flow_control() {
+            FlowControl::IndirectCall | FlowControl::IndirectBranch => Some(Jump::Call),
+            FlowControl::Return => Some(Jump::Return),
+            _ => None,
+        }
+    }
+}
