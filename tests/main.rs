@@ -26,6 +26,7 @@ mod command_line;
 mod compatibility;
 mod cuda;
 mod durability;
+mod endings;
 mod every_call;
 mod html_page;
 mod launching;
@@ -56,6 +57,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(html_page::trials());
     trials.extend(launching::trials());
     trials.extend(locals::trials());
+    trials.extend(endings::trials());
     trials.extend(every_call::trials());
     trials.extend(layers::trials());
     trials.extend(library_file::trials());

@@ -71,7 +71,8 @@ fn name(signal: i32) -> String {
 }
 
 fn has_cause(signal: &str, case: &Case, findings: &[Value]) -> bool {
-    if let Some((_, sent)) = SENT.iter().find(|(number, name)| signal == *name || signal == number.to_string()) {
+    if let Some((_, sent)) = SENT.iter().find(|(number, name)| signal == *name || signal == format!("signal {number}"))
+    {
         return case.text.contains(sent);
     }
     // Damage that is found afterwards has the outcome `ran`, and the abort follows it.

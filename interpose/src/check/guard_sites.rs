@@ -11,7 +11,7 @@ use cutrace_format::ring::Counters;
 use cutrace_format::{EXTENSION, StackId};
 
 use crate::env::config;
-use crate::heap::guard::{self, Edge};
+use crate::heap::guard::Edge;
 use crate::loader::modules;
 use crate::sys::file::{self, File};
 use crate::sys::stderr;
@@ -72,7 +72,6 @@ pub fn start() {
         let _ = NAMED.set(named);
     }
     if is_active() {
-        guard::start();
         state::forgo_quick_allocation();
     }
 }

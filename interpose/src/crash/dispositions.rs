@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 
 use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
 
-use super::handler;
+use super::{handler, termination};
 use crate::arch::signal_frame::signal_entry_point;
 use crate::loader::symbols::real;
 use crate::thread::masks;
 
-const WATCHED: [i32; 7] =
+const CRASHES: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
 /// An instruction raises these, and does so again if it is run again. Ignoring them does not stop that.
 pub const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
@@ -42,7 +42,7 @@ fn entry_points() -> [usize; 3] {
 }
 
 pub fn is_watched(signal: i32) -> bool {
-    WATCHED.contains(&signal)
+    CRASHES.contains(&signal) || termination::includes(signal)
 }
 
 fn default_action() -> sigaction {
@@ -76,6 +76,7 @@ pub fn wrap(signal: i32, action: &sigaction) -> sigaction {
     }
     let (requested, [for_default, for_ignoring, for_handler]) = (&REQUESTED[signal as usize], entry_points());
     let (entry, flags) = match action.sa_sigaction {
+        other if termination::includes(signal) && (other != SIG_DFL || !termination::is_handled()) => return action,
         SIG_IGN if !FAULTS.contains(&signal) => return action,
         none @ (SIG_DFL | SIG_IGN) => {
             requested.default_flags.store(action.sa_flags, Relaxed);
@@ -131,11 +132,15 @@ pub fn unwrap_handler(signal: i32, entry: usize) -> usize {
 
 /// Wraps whatever has just been installed behind our back.
 pub fn adopt(signal: i32) {
-    exchange(signal, Some(&wrap(signal, &unwrap(signal, &exchange(signal, None)))));
+    let installed = exchange(signal, None);
+    let wrapped = wrap(signal, &unwrap(signal, &installed));
+    if wrapped.sa_sigaction != installed.sa_sigaction {
+        exchange(signal, Some(&wrapped));
+    }
 }
 
 pub fn install() {
-    for signal in WATCHED {
+    for signal in CRASHES {
         let before = exchange(signal, Some(&wrap(signal, &default_action())));
         match before.sa_sigaction {
             SIG_DFL => {}
@@ -155,10 +160,8 @@ pub fn take_handler(signal: i32) -> (usize, i32) {
     let requested = &REQUESTED[signal as usize];
     let (handler, flags) = (requested.handler.load(Relaxed), requested.handler_flags.load(Relaxed));
     if flags & SA_RESETHAND != 0 {
-        exchange(
-            signal,
-            Some(&wrap(signal, &sigaction { sa_sigaction: SIG_DFL, ..unwrap(signal, &exchange(signal, None)) })),
-        );
+        let reset = sigaction { sa_sigaction: SIG_DFL, ..unwrap(signal, &exchange(signal, None)) };
+        exchange(signal, Some(&wrap(signal, &reset)));
     }
     (handler, flags)
 }

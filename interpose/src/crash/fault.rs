@@ -1,5 +1,8 @@
 //! What the kernel tells a handler about a fatal signal.
 
+use std::mem::offset_of;
+use std::ops::Deref;
+
 use cutrace_format::finding::Access;
 use cutrace_format::record::Frame;
 use libc::{siginfo_t, ucontext_t};
@@ -9,6 +12,7 @@ use crate::arch::{Registers, WORD, signal_frame};
 use crate::loader::dynamic::Version;
 use crate::loader::symbols;
 use crate::thread::context::Context;
+use crate::thread::masks::Mask;
 use crate::unwind::cache::MOST_FRAMES;
 
 /// `abort` is at most this many frames above the signal that it raises.
@@ -19,14 +23,45 @@ pub struct Fault<'a> {
     pub context: &'a ucontext_t,
 }
 
-impl Fault<'_> {
+/// A fault whose handler we are in, and can return from.
+pub struct Delivery<'a> {
+    fault: Fault<'a>,
+    /// The mask that the kernel puts back then.
+    saved_mask: *mut Mask,
+}
+
+impl Delivery<'_> {
     /// # Safety
     /// Each pointer is null or belongs to a signal frame that is still on its stack.
-    pub unsafe fn new(info: *const siginfo_t, context: *const ucontext_t) -> Option<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Some(Self { info: info.as_ref()?, context: context.as_ref()? }) }
+    pub unsafe fn new(info: *const siginfo_t, context: *mut ucontext_t) -> Option<Self> {
+        // SAFETY: the kernel has filled in the frame, and it outlives this value.
+        let fault = unsafe { Fault { info: info.as_ref()?, context: context.as_ref()? } };
+        Some(Self { fault, saved_mask: context.wrapping_byte_add(offset_of!(ucontext_t, uc_sigmask)).cast() })
     }
 
+    pub fn block_on_return(&self, signals: Mask) {
+        self.change_saved_mask(|mask| mask | signals);
+    }
+
+    pub fn unblock_on_return(&self, signals: Mask) {
+        self.change_saved_mask(|mask| mask & !signals);
+    }
+
+    fn change_saved_mask(&self, change: impl FnOnce(Mask) -> Mask) {
+        // SAFETY: the set's first word is in the kernel's frame. Volatile, because only the kernel reads it again.
+        unsafe { self.saved_mask.write_volatile(change(self.saved_mask.read_volatile())) };
+    }
+}
+
+impl<'a> Deref for Delivery<'a> {
+    type Target = Fault<'a>;
+
+    fn deref(&self) -> &Fault<'a> {
+        &self.fault
+    }
+}
+
+impl Fault<'_> {
     pub fn signal(&self) -> i32 {
         self.info.si_signo
     }

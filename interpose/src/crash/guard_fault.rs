@@ -45,7 +45,7 @@ pub fn resolve(fault: &Fault, address: usize) -> bool {
         findings::report(&mut context, finding, 1);
         slot.excuse();
     }
-    let is_open = (goes_on || is_in_hook && page.end < span.end) && guard::open(page);
+    let is_open = (goes_on || is_in_hook && page.end < span.end) && guard::open(slot, page);
     ending::is_explained().set(!is_open && slot.word().is_excused());
     is_open
 }

@@ -2,43 +2,63 @@
 
 use libc::{siginfo_t, ucontext_t};
 
-use super::fault::Fault;
-use super::{dispositions, guard_fault, handled, report};
+use super::fault::{Delivery, Fault};
+use super::{dispositions, guard_fault, handled, report, termination};
 use crate::arch::{PAGE, signal_frame};
-use crate::env::process;
+use crate::env::{epoch, process};
 use crate::loader::symbols::call_address;
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
 use crate::thread::{masks, pause};
+use crate::trace::file::TraceFile;
 use crate::{sys, trace};
 
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
 fn is_resolved(fault: &Fault) -> bool {
     match (fault.signal(), fault.address()) {
-        (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address),
+        (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address) || notice_fork(address),
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
         _ => pause::park_if_asked(fault.info, fault.context),
     }
 }
 
+/// Where the kernel does not reveal a fork that no hook saw, the child's first write to the trace does, since
+/// that is not inherited.
+fn notice_fork(address: usize) -> bool {
+    let is_in_trace = |file: &&TraceFile| file.mappings().any(|mapping| mapping.contains(&address));
+    let Some(parents) = trace::current().filter(is_in_trace) else { return false };
+    if sys::process_id().is_none_or(|id| id == process::id()) {
+        return false;
+    }
+    epoch::wipe();
+    parents.blank_out()
+}
+
 /// Reports the signal and lets it do what it would have without us, so that the exit status and the core dump are the same.
-fn die(fault: &Fault, context: *mut ucontext_t) {
+fn die(fault: &Delivery) {
     report::fatal(fault);
     let can_restore = sandbox::allows(libc::SYS_rt_sigaction, &[fault.signal() as usize]);
     if !can_restore && fault.recurs() {
         // A fault that is blocked when it recurs is fatal.
-        return block_on_return(context, masks::bit(fault.signal()));
+        return fault.block_on_return(masks::bit(fault.signal()));
     }
     dispositions::restore_default(fault.signal());
     if !fault.recurs() {
-        // It is blocked until the handler returns, and so arrives with the interrupted registers.
-        let _ = sys::queue_signal(sys::process_id().unwrap_or(process::id()), sys::thread_id(), fault.info);
+        send_again(fault);
     }
 }
 
-fn block_on_return(context: *mut ucontext_t, signals: masks::Mask) {
-    // SAFETY: the first word of the set is in the kernel's own frame.
-    unsafe { *(&raw mut (*context).uc_sigmask).cast::<masks::Mask>() |= signals };
+fn terminate(fault: &Delivery) {
+    if termination::prepare_to_die(fault.signal()) {
+        send_again(fault);
+    }
+}
+
+/// The signal is blocked until the handler returns, and so arrives with the interrupted registers.
+fn send_again(fault: &Delivery) {
+    // It may have come in through the passing mask of `sigsuspend` or `ppoll`.
+    fault.unblock_on_return(masks::bit(fault.signal()));
+    let _ = sys::queue_signal(sys::process_id().unwrap_or(process::id()), sys::thread_id(), fault.info);
 }
 
 /// Whether the signal arrived only because we left it open.
@@ -53,8 +73,8 @@ fn is_meant_to_be_blocked(fault: &Fault) -> bool {
 }
 
 /// Blocks the signal in earnest and sends it again, so that it waits or goes to another thread.
-fn leave_pending(fault: &Fault, context: *mut ucontext_t) {
-    block_on_return(context, masks::OPENED);
+fn leave_pending(fault: &Delivery) {
+    fault.block_on_return(masks::OPENED);
     let _ = sys::signal_mask(libc::SIG_BLOCK, masks::OPENED);
     let (process, thread) = (sys::process_id().unwrap_or(process::id()), sys::thread_id());
     let _ = if fault.info.si_code == libc::SI_TKILL {
@@ -68,14 +88,14 @@ fn leave_pending(fault: &Fault, context: *mut ucontext_t) {
 }
 
 /// Deals with a signal that the program's disposition has no say in. Returns false for any other.
-fn intercept(fault: &Fault, context: *mut ucontext_t) -> bool {
+fn intercept(fault: &Delivery) -> bool {
     if is_resolved(fault) {
         return true;
     }
     let is_blocked = is_meant_to_be_blocked(fault);
     match (is_blocked, fault.was_sent()) {
-        (true, true) => leave_pending(fault, context),
-        (true, false) => die(fault, context),
+        (true, true) => leave_pending(fault),
+        (true, false) => die(fault),
         (false, _) => {}
     }
     is_blocked
@@ -84,29 +104,35 @@ fn intercept(fault: &Fault, context: *mut ucontext_t) -> bool {
 /// # Safety
 /// The arguments are a signal handler's.
 pub unsafe extern "C" fn on_unhandled(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, _entry_sp: usize) {
-    // SAFETY: the caller's promise. A runtime that passes a signal on may have neither.
-    let Some(fault) = (unsafe { Fault::new(info, context) }) else { return dispositions::restore_default(signal) };
-    if !intercept(&fault, context) {
-        die(&fault, context);
+    // A library that has replaced us unseen takes us for a handler to pass the signal on to.
+    if termination::includes(signal) && !dispositions::is_ours(signal) {
+        return;
+    }
+    // SAFETY: both are in the signal's frame, or null from a runtime that passes a signal on.
+    let Some(fault) = (unsafe { Delivery::new(info, context) }) else { return dispositions::restore_default(signal) };
+    if termination::includes(signal) {
+        terminate(&fault);
+    } else if !intercept(&fault) {
+        die(&fault);
     }
 }
 
 /// # Safety
 /// The arguments are a signal handler's.
 pub unsafe extern "C" fn on_ignored(_signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, _entry_sp: usize) {
-    // SAFETY: the caller's promise.
-    let Some(fault) = (unsafe { Fault::new(info, context) }) else { return };
-    if !intercept(&fault, context) && fault.recurs() {
-        die(&fault, context);
+    // SAFETY: both are in the signal's frame, or null from a runtime that passes a signal on.
+    let Some(fault) = (unsafe { Delivery::new(info, context) }) else { return };
+    if !intercept(&fault) && fault.recurs() {
+        die(&fault);
     }
 }
 
 /// # Safety
 /// The arguments are a signal handler's, and `entry_sp` is its stack pointer on entry.
 pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, entry_sp: usize) {
-    // SAFETY: the caller's promise.
-    let fault = unsafe { Fault::new(info, context) };
-    if fault.as_ref().is_some_and(|fault| intercept(fault, context)) {
+    // SAFETY: both are in the signal's frame, or null from a runtime that passes a signal on.
+    let fault = unsafe { Delivery::new(info, context) };
+    if fault.as_ref().is_some_and(|fault| intercept(fault)) {
         return;
     }
     let (handler, flags) = dispositions::take_handler(signal);
@@ -116,7 +142,7 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
         // SAFETY: the program's handler, with the arguments that it expects.
         unsafe { call_address(handler, [signal as usize, info as usize, context as usize]) };
         // abort() would now restore the default action, by a way that no hook sees.
-        return fault.iter().filter(|fault| fault.is_from_abort()).for_each(report::fatal);
+        return fault.iter().filter(|fault| fault.is_from_abort()).for_each(|fault| report::fatal(fault));
     };
 
     // We were entered on a signal stack that the program's handler did not ask for. It gets its own stack back.
@@ -128,7 +154,7 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
         let length = stack.end - entry_sp;
         if !(0..length + PAGE).step_by(PAGE).all(|offset| is_writable(frame.wrapping_add(offset.min(length - 1)))) {
             // The kernel could not have run the handler either.
-            return die(fault, context);
+            return die(fault);
         }
         // SAFETY: the frame fills the signal stack from `entry_sp` up, and its new place is under the red zone.
         unsafe { signal_frame::relocate(entry_sp, stack.end, frame) };

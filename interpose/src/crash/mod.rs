@@ -8,27 +8,48 @@ mod handled;
 mod handler;
 mod recursion;
 mod report;
+pub mod termination;
 
 use std::sync::OnceLock;
 
-pub use report::{forget, report_masked_fault};
+pub use report::report_masked_fault;
 
 use crate::arch::Registers;
 use crate::thread::context::Context;
 use crate::thread::masks;
 
-static START_CHILD: OnceLock<fn() -> bool> = OnceLock::new();
+/// What a signal may call for in the layer above.
+pub struct Lifecycle {
+    /// Gives a trace to a forked child that has crashed before its first hook.
+    pub start_child: fn() -> bool,
+    /// Runs the last checks of a process that a signal is about to end.
+    pub before_death: fn(i32),
+}
 
-/// A forked child may crash before its first hook. `start_child` then gives it a trace.
-pub fn start(start_child: fn() -> bool) {
-    let _ = START_CHILD.set(start_child);
+static LIFECYCLE: OnceLock<Lifecycle> = OnceLock::new();
+
+pub fn start(lifecycle: Lifecycle) {
+    let _ = LIFECYCLE.set(lifecycle);
     dispositions::install();
+    termination::start();
+}
+
+/// A child's end is its own.
+pub fn in_forked_child() {
+    report::forget();
+    termination::in_forked_child();
+}
+
+fn before_death(signal: i32) {
+    if let Some(lifecycle) = LIFECYCLE.get() {
+        (lifecycle.before_death)(signal);
+    }
 }
 
 /// A context for the function that this is inlined into.
 #[inline(always)]
 fn enter() -> Option<Context> {
-    Context::enter_after(Registers::here(), *START_CHILD.get()?)
+    Context::enter_after(Registers::here(), LIFECYCLE.get()?.start_child)
 }
 
 /// Runs a call that starts a program, which must inherit the signals' state as this one has set it.

@@ -80,7 +80,7 @@ fn report_first(context: &mut Context, latest: Option<&Fault>, is_failure: bool)
     let earlier = masked.as_ref().map(Unfinished::fault);
     let Some(fault) = earlier.as_ref().or(latest) else { return false };
     if !REPORTED.swap(true, Relaxed) {
-        for damage in sweep::sweep(false).unwrap_or_default().damages {
+        for damage in sweep::sweep(false).damages {
             stores::report(context, &damage, Detection::AtCrash);
         }
         if !ending::is_explained().take() {

@@ -38,13 +38,11 @@ pub fn note(caveat: Caveat) -> bool {
 }
 
 /// Notes something that this process did, and that went unchecked.
-#[allow(dead_code)]
 pub fn note_event(sentence: &str) -> bool {
     add(Limit::Sentence { text: sentence.into(), binds_children: false })
 }
 
 /// Notes a check that is off from now on, in forked children too.
-#[allow(dead_code)]
 pub fn note_lasting(sentence: &str) -> bool {
     add(Limit::Sentence { text: sentence.into(), binds_children: true })
 }

@@ -28,10 +28,15 @@ pub fn main_stack_top() -> usize {
 /// # Safety
 /// `array` is null, or a null-terminated array of strings that outlive their use.
 pub unsafe fn strings<'a>(array: StringArray) -> impl Iterator<Item = &'a CStr> + Clone {
-    // SAFETY: the caller's promise.
-    (0..).map_while(move |index| unsafe {
-        (!array.is_null() && !(*array.add(index)).is_null()).then(|| CStr::from_ptr(*array.add(index)))
-    })
+    (0..)
+        .map_while(move |index| {
+            // SAFETY: no entry before this one was the null that ends the array, and each other entry is a string.
+            unsafe {
+                let entry = *array.wrapping_add(index).as_ref()?;
+                if entry.is_null() { None } else { Some(CStr::from_ptr(entry)) }
+            }
+        })
+        .fuse()
 }
 
 static ARGUMENTS: AtomicPtr<*const c_char> = AtomicPtr::new(std::ptr::null_mut());

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::identity;
+use crate::arch;
+
 thread_variable! {
     /// The kernel's id, from the thread's first hook on.
     pub fn thread_id() -> &Cell<u32>;
@@ -17,6 +20,20 @@ pub fn stack() -> Range<usize> {
     start..end
 }
 
-pub fn set_stack(stack: Range<usize>) {
-    stack_ends().set([stack.start, stack.end]);
+pub fn set_main_stack_size(size: usize) {
+    let top = identity::main_stack_top();
+    stack_ends().set([top.saturating_sub(size), top]);
+}
+
+/// glibc keeps any other thread's descriptor at the top of its stack, within the size that was asked for.
+pub fn set_stack_size(size: usize) {
+    let top = arch::thread_pointer();
+    stack_ends().set([top.saturating_sub(size.saturating_sub(arch::PAGE)), top]);
+}
+
+/// Whether all of `start..` up to the stack's top is surely mapped, because the calling code runs below it.
+#[inline]
+pub fn is_in_live_frame(start: usize) -> bool {
+    let (own, here) = (stack(), arch::Registers::here().sp);
+    own.contains(&here) && (here..own.end).contains(&start)
 }

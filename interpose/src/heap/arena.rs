@@ -3,18 +3,21 @@
 //! Any thread returns slots to the arena that they came from, in batches, under its lock. So a span can
 //! empty and go back to the kernel while its own thread sleeps, or after that has ended.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+#![forbid(unsafe_code)]
 
-use super::lanes::{LANES, Lane};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use super::lifetimes::{BINS, BinIndex};
 use super::span::Span;
+use crate::sys::list::List;
 use crate::sys::lock::Lock;
-use crate::sys::zeroed::forever;
+use crate::sys::zeroed::{Lasting, forever};
 
 /// A small span's place in its arena. Only the arena's lock holder uses it, except for `reserved`.
 #[repr(C)]
 pub struct Membership {
-    arena: AtomicPtr<Lock<Arena>>,
+    arena: Lasting<Lock<Arena>>,
     /// A bit for each slot that has come back from quarantine.
     available: &'static [AtomicU64],
     /// How many more slots must come back before the span is worth reusing, or once it is, before it is empty.
@@ -22,7 +25,7 @@ pub struct Membership {
     is_listed: AtomicBool,
     /// The slots that the arena's thread has taken to hand out. They are its own.
     pub reserved: &'static [AtomicU64],
-    lane: AtomicUsize,
+    bin: AtomicUsize,
     /// The span's index in its list, while it is worth reusing.
     position: AtomicUsize,
 }
@@ -30,12 +33,12 @@ pub struct Membership {
 impl Membership {
     #[expect(clippy::declare_interior_mutable_const, reason = "an initial value")]
     pub const NONE: Self = Self {
-        arena: AtomicPtr::new(std::ptr::null_mut()),
+        arena: Lasting::empty(),
         available: &[],
         reserved: &[],
         awaited: AtomicUsize::new(0),
         is_listed: AtomicBool::new(false),
-        lane: AtomicUsize::new(0),
+        bin: AtomicUsize::new(0),
         position: AtomicUsize::new(0),
     };
 
@@ -46,8 +49,7 @@ impl Membership {
 
     #[inline]
     pub fn arena(&self) -> Option<&'static Lock<Arena>> {
-        // SAFETY: arenas are never freed.
-        unsafe { self.arena.load(Relaxed).as_ref() }
+        self.arena.get()
     }
 }
 
@@ -58,10 +60,10 @@ fn await_reuse(span: &Span) {
 }
 
 /// Gives a new span to an arena's thread, with every slot reserved.
-pub fn join(span: &Span, arena: &'static Lock<Arena>, lane: Lane) {
+pub fn join(span: &Span, arena: &'static Lock<Arena>, bin: BinIndex) {
     let membership = &span.membership;
-    membership.lane.store(lane, Relaxed);
-    membership.arena.store(std::ptr::from_ref(arena).cast_mut(), Relaxed);
+    membership.bin.store(bin, Relaxed);
+    membership.arena.set(Some(arena));
     await_reuse(span);
     for (group, (available, reserved)) in membership.available.iter().zip(membership.reserved).enumerate() {
         available.store(0, Relaxed);
@@ -77,18 +79,24 @@ fn worth_reusing(span: &Span) -> usize {
 }
 
 pub struct Arena {
-    /// For each lane, the spans that are worth reusing.
+    /// For each bin, the spans that are worth reusing.
     lists: Vec<Vec<&'static Span>>,
 }
 
+static ALL: List<Lock<Arena>> = List::new();
+
+pub fn all() -> impl Iterator<Item = &'static Lock<Arena>> {
+    ALL.iter()
+}
+
 impl Arena {
-    pub fn new() -> Self {
-        Self { lists: vec![Vec::new(); LANES] }
+    pub fn make() -> &'static Lock<Self> {
+        ALL.push(Lock::new(Self { lists: vec![Vec::new(); BINS] }))
     }
 
     /// Reserves all the available slots of one span.
-    pub fn reserve(&mut self, lane: Lane) -> Option<&'static Span> {
-        let span = self.lists[lane].pop()?;
+    pub fn reserve(&mut self, bin: BinIndex) -> Option<&'static Span> {
+        let span = self.lists[bin].pop()?;
         await_reuse(span);
         for (available, reserved) in span.membership.available.iter().zip(span.membership.reserved) {
             reserved.store(available.load(Relaxed), Relaxed);
@@ -103,10 +111,6 @@ impl Arena {
         let Membership { available, awaited, .. } = &span.membership;
         let (group, bit) = (&available[index / 64], 1 << (index % 64));
         let (before, left) = (group.load(Relaxed), awaited.load(Relaxed).wrapping_sub(1));
-        // Two threads that free one block at the same moment can both get it past the check.
-        if before & bit != 0 {
-            return false;
-        }
         group.store(before | bit, Relaxed);
         awaited.store(left, Relaxed);
         left == 0 && self.relist(span)
@@ -114,7 +118,7 @@ impl Arena {
 
     #[inline(never)]
     fn relist(&mut self, span: &'static Span) -> bool {
-        let list = &mut self.lists[span.membership.lane.load(Relaxed)];
+        let list = &mut self.lists[span.membership.bin.load(Relaxed)];
         if !span.membership.is_listed.swap(true, Relaxed) {
             span.membership.awaited.store(span.words.len() - worth_reusing(span), Relaxed);
             span.membership.position.store(list.len(), Relaxed);

@@ -1,12 +1,10 @@
 //! What all threads share: memory from the kernel, idle descriptors and the large blocks' quarantine.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::classes::{self, CLASSES, GRANULE};
-use super::large;
+use super::granules::Granules;
 use super::pages::{self, Backing, LONGEST_RUN, Pages};
 use super::span::{Kind, Span};
+use super::{fork, guard, large};
 use crate::arch::PAGE;
 use crate::sys::lock::Lock;
 use crate::sys::memory;
@@ -42,13 +40,6 @@ fn pool_of(kind: Kind) -> usize {
     }
 }
 
-/// Granules for a span.
-pub struct Memory {
-    pub range: Range<usize>,
-    pub is_zero: bool,
-    pub is_direct: bool,
-}
-
 impl Central {
     pub fn descriptor(&mut self, kind: Kind) -> Option<&'static Span> {
         self.idle[pool_of(kind)].pop().or_else(|| Span::new(kind))
@@ -66,7 +57,7 @@ impl Central {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.plain.used_bytes() + self.huge.used_bytes() + self.direct_bytes
+        self.plain.used_bytes() + self.huge.used_bytes() + self.direct_bytes + guard::live_bytes()
     }
 
     pub fn idle_bytes(&self) -> usize {
@@ -80,11 +71,11 @@ impl Central {
         self.huge.purge(bytes - from_plain);
     }
 
-    pub fn take(&mut self, length: usize, alignment: usize, backing: Backing) -> Option<Memory> {
+    pub fn take(&mut self, length: usize, alignment: usize, backing: Backing) -> Option<Granules> {
         if length > LONGEST_RUN || alignment > GRANULE {
             self.trim(length);
-            let range = pages::map(length, alignment.max(GRANULE), backing)?;
-            return Some(self.adopt(range, true));
+            let mapping = pages::map(length, alignment.max(GRANULE), backing)?;
+            return Some(self.adopt(mapping));
         }
         let (pages, other) = match backing {
             Backing::Plain => (&mut self.plain, &mut self.huge),
@@ -94,14 +85,13 @@ impl Central {
         if !pages.has_room(length / GRANULE) {
             other.purge(2 * LONGEST_RUN);
         }
-        let (range, is_zero) = pages.take(length / GRANULE)?;
-        Some(Memory { range, is_zero, is_direct: false })
+        pages.take(length / GRANULE)
     }
 
     /// Counts a mapping from `pages::map` as in use.
-    pub fn adopt(&mut self, range: Range<usize>, is_zero: bool) -> Memory {
-        self.direct_bytes += range.len();
-        Memory { range, is_zero, is_direct: true }
+    pub fn adopt(&mut self, mapping: Granules) -> Granules {
+        self.direct_bytes += mapping.len();
+        mapping
     }
 
     /// `will_fill` says that the thread has filled a span of this class before.
@@ -114,24 +104,28 @@ impl Central {
             self.put_idle(span);
             return None;
         };
-        span.activate(memory.range.clone(), memory.range.clone(), memory.range.start + shape.first_block);
+        span.activate(memory, 0..shape.granules * GRANULE, shape.first_block);
         span.slot(0)?.head().paint();
         Some(span)
     }
 
     /// Takes back a span that holds no live block, and whose freed ones have served their quarantine.
     pub fn release(&mut self, span: &'static Span) {
-        let memory = span.memory.get();
-        span.retire();
-        if span.is_direct.load(Relaxed) {
-            self.direct_bytes = self.direct_bytes.saturating_sub(memory.len());
-            // SAFETY: the span was its only user.
-            unsafe { pages::unmap(memory) };
-        } else if let Some(pages) =
-            [&mut self.huge, &mut self.plain, &mut self.guarded].into_iter().find(|pages| pages.owns(memory.start))
-        {
-            pages.give_back(memory);
+        let is_reusable = fork::stop_withholding(span);
+        if let Some(memory) = span.retire().filter(|_| is_reusable) {
+            self.give_back(memory);
         }
         self.put_idle(span);
+    }
+
+    fn give_back(&mut self, memory: Granules) {
+        if memory.is_direct() {
+            self.direct_bytes = self.direct_bytes.saturating_sub(memory.len());
+            return pages::unmap(memory);
+        }
+        let mut pools = [&mut self.huge, &mut self.plain, &mut self.guarded].into_iter();
+        if let Some(pages) = pools.find(|pages| pages.owns(memory.start())) {
+            pages.give_back(memory);
+        }
     }
 }

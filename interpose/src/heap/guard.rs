@@ -1,7 +1,8 @@
 //! Blocks that end, or start, at an inaccessible page: `--guard` and `--guard-from`.
 //!
-//! Linux 6.13's guard regions cost no mappings. Elsewhere `mprotect` splits one in three for each
-//! block, and the kernel's limit on mappings becomes a limit on guarded blocks.
+//! Linux 6.13's guard regions cost no mappings. Older kernels have none, and locked memory takes none. There
+//! `mprotect` splits a mapping in three for each block, and the kernel's limit on mappings becomes a limit on
+//! guarded blocks.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -16,14 +17,19 @@ use super::span::{Kind, Slot};
 use crate::arch::PAGE;
 use crate::env::caveats;
 use crate::sys::file::File;
-use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE, Mapping, READ_WRITE, page_start};
+use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE, READ_WRITE, page_start};
 use crate::sys::stderr;
 
 const USUAL_MAPPING_LIMIT: usize = 65530;
+const UNLIMITED: usize = usize::MAX;
 
-static HAS_GUARD_REGIONS: AtomicBool = AtomicBool::new(false);
-static MOST_BLOCKS: AtomicUsize = AtomicUsize::new(0);
+/// Whether any pages have been shut in each of the two ways.
+static USES_REGIONS: AtomicBool = AtomicBool::new(false);
+static USES_PROTECTION: AtomicBool = AtomicBool::new(false);
+/// Limited from when new memory first refuses a guard region.
+static MOST_BLOCKS: AtomicUsize = AtomicUsize::new(UNLIMITED);
 static LIVE_BLOCKS: AtomicUsize = AtomicUsize::new(0);
+static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// Which edge of a block touches its guard.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,73 +41,93 @@ pub enum Edge {
     Start,
 }
 
-pub fn start() {
-    // SAFETY: the page is our own.
-    let install = |page: Mapping| unsafe { memory::advise(page.start()..page.start() + PAGE, MADV_GUARD_INSTALL) };
-    let has_guard_regions = Mapping::scratch(PAGE).and_then(install).is_ok();
-    let mapping_limit = || {
-        let text = File::open(b"/proc/sys/vm/max_map_count", libc::O_RDONLY).and_then(|file| file.read_all()).ok()?;
-        str::from_utf8(&text).ok()?.trim().parse().ok()
-    };
-    HAS_GUARD_REGIONS.store(has_guard_regions, Relaxed);
-    // Two mappings for each block, and a quarter of them left to the program.
-    MOST_BLOCKS.store(
-        if has_guard_regions { usize::MAX } else { mapping_limit().unwrap_or(USUAL_MAPPING_LIMIT) * 3 / 8 },
-        Relaxed,
-    );
+/// Two mappings for each block, and a quarter of them left to the program.
+fn blocks_within_mapping_limit() -> usize {
+    let text = File::open(b"/proc/sys/vm/max_map_count", libc::O_RDONLY).and_then(|file| file.read_all());
+    let limit = String::from_utf8_lossy(&text.unwrap_or_default()).trim().parse();
+    limit.unwrap_or(USUAL_MAPPING_LIMIT) * 3 / 8
 }
 
 /// Maps memory that cannot be touched until it is opened.
 pub fn reserve(length: usize, alignment: usize) -> Option<usize> {
-    if !HAS_GUARD_REGIONS.load(Relaxed) {
-        return memory::map_aligned(length, alignment, libc::PROT_NONE, 0).ok();
+    // Never writable at first, because `mlockall` would make all of it resident.
+    let start = memory::map_aligned(length, alignment, libc::PROT_NONE, 0).ok()?;
+    if MOST_BLOCKS.load(Relaxed) == UNLIMITED {
+        let range = start..start + length;
+        // SAFETY: the mapping is new, and nobody has seen it.
+        if unsafe { install_region(range.clone()) && memory::protect(range, READ_WRITE).is_ok() } {
+            return Some(start);
+        }
+        MOST_BLOCKS.store(blocks_within_mapping_limit(), Relaxed);
     }
-    let start = memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?;
-    shut(start..start + length);
+    USES_PROTECTION.store(true, Relaxed);
     Some(start)
 }
 
-pub fn open(range: Range<usize>) -> bool {
-    // SAFETY: only adds access.
-    unsafe {
-        if HAS_GUARD_REGIONS.load(Relaxed) {
-            memory::advise(range, MADV_GUARD_REMOVE)
-        } else {
-            memory::protect(range, READ_WRITE)
-        }
-    }
-    .is_ok()
+/// # Safety
+/// Nothing needs the pages or their content.
+unsafe fn install_region(range: Range<usize>) -> bool {
+    // SAFETY: it discards the pages, which nothing needs.
+    let is_installed = unsafe { memory::advise(range, MADV_GUARD_INSTALL) }.is_ok();
+    USES_REGIONS.fetch_or(is_installed, Relaxed);
+    is_installed
 }
 
-/// Makes pages inaccessible, and zero when next opened.
-fn shut(range: Range<usize>) {
-    // SAFETY: callers pass pages that hold no live block.
+/// Makes pages of a guarded block's span accessible, however they were shut.
+pub fn open(slot: Slot, pages: Range<usize>) -> bool {
+    let span = slot.span.memory.get();
+    let pages = pages.start.max(span.start)..pages.end.min(span.end);
+    // SAFETY: both only add access, to the span's own pages.
     unsafe {
-        if !HAS_GUARD_REGIONS.load(Relaxed) {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-            let _ = memory::map_at(range.start, range.len(), libc::PROT_NONE, flags, -1);
-        } else if memory::advise(range.clone(), MADV_GUARD_INSTALL).is_err() && open(range.clone()) {
-            // Locked memory takes no guards.
-            (range.start as *mut u8).write_bytes(0, range.len());
-        }
+        (!USES_REGIONS.load(Relaxed) || memory::advise(pages.clone(), MADV_GUARD_REMOVE).is_ok())
+            && (!USES_PROTECTION.load(Relaxed) || memory::protect(pages, READ_WRITE).is_ok())
     }
 }
 
-/// Shuts a freed block's whole span, since a stray access may have had pages opened for it.
+/// What a block adds to the heap's size. A mapping of its own is counted as such.
+fn counted_bytes(slot: Slot) -> usize {
+    if slot.span.is_direct() { 0 } else { slot.span.open.get().len() }
+}
+
+pub fn live_bytes() -> usize {
+    LIVE_BYTES.load(Relaxed)
+}
+
+/// Makes a freed block's pages inaccessible, and zero when next opened. That takes its whole span, since a
+/// stray access may have had pages opened for it.
 pub fn close(slot: Slot) {
-    shut(slot.span.memory.get());
+    let span = slot.span.memory.get();
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: the span's own memory, whose only block is freed.
+    unsafe {
+        if MOST_BLOCKS.load(Relaxed) != UNLIMITED || !install_region(span.clone()) {
+            USES_PROTECTION.store(true, Relaxed);
+            let _ = memory::map_at(span.start, span.len(), libc::PROT_NONE, flags, -1);
+        }
+    }
     LIVE_BLOCKS.fetch_sub(1, Relaxed);
+    LIVE_BYTES.fetch_sub(counted_bytes(slot), Relaxed);
+}
+
+fn is_at_limit() -> bool {
+    LIVE_BLOCKS.load(Relaxed) >= MOST_BLOCKS.load(Relaxed)
+}
+
+/// Says that a block which should have had a guard was allocated without.
+pub fn note_unguarded() {
+    let most = MOST_BLOCKS.load(Relaxed);
+    if !is_at_limit() {
+        caveats::note_lasting("The kernel refused the memory for some guards, so those blocks have canaries only.");
+    } else if caveats::note(Caveat::GuardLimit(most as u64)) {
+        stderr::warn(format_args!(
+            "the kernel lets only {most} blocks be guarded at once; the rest have canaries only"
+        ));
+    }
 }
 
 /// `None` leaves the block to be allocated without a guard.
 pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
-    let most = MOST_BLOCKS.load(Relaxed);
-    if LIVE_BLOCKS.load(Relaxed) >= most {
-        if caveats::note(Caveat::GuardLimit(most as u64)) {
-            stderr::warn(format_args!(
-                "this kernel lets only {most} blocks be guarded at once; the rest have canaries only"
-            ));
-        }
+    if is_at_limit() {
         return None;
     }
     let lead = request.alignment.max(PAGE);
@@ -113,22 +139,22 @@ pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
         central.put_idle(span);
         return None;
     };
-    let data = memory.range.start + lead..memory.range.start + lead + pages;
+    let end = lead + pages;
     let start = match edge {
-        Edge::Start => data.start,
-        Edge::ExactEnd if request.alignment == super::MINIMUM_ALIGNMENT => data.end - request.size,
-        Edge::End | Edge::ExactEnd => (data.end - request.size) & !(request.alignment - 1),
+        Edge::Start => lead,
+        Edge::ExactEnd if request.alignment == super::MINIMUM_ALIGNMENT => end - request.size,
+        Edge::End | Edge::ExactEnd => (end - request.size) & !(request.alignment - 1),
     };
-    span.is_direct.store(memory.is_direct, Relaxed);
     span.set_large_size(request.size);
-    span.activate(memory.range, page_start(start)..data.end, start);
-    if !open(data) {
+    span.activate(memory, page_start(start)..end, start);
+    let slot = span.slot(0)?;
+    if !open(slot, span.open.get()) {
         central.release(span);
         return None;
     }
     drop(central);
     LIVE_BLOCKS.fetch_add(1, Relaxed);
-    let slot = span.slot(0)?;
+    LIVE_BYTES.fetch_add(counted_bytes(slot), Relaxed);
     slot.paint_zones(request.size);
     slot.set_word(request.large_word());
     Some(slot)

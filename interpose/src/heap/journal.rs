@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::granules::Granules;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::memory;
 
@@ -35,12 +36,10 @@ pub(super) fn mapped(range: Range<usize>) {
     add(Change::Mapped(range));
 }
 
-/// # Safety
-/// The range is the heap's own mapping, and nothing uses it any more.
-pub(super) unsafe fn unmap(range: Range<usize>) {
-    if !add(Change::Unmapped(range.clone())) {
-        // SAFETY: nothing uses the range, and no journal has it to unmap again.
-        unsafe { memory::unmap(range) };
+pub(super) fn unmap(mapping: Granules) {
+    if !add(Change::Unmapped(mapping.range())) {
+        // SAFETY: its owner has given the mapping up, and no journal has it to unmap again.
+        unsafe { memory::unmap(mapping.range()) };
     }
 }
 
@@ -68,6 +67,6 @@ impl Journal {
 }
 
 /// For the time of a fork.
-pub fn hold() -> Option<Guard<'static, Journal>> {
+pub(super) fn hold() -> Option<Guard<'static, Journal>> {
     JOURNAL.lock()
 }

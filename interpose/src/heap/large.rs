@@ -4,18 +4,16 @@
 //! replaces it, or to a spare mapping for the next block of that size, which saves their page faults.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
-use cutrace_format::StackId;
-
-use super::central::{CENTRAL, Central, Memory};
+use super::central::{CENTRAL, Central};
 use super::classes::{GRANULE, LEAD};
 use super::damage::{self, Damage};
+use super::granules::Granules;
 use super::pages::{self, Backing};
+use super::remap::move_pages;
 use super::span::{Kind, Slot, Span};
 use super::zones::{self, TAIL_BYTES};
-use super::{Request, guard};
+use super::{Request, fork, guard};
 use crate::env::{config, epoch};
 use crate::sys::{self, memory};
 
@@ -23,7 +21,9 @@ use crate::sys::{self, memory};
 const RESIDENT_FACTOR: usize = 2;
 /// It holds this much address space beyond that, and the newest block in any case.
 const HELD_ADDRESSES: usize = 64 << 20;
-const HELD_GUARDED_BLOCKS: usize = 1 << 16;
+/// The addresses of 65,536 small guarded blocks, or this part of a limit on addresses.
+const HELD_GUARDED_ADDRESSES: usize = GRANULE.saturating_mul(1 << 16);
+const SHARE_OF_ADDRESS_LIMIT: usize = 16;
 /// As in glibc, whose threshold for reusing memory instead of mapping it stops here.
 const LARGEST_SPARE: usize = 32 << 20;
 const SPARES: usize = 3;
@@ -34,7 +34,8 @@ pub struct Shared {
     held_guarded: VecDeque<(&'static Span, u64)>,
     resident: usize,
     addresses: usize,
-    spares: Vec<Range<usize>>,
+    guarded_addresses: usize,
+    spares: Vec<Granules>,
     largest_freed: usize,
 }
 
@@ -45,6 +46,7 @@ impl Shared {
             held_guarded: VecDeque::new(),
             resident: 0,
             addresses: 0,
+            guarded_addresses: 0,
             spares: Vec::new(),
             largest_freed: 0,
         }
@@ -52,32 +54,15 @@ impl Shared {
 }
 
 fn resident_bytes(span: &Span) -> usize {
-    if span.is_direct.load(Relaxed) { 0 } else { span.memory.get().len() }
-}
-
-/// Moves a mapping's pages to the start of `to`, leaving zeros behind. Returns false if the kernel will not.
-fn move_pages(from: Range<usize>, to: Range<usize>) -> bool {
-    // Not unmapping the old range needs equal lengths; a second step then resizes, and leaves one mapping.
-    // SAFETY: `from` is a block that is being given up, and `to` is not in use yet.
-    unsafe {
-        let Ok(moved) = memory::remap(from.clone(), from.len(), libc::MREMAP_DONTUNMAP, 0) else { return false };
-        let moved = moved..moved + from.len();
-        if memory::remap(moved.clone(), to.len(), libc::MREMAP_FIXED, to.start).is_err() {
-            // A failed move may have unmapped its target.
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-            if memory::map_at(to.start, to.len(), memory::READ_WRITE, flags, -1).is_ok() {
-                (to.start as *mut u8).copy_from(moved.start as *const u8, from.len().min(to.len()));
-            }
-            memory::unmap(moved);
-        }
-    }
-    true
+    if span.is_direct() { 0 } else { span.memory.get().len() }
 }
 
 impl Central {
     /// Lets a block out of quarantine.
     fn evict(&mut self, (span, freed_in): (&'static Span, u64), damages: &mut Vec<Damage>) {
-        damages.extend(span.slot(0).and_then(damage::diagnose));
+        if !fork::may_have_holes(span) {
+            damages.extend(span.slot(0).and_then(damage::diagnose));
+        }
         epoch::pass(freed_in);
         self.release(span);
     }
@@ -93,43 +78,61 @@ impl Central {
     /// Gives up all memory that is only being kept.
     pub fn give_up_reserves(&mut self, damages: &mut Vec<Damage>) {
         while self.evict_oldest(damages) {}
-        while let Some(oldest) = self.large.held_guarded.pop_front() {
-            self.evict(oldest, damages);
-        }
+        while self.evict_oldest_guarded(damages) {}
         self.drop_spares(0);
         self.trim(usize::MAX);
     }
 
     fn drop_spares(&mut self, kept: usize) {
         while self.large.spares.len() > kept {
-            // SAFETY: a spare belongs to no span.
-            unsafe { pages::unmap(self.large.spares.remove(0)) };
+            pages::unmap(self.large.spares.remove(0));
         }
     }
 
-    fn take_spare(&mut self, length: usize) -> Option<Memory> {
-        let fits = |spare: &Range<usize>| (length..length + length / 2).contains(&spare.len());
+    fn take_spare(&mut self, length: usize) -> Option<Granules> {
+        let fits = |spare: &Granules| (length..length + length / 2).contains(&spare.len());
         let Some(index) = self.large.spares.iter().position(fits) else {
             self.drop_spares(self.large.spares.len().saturating_sub(1));
             return None;
         };
-        let spare = self.large.spares.remove(index);
-        Some(self.adopt(spare, false))
+        let mut spare = self.large.spares.remove(index);
+        spare.is_zero = false;
+        Some(self.adopt(spare))
     }
 
     /// Takes the pages from a freed mapping.
-    fn strip(&mut self, mapping: Range<usize>) {
-        let is_recurring = mapping.len() <= self.large.largest_freed && !zones::may_be_protected();
-        if mapping.len() <= LARGEST_SPARE {
-            self.large.largest_freed = self.large.largest_freed.max(mapping.len());
+    fn strip(&mut self, span: &Span) {
+        let length = span.memory.get().len();
+        let is_recurring = length <= self.large.largest_freed && !zones::may_be_protected();
+        if length <= LARGEST_SPARE {
+            self.large.largest_freed = self.large.largest_freed.max(length);
         }
-        if is_recurring && let Some(spare) = pages::map(mapping.len(), GRANULE, Backing::Plain) {
-            move_pages(mapping.clone(), spare.clone());
-            self.large.spares.push(spare);
+        if is_recurring && let Some(spare) = pages::map(length, GRANULE, Backing::Plain) {
+            self.large.spares.extend(move_pages(span, spare));
             self.drop_spares(SPARES);
         }
-        // SAFETY: the block is freed.
-        let _ = unsafe { memory::advise(mapping, libc::MADV_DONTNEED) };
+        // SAFETY: the span's own memory, whose only block is freed.
+        let _ = unsafe { memory::advise(span.memory.get(), libc::MADV_DONTNEED) };
+    }
+
+    fn evict_oldest_guarded(&mut self, damages: &mut Vec<Damage>) -> bool {
+        let Some(oldest) = self.large.held_guarded.pop_front() else { return false };
+        self.large.guarded_addresses -= oldest.0.memory.get().len();
+        self.evict(oldest, damages);
+        true
+    }
+
+    /// Guarded blocks keep no pages, so only their addresses count.
+    fn hold_guarded(&mut self, span: &'static Span, damages: &mut Vec<Damage>) {
+        self.large.held_guarded.push_back((span, epoch::current()));
+        self.large.guarded_addresses += span.memory.get().len();
+        let (most, kept) = match sys::limit(libc::RLIMIT_AS) {
+            Some(limit) => (HELD_GUARDED_ADDRESSES.min(limit / SHARE_OF_ADDRESS_LIMIT), 0),
+            None => (HELD_GUARDED_ADDRESSES, 1),
+        };
+        while self.large.held_guarded.len() > kept && self.large.guarded_addresses > most {
+            self.evict_oldest_guarded(damages);
+        }
     }
 
     fn hold(&mut self, span: &'static Span, damages: &mut Vec<Damage>) {
@@ -155,10 +158,10 @@ fn layout(alignment: usize, capacity: usize) -> Option<(usize, usize)> {
     (length <= isize::MAX as usize).then_some((lead, length))
 }
 
-fn install(span: &'static Span, memory: &Memory, lead: usize, request: &Request) -> Option<Slot> {
-    span.is_direct.store(memory.is_direct, Relaxed);
+fn install(span: &'static Span, memory: Granules, lead: usize, request: &Request) -> Option<Slot> {
+    let all = 0..memory.len();
     span.set_large_size(request.size);
-    span.activate(memory.range.clone(), memory.range.clone(), memory.range.start + lead);
+    span.activate(memory, all, lead);
     let slot = span.slot(0)?;
     slot.paint_zones(request.size);
     slot.set_word(request.large_word());
@@ -178,12 +181,12 @@ pub fn allocate(request: &Request, capacity: usize) -> Option<Slot> {
         (span, memory)
     } else {
         // A signal handler has interrupted the lock's holder.
-        let range = pages::map(length, request.alignment.max(GRANULE), Backing::Plain)?;
-        (Span::new(Kind::Large)?, Memory { range, is_zero: true, is_direct: true })
+        (Span::new(Kind::Large)?, pages::map(length, request.alignment.max(GRANULE), Backing::Plain)?)
     };
-    let slot = install(span, &memory, lead, request)?;
-    if request.zeroed && !memory.is_zero {
-        slot.clear(request.size);
+    let needs_clearing = request.zeroed && !memory.is_zero;
+    let slot = install(span, memory, lead, request)?;
+    if needs_clearing {
+        slot.clear();
     }
     Some(slot)
 }
@@ -194,57 +197,38 @@ pub fn fits(slot: Slot, size: usize) -> bool {
     slot.span.kind == Kind::Large && size <= room && size + GRANULE / 2 >= room / 2
 }
 
-/// Gives a mapping's block a new home without copying it. The old one is left freed, for [`free`] to hold.
+/// Gives a mapping's block a new home without copying it. The old one is left freed, for [`hold`] to take.
 pub fn relocate(old: Slot, request: &Request, capacity: usize) -> Option<Slot> {
     let from = old.span.memory.get();
     let (lead, length) = layout(old.start() - from.start, capacity)?;
-    if old.span.kind != Kind::Large
-        || !old.span.is_direct.load(Relaxed)
-        || length <= pages::LONGEST_RUN
-        || zones::may_be_protected()
-    {
+    let is_mapping = old.span.kind == Kind::Large && old.span.is_direct();
+    if !is_mapping || length <= pages::LONGEST_RUN || zones::may_be_protected() {
         return None;
     }
     let mut central = CENTRAL.lock()?;
     central.trim(length.saturating_sub(from.len()));
     let span = central.descriptor(Kind::Large)?;
-    let Some(to) = pages::map(length, GRANULE, Backing::Plain) else {
-        central.put_idle(span);
-        return None;
-    };
-    if !move_pages(from, to.clone()) {
-        central.put_idle(span);
-        // SAFETY: nobody has been given any of it.
-        unsafe { pages::unmap(to) };
-        return None;
+    let word = old.word();
+    if old.set_word_if_live(word.freed(request.stack)) {
+        if let Some(moved) = pages::map(length, GRANULE, Backing::Plain).and_then(|to| move_pages(old.span, to)) {
+            return install(span, central.adopt(moved), lead, request);
+        }
+        old.set_word(word);
     }
-    old.set_word(old.word().freed(request.stack));
-    install(span, &central.adopt(to, false), lead, request)
+    central.put_idle(span);
+    None
 }
 
-/// Frees a block whose event has been logged.
-pub fn free(slot: Slot, stack: StackId, damages: &mut Vec<Damage>) {
-    let (span, had_pages) = (slot.span, slot.word().is_live());
-    let is_direct = span.is_direct.load(Relaxed);
-    if span.kind == Kind::Large && !is_direct {
-        slot.paint_freed();
-    }
-    // Under the lock, because a sweep must not find the pages gone while it reads the zones.
-    let central = CENTRAL.lock();
-    slot.set_word(slot.word().freed(stack));
-    let Some(mut central) = central else { return };
-    if span.kind == Kind::Guarded {
+/// Puts a freed block into quarantine, once its event has been logged. One that was relocated has no pages.
+pub fn hold(slot: Slot, has_pages: bool, damages: &mut Vec<Damage>) {
+    // Pages go only under the lock, because a sweep must not find them gone while it reads the zones.
+    let Some(mut central) = CENTRAL.lock() else { return };
+    if slot.span.kind == Kind::Guarded {
         guard::close(slot);
-        central.large.held_guarded.push_back((span, epoch::current()));
-        let is_over =
-            central.large.held_guarded.len() > HELD_GUARDED_BLOCKS || span.memory.get().len() > HELD_ADDRESSES;
-        if is_over && let Some(oldest) = central.large.held_guarded.pop_front() {
-            central.evict(oldest, damages);
-        }
-        return;
+        return central.hold_guarded(slot.span, damages);
     }
-    if is_direct && had_pages {
-        central.strip(span.memory.get());
+    if slot.span.is_direct() && has_pages {
+        central.strip(slot.span);
     }
-    central.hold(span, damages);
+    central.hold(slot.span, damages);
 }

@@ -4,24 +4,28 @@
 //!
 //! | | |
 //! |---|---|
-//! | `classes`, `word`, `span`, `table` | What a block is, and how any address finds its block without a lock |
+//! | `classes`, `word`, `granules`, `span`, `table` | What a block is, and how any address finds its block without a lock |
 //! | `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
 //! | `journal`, `pages`, `central` | Memory from the kernel, under the one global lock |
-//! | `large`, `guard` | Blocks with a span of their own |
-//! | `lanes`, `arena`, `quarantine`, `local` | A thread's small blocks |
-//! | `sweep` | Visits every block |
+//! | `remap`, `large`, `guard` | Blocks with a span of their own |
+//! | `lifetimes`, `arena`, `bins`, `quarantine`, `local` | A thread's small blocks |
+//! | `sweep`, `fork` | Visits every block; what a child gets of the heap |
 
-pub mod arena;
+mod arena;
+mod bins;
 pub mod central;
 mod classes;
 pub mod damage;
+pub mod fork;
+mod granules;
 pub mod guard;
 pub mod journal;
-mod lanes;
 pub mod large;
+mod lifetimes;
 pub mod local;
 mod pages;
 mod quarantine;
+mod remap;
 pub mod span;
 pub mod sweep;
 pub mod table;

@@ -1,9 +1,9 @@
 //! Hands out runs of granules from 4 MiB segments, and gives unused memory back to the kernel.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use super::classes::GRANULE;
+use super::granules::Granules;
 use super::{guard, journal, table};
 use crate::sys::memory::{self, READ_WRITE};
 
@@ -28,7 +28,7 @@ pub enum Backing {
 }
 
 /// Maps memory for the heap. From here on, an access to it that fits no block is a finding.
-pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Range<usize>> {
+pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Granules> {
     let start = match backing {
         Backing::Guarded => guard::reserve(length, alignment)?,
         _ => memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?,
@@ -38,20 +38,18 @@ pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Range<us
         let _ = unsafe { memory::advise(start..start + length, libc::MADV_HUGEPAGE) };
     }
     journal::mapped(start..start + length);
-    if table::assign(start..start + length, Some(&table::VACANT)) {
-        return Some(start..start + length);
+    // SAFETY: the kernel has just mapped it.
+    let mapping = unsafe { Granules::new(start..start + length, true, true) };
+    if table::assign(mapping.range(), Some(&table::VACANT)) {
+        return Some(mapping);
     }
-    // SAFETY: nobody has been given any of it.
-    unsafe { unmap(start..start + length) };
+    unmap(mapping);
     None
 }
 
-/// # Safety
-/// The range came from [`map`], and no span uses it.
-pub unsafe fn unmap(range: Range<usize>) {
-    table::assign(range.clone(), None);
-    // SAFETY: `map` made the mapping for the heap, and with its spans its last users are gone.
-    unsafe { journal::unmap(range) };
+pub fn unmap(mapping: Granules) {
+    table::assign(mapping.range(), None);
+    journal::unmap(mapping);
 }
 
 /// One bit for each granule.
@@ -122,13 +120,12 @@ impl Pages {
         roomy().take(SEGMENTS_TRIED).find(is_resident).or_else(|| roomy().next())
     }
 
-    /// Takes a run. Also says whether it is all zero.
-    pub fn take(&mut self, granules: usize) -> Option<(Range<usize>, bool)> {
+    pub fn take(&mut self, granules: usize) -> Option<Granules> {
         let (start, segment) = match self.choose(granules) {
             Some(start) => (start, self.remove(start)?),
             None => {
                 let alignment = if self.backing == Backing::HugePages { HUGE_PAGE } else { GRANULE };
-                (map(SEGMENT, alignment, self.backing)?.start, Segment { free: u64::MAX, dirty: 0 })
+                (map(SEGMENT, alignment, self.backing)?.start(), Segment { free: u64::MAX, dirty: 0 })
             }
         };
         let starts = [segment.dirty, segment.free].map(|bits| run_starts(bits, granules));
@@ -139,7 +136,9 @@ impl Pages {
         // Dirty granules that are of no use for what the program now wants should not add to its peak.
         let fresh = (taken & !segment.dirty).count_ones() as usize;
         self.purge(GRANULE * fresh.min(self.dirty.saturating_sub(UNUSED_DIRTY)));
-        Some((start + first * GRANULE..start + (first + granules) * GRANULE, segment.dirty & taken == 0))
+        let run = start + first * GRANULE..start + (first + granules) * GRANULE;
+        // SAFETY: the run was free in a segment of ours, and is marked as taken.
+        Some(unsafe { Granules::new(run, segment.dirty & taken == 0, false) })
     }
 
     fn segment_of(&self, address: usize) -> Option<usize> {
@@ -150,8 +149,8 @@ impl Pages {
         self.segment_of(address).is_some()
     }
 
-    /// Takes back a run that no span uses any more.
-    pub fn give_back(&mut self, run: Range<usize>) {
+    pub fn give_back(&mut self, run: Granules) {
+        let run = run.range();
         let Some((start, segment)) = self.segment_of(run.start).and_then(|start| Some((start, self.remove(start)?)))
         else {
             return;
@@ -176,8 +175,8 @@ impl Pages {
         {
             below = (room, start);
             if segment.free == u64::MAX {
-                // SAFETY: every granule is free.
-                unsafe { unmap(start..start + SEGMENT) };
+                // SAFETY: every granule is free, and the segment has left the map.
+                unmap(unsafe { Granules::new(start..start + SEGMENT, false, true) });
                 continue;
             }
             while segment.dirty != 0 {
@@ -210,11 +209,13 @@ mod tests {
     #[test]
     fn reuses_dirty_granules_and_returns_the_excess() {
         let mut pages = Pages::new(Backing::Plain);
-        let runs: Vec<_> = (0..200).map(|_| pages.take(8).unwrap()).collect();
-        assert!(runs.iter().all(|(_, is_zero)| *is_zero));
-        pages.give_back(runs[3].0.clone());
-        assert_eq!(pages.take(8), Some((runs[3].0.clone(), false)));
-        runs.into_iter().for_each(|(run, _)| pages.give_back(run));
+        let mut runs: Vec<_> = (0..200).map(|_| pages.take(8).unwrap()).collect();
+        assert!(runs.iter().all(|run| run.is_zero));
+        let returned = runs[3].range();
+        pages.give_back(runs.remove(3));
+        runs.push(pages.take(8).unwrap());
+        assert_eq!((runs[199].range(), runs[199].is_zero), (returned, false));
+        runs.into_iter().for_each(|run| pages.give_back(run));
         assert!(pages.used == 0 && pages.dirty <= KEPT_DIRTY && pages.segments.len() <= KEPT_DIRTY / 64 + 1);
     }
 }

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
+use super::fork;
 use super::span::{Slot, Span};
+use crate::arch::ADDRESS_BITS;
 use crate::env::epoch;
 
 /// Blocks leave in batches of this part of the whole.
@@ -13,20 +15,23 @@ const LARGEST_BATCH: usize = 1 << 20;
 
 /// A span's address, with a slot's index above it.
 #[derive(Clone, Copy)]
-struct Held(usize);
-
-const INDEX_SHIFT: u32 = 48;
+struct Held(u64);
 
 impl Held {
     #[inline(always)]
     fn new(slot: Slot) -> Self {
-        Self(std::ptr::from_ref(slot.span) as usize | slot.index << INDEX_SHIFT)
+        Self(std::ptr::from_ref(slot.span) as u64 | (slot.index as u64) << ADDRESS_BITS)
     }
 
     #[inline(always)]
     fn span(self) -> &'static Span {
         // SAFETY: made from a descriptor, and those are never freed.
-        unsafe { &*((self.0 & ((1 << INDEX_SHIFT) - 1)) as *const Span) }
+        unsafe { &*((self.0 & ((1 << ADDRESS_BITS) - 1)) as *const Span) }
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        (self.0 >> ADDRESS_BITS) as usize
     }
 }
 
@@ -84,6 +89,20 @@ impl Quarantine {
         self.batch_bytes = (self.budget / BATCHES).min(LARGEST_BATCH);
         self.room = self.batch_bytes as isize;
     }
+
+    /// Lets every block go, and the `unused` slots with them. Nobody is there to report damage, so a span that
+    /// has some stays for a sweep to find.
+    pub fn empty(&mut self, unused: impl Iterator<Item = Slot>) {
+        let older = self.older.drain(..).flat_map(|batch| batch.blocks);
+        let blocks: Vec<_> = older.chain(self.newest.drain(..)).chain(unused.map(Held::new)).collect();
+        *self = Self { budget: self.budget, ..Self::new() };
+        epoch::raise();
+        for span in return_to_arenas(&blocks) {
+            if !fork::may_have_holes(span) && span.doubtful_slots().all(Slot::is_intact) {
+                release(span, &mut Vec::new());
+            }
+        }
+    }
 }
 
 /// Returns the spans that became empty. Only one lock is held at a time.
@@ -99,7 +118,7 @@ fn return_to_arenas(mut blocks: &[Held]) -> Vec<&'static Span> {
         while let [held, rest @ ..] = blocks
             && held.span().membership.arena().is_some_and(|own| std::ptr::eq(own, arena))
         {
-            if locked.put(held.span(), held.0 >> INDEX_SHIFT) {
+            if locked.put(held.span(), held.index()) {
                 emptied.push(held.span());
             }
             blocks = rest;
@@ -110,7 +129,9 @@ fn return_to_arenas(mut blocks: &[Held]) -> Vec<&'static Span> {
 
 /// A freed block is checked when its slot is next handed out. These never will be, so it happens now.
 fn release(span: &'static Span, damages: &mut Vec<Damage>) {
-    damages.extend(span.doubtful_slots().filter_map(damage::diagnose));
+    if !fork::may_have_holes(span) {
+        damages.extend(span.doubtful_slots().filter_map(damage::diagnose));
+    }
     if let Some(mut central) = CENTRAL.lock() {
         central.release(span);
     }

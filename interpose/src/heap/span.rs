@@ -4,15 +4,16 @@
 //! races with a span's release, which only a faulty program can make it do, still reads valid memory.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use cutrace_format::fit::Bounds;
 
 use super::arena::Membership;
 use super::classes::{self, STRIDES};
+use super::granules::Granules;
 use super::word::{EXCUSED, Word};
-use crate::env::generation;
+use crate::env::{epoch, generation};
 use crate::sys::list::List;
 use crate::sys::zeroed::forever;
 
@@ -41,7 +42,7 @@ impl SharedRange {
         self.0.load(Relaxed)..self.1.load(Relaxed)
     }
 
-    pub fn set(&self, range: Range<usize>) {
+    fn set(&self, range: Range<usize>) {
         self.0.store(range.start, Relaxed);
         self.1.store(range.end, Relaxed);
     }
@@ -71,10 +72,11 @@ pub struct Span {
     pub memory: SharedRange,
     /// The part of them that can be touched.
     pub open: SharedRange,
-    /// Whether the memory is a mapping of its own instead of part of a segment.
-    pub is_direct: AtomicBool,
-    /// The trace generation in which the span was last set up, which tells inherited ones in a child.
-    pub generation: AtomicU32,
+    is_direct: AtomicBool,
+    /// The program has asked that its children not get some of the pages.
+    pub is_withheld: AtomicBool,
+    /// The trace generation in which the span was last set up.
+    generation: AtomicU32,
 }
 
 static ALL: List<Span> = List::new();
@@ -97,6 +99,7 @@ impl Span {
             memory: SharedRange::new(),
             open: SharedRange::new(),
             is_direct: AtomicBool::new(false),
+            is_withheld: AtomicBool::new(false),
             generation: AtomicU32::new(0),
             _line: [],
             membership: Membership::NONE,
@@ -114,21 +117,39 @@ impl Span {
         Some(ALL.push(Self { reciprocal, stride, words: forever(slots)?, kind, membership, ..Self::marker() }))
     }
 
-    /// Puts the descriptor to use, with all its words zero.
-    pub fn activate(&'static self, memory: Range<usize>, open: Range<usize>, origin: usize) {
-        self.memory.set(memory.clone());
-        self.open.set(open);
+    /// Puts the descriptor to use, with all its words zero. `open` and `origin` are offsets in the memory.
+    pub fn activate(&'static self, memory: Granules, open: Range<usize>, origin: usize) {
+        let (start, slots_bytes) = (memory.start(), self.words.len() * self.stride);
+        assert!(open.end <= memory.len() && origin + slots_bytes <= memory.len());
+        self.memory.set(memory.range());
+        self.open.set(start + open.start..start + open.end);
+        self.is_direct.store(memory.is_direct(), Relaxed);
+        self.is_withheld.store(false, Relaxed);
         self.generation.store(generation::of_trace(), Relaxed);
-        self.origin.store(origin, Relaxed);
+        self.origin.store(start + origin, Relaxed);
         self.is_active.store(true, Release);
-        super::table::assign(memory, Some(self));
+        super::table::assign(memory.range(), Some(self));
     }
 
-    /// Takes the descriptor out of use. Its granules stay the heap's.
-    pub fn retire(&self) {
-        self.is_active.store(false, Release);
+    /// Takes the descriptor out of use, and gives back its memory unless it had none.
+    pub fn retire(&self) -> Option<Granules> {
+        if !self.is_active.swap(false, Release) {
+            return None;
+        }
         super::table::assign(self.memory.get(), Some(&super::table::VACANT));
         self.words.iter().for_each(|word| word.store(0, Relaxed));
+        // SAFETY: `activate` took these granules over, and the swap lets only one caller have them back.
+        Some(unsafe { Granules::new(self.memory.get(), false, self.is_direct()) })
+    }
+
+    /// Whether the memory is a mapping of its own instead of part of a segment.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct.load(Relaxed)
+    }
+
+    /// Whether it was set up before this process was forked.
+    pub fn is_inherited(&self) -> bool {
+        self.generation.load(Relaxed) != generation::of_trace() || epoch::is_in_new_process()
     }
 
     pub fn set_large_size(&self, size: usize) {
@@ -207,6 +228,12 @@ impl Slot {
     #[inline(always)]
     pub fn set_word(self, word: Word) {
         self.word.store(word.0, Release);
+    }
+
+    /// Of several threads that free a block at once, this succeeds for one.
+    #[inline(always)]
+    pub fn set_word_if_live(self, new: Word) -> bool {
+        self.word.fetch_update(AcqRel, Acquire, |old| Word(old).is_live().then_some(new.0)).is_ok()
     }
 
     pub fn excuse(self) {

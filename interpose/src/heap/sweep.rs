@@ -1,14 +1,14 @@
 //! Visits every block, while other threads may still be allocating.
 
-use std::sync::atomic::Ordering::Relaxed;
+#![forbid(unsafe_code)]
 
 use cutrace_format::event::Census;
 
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
 use super::span::{self, Slot};
-use super::zones;
-use crate::env::generation;
+use super::{fork, zones};
+use crate::env::caveats;
 use crate::sys::memory::is_readable;
 
 /// A forked child checks this much of what it inherited; a server may fork one for each request.
@@ -36,16 +36,19 @@ fn is_damaged(slot: Slot) -> bool {
     (0..LOOKS).all(|_| !slot.is_intact() && slot.snapshot() == before)
 }
 
-/// Returns `None` if the heap's lock cannot be had.
-pub fn sweep(takes_census: bool) -> Option<Sweep> {
-    // Nothing is unmapped or changes class while this is held.
-    let _central = CENTRAL.lock_unless_stuck()?;
+pub fn sweep(takes_census: bool) -> Sweep {
+    // Nothing is unmapped or changes class while this is held, also by the code that a signal has interrupted.
+    let central = CENTRAL.lock_unless_stuck();
+    if central.is_none() && !CENTRAL.is_held_by_this_thread() {
+        caveats::note_event("Another thread kept the heap locked, so its zones were not checked at the end.");
+        return Sweep::default();
+    }
     let mut sweep = Sweep { census: Census { exact: true, ..Census::default() }, ..Sweep::default() };
     let mut inherited = 0;
     for span in span::all() {
-        if span.generation.load(Relaxed) != generation::of_trace() {
+        if span.is_inherited() {
             inherited += span.memory.get().len().min(span.words.len() * zones::WHOLLY_PAINTED);
-            if inherited > INHERITED_BYTES {
+            if inherited > INHERITED_BYTES || fork::may_have_holes(span) {
                 sweep.census.exact = false;
                 continue;
             }
@@ -57,5 +60,5 @@ pub fn sweep(takes_census: bool) -> Option<Sweep> {
         }
         sweep.damages.extend(span.doubtful_slots().filter(|slot| is_damaged(*slot)).filter_map(damage::diagnose));
     }
-    Some(sweep)
+    sweep
 }

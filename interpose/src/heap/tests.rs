@@ -6,7 +6,7 @@ use cutrace_format::finding::Kind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::local::{Intact, Local};
+use super::local::{Conditions, Intact, Local};
 use super::span::Slot;
 use super::word::Family;
 use super::{MINIMUM_ALIGNMENT, Request, damage, table};
@@ -35,9 +35,13 @@ fn bytes<'a>(start: usize, length: usize) -> &'a mut [u8] {
 
 impl Heap {
     fn new(quarantine: usize) -> Self {
+        Self::with_pool(quarantine, None)
+    }
+
+    fn with_pool(quarantine: usize, pool: Option<usize>) -> Self {
         wide::detect();
-        let mut local = Local::new().unwrap();
-        local.configure(true, quarantine);
+        let mut local = Local::new(pool).unwrap();
+        local.configure(Conditions { is_plain: true, is_alone: false, quarantine });
         Self { local }
     }
 
@@ -51,13 +55,16 @@ impl Heap {
     }
 
     fn quick_to_free(&self, address: usize) -> Option<Intact> {
-        self.local.inspect(Wide::get()?, Local::approach(address)?, address, Family::Malloc)
+        self.local.inspect(Wide::get()?, Local::approach(address)?, Family::Malloc)
     }
 
     fn free(&mut self, address: usize) {
         match self.quick_to_free(address) {
-            Some(intact) => self.local.free_quickly(intact, 0),
-            None => self.local.free(slot_at(address), 0),
+            Some(intact) => assert!(self.local.free_quickly(intact, 0)),
+            None => {
+                assert!(self.local.mark_freed(slot_at(address), 0));
+                self.local.hold(slot_at(address), true);
+            }
         }
     }
 }
@@ -87,11 +94,14 @@ proptest! {
 
     #[test]
     fn blocks_keep_their_bounds_and_content(steps in prop::collection::vec(step(), 2000), quarantine in prop_oneof![Just(0), Just(20_000)]) {
-        // Blocks are freed by either thread's side, whichever allocated them.
-        let mut heaps = [Heap::new(quarantine), Heap::new(quarantine)];
+        // Blocks are freed by any thread's side, whichever allocated them.
+        let mut heaps = [Heap::new(quarantine), Heap::with_pool(quarantine, Some(0)), Heap::with_pool(quarantine, Some(0))];
         let mut live: BTreeMap<usize, (usize, u8)> = BTreeMap::new();
         for (turn, step) in steps.into_iter().enumerate() {
-            let (heap, mark) = (&mut heaps[turn % 3 % 2], turn as u8);
+            let (heap, mark) = (&mut heaps[turn % 4 % 3], turn as u8);
+            if turn % 101 == 0 {
+                heap.local.vacate();
+            }
             let pick = |index: prop::sample::Index| live.iter().nth(index.index(live.len().max(1))).map(|(start, block)| (*start, *block));
             let (start, size) = match step {
                 Step::Allocate { size, alignment, zeroed } => {
@@ -108,8 +118,8 @@ proptest! {
                     continue;
                 }
                 Step::Resize(index, size) => {
-                    let Some((start, _)) = pick(index).filter(|(start, _)| heap.local.can_resize(slot_at(*start), size)) else { continue };
-                    heap.local.resize(slot_at(start), &request(size));
+                    let Some((start, _)) = pick(index).filter(|(start, _)| heap.local.can_resize(slot_at(*start), &request(size))) else { continue };
+                    prop_assert!(heap.local.resize(slot_at(start), &request(size)));
                     (start, size)
                 }
             };
@@ -160,4 +170,17 @@ fn a_store_into_a_freed_block_shows_when_its_memory_is_reused() {
         heap.local.damages.iter().map(|damage| (damage.kind, damage.bytes.start)).collect::<Vec<_>>(),
         [(Kind::UseAfterFree, stale + 50)]
     );
+}
+
+#[test]
+fn of_two_threads_that_have_looked_at_a_block_only_one_frees_it() {
+    let (mut one, mut other) = (Heap::new(1 << 20), Heap::new(1 << 20));
+    for size in [40, 20_000, 3 << 20] {
+        let [first, block] = [(); 2].map(|()| one.allocate(request(size)));
+        other.free(first);
+        let looked_at = other.quick_to_free(block);
+        one.free(block);
+        assert!(looked_at.is_none_or(|intact| !other.local.free_quickly(intact, 0)));
+        assert!(!other.local.mark_freed(slot_at(block), 0) && !other.local.resize(slot_at(block), &request(size)));
+    }
 }

@@ -14,8 +14,9 @@ use crate::arch::vector;
 use crate::arch::wide::{WIDTH, Wide};
 use crate::sys::memory;
 
-/// Not text, not a small number, and as a pointer not canonical.
-pub const PATTERN: u8 = 0xf7;
+/// Not ASCII, not a small integer, and as a pointer not canonical. As a floating-point number of any width it is
+/// tiny, so that adding to it shows.
+pub const PATTERN: u8 = 0x86;
 pub const PATTERN_WORD: u64 = u64::from_ne_bytes([PATTERN; 8]);
 pub const WHOLLY_PAINTED: usize = 5120;
 pub const FREED_BYTES: usize = 4096;
@@ -42,13 +43,17 @@ impl Zone {
     }
 
     pub fn paint(&self) {
-        // SAFETY: see the type.
-        unsafe { (self.0.start as *mut u8).write_bytes(PATTERN, self.0.len()) };
+        self.fill(PATTERN);
+    }
+
+    fn fill(&self, byte: u8) {
+        // SAFETY: `Slot::zone` has cut the range to its span's open memory, to which Rust holds no reference.
+        unsafe { (self.0.start as *mut u8).write_bytes(byte, self.0.len()) };
     }
 
     #[inline]
     pub fn is_intact(&self) -> bool {
-        // SAFETY: see the type.
+        // SAFETY: the range is in a span's open memory, and each arm reads no more than its length.
         unsafe {
             match self.0.len() {
                 16.. => vector::is_filled(self.0.start, self.0.len(), PATTERN),
@@ -60,7 +65,7 @@ impl Zone {
 
     /// The addresses of the bytes that have changed.
     pub fn damaged(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
-        // SAFETY: see the type. Volatile, because a faulty program may be writing.
+        // SAFETY: the range is in a span's open memory. Volatile, because a faulty program may be writing.
         self.0.clone().filter(|address| unsafe { (*address as *const u8).read_volatile() } != PATTERN)
     }
 
@@ -74,7 +79,7 @@ impl Zone {
 /// Eight bytes at `address` are readable.
 #[inline(always)]
 unsafe fn is_pattern(address: usize) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: the eight bytes are readable, and any are a `u64`.
     unsafe { (address as *const u64).read_unaligned() == PATTERN_WORD }
 }
 
@@ -85,7 +90,7 @@ impl Slot {
 
     /// A freed guarded block is inaccessible, and a freed mapping has given its pages away.
     fn has_memory(self) -> bool {
-        !self.word().is_freed() || !(self.span.kind == Kind::Guarded || self.span.is_direct.load(Relaxed))
+        !self.word().is_freed() || !(self.span.kind == Kind::Guarded || self.span.is_direct())
     }
 
     fn zone(self, range: Range<usize>) -> Zone {
@@ -94,16 +99,16 @@ impl Slot {
     }
 
     pub fn head(self) -> Zone {
-        self.zone(self.start() - if self.index == 0 { LEAD } else { HEAD }..self.start())
+        let length = if self.index == 0 { LEAD } else { HEAD };
+        self.zone(self.start() - length..self.start())
     }
 
     /// The tail that the block has, or will have, at this size.
     pub fn tail_at(self, size: usize) -> Zone {
-        let (start, slot_end) = (
-            self.start() + size,
-            if self.span.stride == 0 { usize::MAX } else { self.start() - HEAD + self.span.stride },
-        );
-        self.zone(start..if self.is_wholly_painted() { slot_end } else { slot_end.min(start + TAIL_BYTES) })
+        let start = self.start() + size;
+        let slot_end = if self.span.stride == 0 { usize::MAX } else { self.start() - HEAD + self.span.stride };
+        let end = if self.is_wholly_painted() { slot_end } else { slot_end.min(start + TAIL_BYTES) };
+        self.zone(start..end)
     }
 
     pub fn tail(self) -> Zone {
@@ -112,10 +117,8 @@ impl Slot {
 
     /// The part of a block that is painted once the program has freed it.
     fn remains(self) -> Zone {
-        self.zone(
-            self.start()
-                ..self.start() + if self.is_wholly_painted() { self.size() } else { self.size().min(FREED_BYTES) },
-        )
+        let length = if self.is_wholly_painted() { self.size() } else { self.size().min(FREED_BYTES) };
+        self.zone(self.start()..self.start() + length)
     }
 
     /// Empty while the block is live.
@@ -145,9 +148,17 @@ impl Slot {
     }
 
     /// Zeroes a block that has yet to be handed out.
-    pub fn clear(self, size: usize) {
-        // SAFETY: the slot is ours, and has room for `size`.
-        unsafe { (self.start() as *mut u8).write_bytes(0, size) };
+    pub fn clear(self) {
+        self.zone(self.range()).fill(0);
+    }
+
+    /// Gives a block that has yet to be handed out as much of another's content as fits.
+    pub fn copy_from(self, old: Slot) {
+        // The old one's range is not a zone's, which would be empty if another thread had just freed it.
+        let (to, open) = (self.zone(self.range()).0, old.span.open.get());
+        let from = old.start().max(open.start)..old.range().end.min(open.end);
+        // SAFETY: each range has been cut to its span's open memory.
+        unsafe { (to.start as *mut u8).copy_from(from.start as *const u8, to.len().min(from.len())) };
     }
 }
 
@@ -171,9 +182,12 @@ for_wide!(
             start += stride;
             // SAFETY: the slot is only read, and the caller keeps its span from being released.
             let (memory, word) = (unsafe { SmallSlot::new(wide, start, *stride) }, Word(word.load(Acquire)));
-            if !word.is_unused()
-                && !if word.is_freed() { memory.is_all_pattern() } else { memory.zones_are_intact(word.size()) }
-            {
+            if word.is_unused() {
+                continue;
+            }
+            let is_intact =
+                if word.is_freed() { memory.is_all_pattern() } else { memory.zones_are_intact(word.size()) };
+            if !is_intact {
                 return index;
             }
         }
@@ -237,5 +251,17 @@ impl SmallSlot {
     pub fn paint(self) {
         // SAFETY: the whole slot.
         unsafe { self.wide.fill(self.head, self.stride, PATTERN) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adding_a_small_number_changes_the_pattern() {
+        let (single, double) = (f32::from_bits(PATTERN_WORD as u32), f64::from_bits(PATTERN_WORD));
+        assert!(single + 1e-30 != single && double + 1e-250 != double);
+        assert!(!memory::is_readable(PATTERN_WORD as usize));
     }
 }

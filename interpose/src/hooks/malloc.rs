@@ -47,11 +47,10 @@ pub fn try_free(
     let slot = Local::approach(address)?;
     // The stack is taken while the block is on its way to the cache.
     let stack = state.stacks.capture_quickly(wide, caller);
-    let intact = state.heap.inspect(wide, slot, address, family)?;
-    if size.is_some_and(|size| size != intact.size()) {
+    let intact = state.heap.inspect(wide, slot, family)?;
+    if size.is_some_and(|size| size != intact.size()) || !state.heap.free_quickly(intact, stack) {
         return None;
     }
-    state.heap.free_quickly(intact, stack);
     state.log_quickly(call, Operation::Free, stack as usize, [address, 0, size.unwrap_or(0)]);
     Some(0)
 }
@@ -62,17 +61,21 @@ pub fn try_reallocate(Quick { call, caller, wide, .. }: Quick, address: usize, s
     let state = &mut *Occupied::own(caller.sp)?;
     let old = Local::approach(address)?;
     let stack = state.stacks.capture_quickly(wide, caller);
-    let intact = state.heap.inspect(wide, old, address, Family::Malloc).filter(|_| size != 0)?;
-    let block = if state.heap.can_resize(old, size) {
-        state
-            .heap
-            .resize(old, &Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false });
+    let intact = state.heap.inspect(wide, old, Family::Malloc).filter(|_| size != 0)?;
+    let request = Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false };
+    let block = if state.heap.can_resize(intact.slot(), &request) {
+        if !state.heap.resize(intact.slot(), &request) {
+            return None;
+        }
         address
     } else {
         let block = state.try_allocate(wide, size, Family::Malloc, stack)?;
         // SAFETY: two different live blocks, each at least this large.
         unsafe { (block as *mut u8).copy_from_nonoverlapping(address as *const u8, intact.size().min(size)) };
-        state.heap.free_quickly(intact, stack);
+        if !state.heap.free_quickly(intact, stack) {
+            state.discard(block);
+            return None;
+        }
         block
     };
     state.log_quickly(call, Operation::Reallocate, stack as usize, [block, address, size]);
@@ -80,12 +83,14 @@ pub fn try_reallocate(Quick { call, caller, wide, .. }: Quick, address: usize, s
 }
 
 fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<Slot> {
+    context.set_allocating(request.stack);
     let edge = guard_sites::edge(context, request.stack);
     context.allocate(request, capacity, edge)
 }
 
 /// Ends a slow path: reports what the heap came across, and carries out `--on-error abort`.
 fn conclude(mut context: Context, had_finding: bool) {
+    context.set_allocating(0);
     if stores::report_reused(&mut context) | had_finding {
         context.events.fence();
         drop(context);
@@ -103,79 +108,124 @@ pub fn allocate(call: &'static Call, caller: Registers, request: Request) -> usi
     block
 }
 
+/// Another thread has freed the block since it was judged. Judging it again makes that a double free.
+struct LostRace;
+
+/// Judges a release, and checks the zones of a block that passes. Also says whether there was a finding.
+fn judge(context: &mut Context, release: &Release) -> (Verdict, bool) {
+    match frees::judge(context, release) {
+        (Verdict::Ours(slot), had_finding) => (Verdict::Ours(slot), stores::check_block(context, slot) | had_finding),
+        other => other,
+    }
+}
+
 /// Returns false if the block is another allocator's.
 pub fn free(call: &'static Call, caller: Registers, address: usize, family: Family, size: Option<usize>) -> bool {
-    let Some(mut context) = (address != 0).then(|| lifecycle::enter(caller)).flatten() else { return true };
-    let stack = context.stack();
-    let (verdict, mut had_finding) = frees::judge(&mut context, &Release { call, address, family, size, stack });
-    if let Verdict::Ours(slot) = verdict {
-        had_finding |= stores::check_block(&mut context, slot);
-    } else if !had_finding {
-        return !matches!(verdict, Verdict::Foreign);
+    if address == 0 {
+        return true;
     }
-    let state = &mut *context;
-    if matches!(verdict, Verdict::Ours(slot) if slot.span.kind == Kind::Large) {
-        state.events.expect_delay();
+    let Some(mut context) = lifecycle::enter(caller) else { return true };
+    let release = Release { call, address, family, size, stack: context.stack() };
+    let (freed, had_finding) = loop {
+        match judge(&mut context, &release) {
+            (Verdict::Ours(slot), had_finding) => {
+                if context.heap.mark_freed(slot, release.stack) {
+                    break (Some(slot), had_finding);
+                }
+            }
+            (_, true) => break (None, true),
+            (verdict, false) => return !matches!(verdict, Verdict::Foreign),
+        }
+    };
+    if freed.is_some_and(|slot| slot.span.kind == Kind::Large) {
+        context.events.expect_delay();
     }
-    state.log_quickly(call, Operation::Free, stack as usize, [address, 0, size.unwrap_or(0)]);
-    if let Verdict::Ours(slot) = verdict {
-        state.free(slot, stack);
+    context.log_quickly(call, Operation::Free, release.stack as usize, [address, 0, size.unwrap_or(0)]);
+    if let Some(slot) = freed {
+        context.hold(slot, true);
     }
     conclude(context, had_finding);
     true
 }
 
-/// Moves a block's content to a new one.
-fn relocate(context: &mut Context, old: Slot, request: &Request) -> Option<Slot> {
-    // A block that grows will grow again.
-    let capacity = if request.size > old.size() { request.size.saturating_add(request.size / 4) } else { request.size };
-    let remapped = if guard_sites::is_active() { None } else { context.relocate(old, request, capacity) };
-    remapped.or_else(|| {
-        let new = obtain(context, request, capacity)?;
-        // SAFETY: two different live blocks, each at least this large.
-        unsafe {
-            (new.start() as *mut u8).copy_from_nonoverlapping(old.start() as *const u8, old.size().min(request.size))
-        };
-        Some(new)
-    })
+/// One call of `realloc`.
+struct Resize {
+    release: Release,
+    request: Request,
+}
+
+impl Resize {
+    fn log(&self, context: &mut Context, block: usize) -> usize {
+        let values = [block, self.release.address, self.request.size];
+        context.log_quickly(self.release.call, Operation::Reallocate, self.request.stack as usize, values);
+        block
+    }
+
+    fn in_place(&self, context: &mut Context, slot: Slot) -> Result<usize, LostRace> {
+        // Any thread may resize a large block, so the event gets an epoch of its own.
+        let is_large = slot.span.kind == Kind::Large;
+        if is_large {
+            context.events.fence();
+        }
+        if !context.heap.resize(slot, &self.request) {
+            return Err(LostRace);
+        }
+        self.log(context, slot.start());
+        if is_large {
+            context.events.fence();
+        }
+        Ok(slot.start())
+    }
+
+    fn elsewhere(&self, context: &mut Context, old: Slot) -> Result<usize, LostRace> {
+        // A block that grows will grow again.
+        let size = self.request.size;
+        let capacity = if size > old.size() { size.saturating_add(size / 4) } else { size };
+        context.set_allocating(self.request.stack);
+        if !guard_sites::is_active()
+            && let Some(new) = context.relocate(old, &self.request, capacity)
+        {
+            self.log(context, new.start());
+            context.hold(old, false);
+            return Ok(new.start());
+        }
+        let Some(new) = obtain(context, &self.request, capacity) else { return Ok(self.log(context, 0)) };
+        new.copy_from(old);
+        if !context.heap.mark_freed(old, self.request.stack) {
+            context.discard(new.start());
+            return Err(LostRace);
+        }
+        self.log(context, new.start());
+        context.hold(old, true);
+        Ok(new.start())
+    }
+
+    /// The program gets a block of the size that it wanted, without the content that it cannot have.
+    fn afresh(&self, context: &mut Context) -> usize {
+        let new = obtain(context, &Request { zeroed: true, ..self.request }, self.request.size);
+        self.log(context, new.map_or(0, Slot::start))
+    }
 }
 
 /// Resizes a block to a size other than 0. Returns 0 on failure, and `None` if the block is another allocator's.
 pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: usize) -> Option<usize> {
     let Some(mut context) = lifecycle::enter(caller) else { return Some(0) };
-    let request =
-        Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack: context.stack(), zeroed: false };
-    let log = |context: &mut Context, block| {
-        context.log_quickly(call, Operation::Reallocate, request.stack as usize, [block, address, size])
+    let (stack, family) = (context.stack(), Family::Malloc);
+    let resize = Resize {
+        release: Release { call, address, family, size: None, stack },
+        request: Request { size, alignment: MINIMUM_ALIGNMENT, family, stack, zeroed: false },
     };
-    let release = Release { call, address, family: Family::Malloc, size: None, stack: request.stack };
-    let (old, had_finding) = match frees::judge(&mut context, &release) {
-        (Verdict::Ours(slot), had_finding) => (slot, stores::check_block(&mut context, slot) | had_finding),
-        (Verdict::Foreign, _) => return None,
-        // The program gets a block of the size that it wanted, without the content that it cannot have.
-        (Verdict::Bad, had_finding) => {
-            let block = obtain(&mut context, &Request { zeroed: true, ..request }, size).map_or(0, Slot::start);
-            log(&mut context, block);
+    loop {
+        let (verdict, had_finding) = judge(&mut context, &resize.release);
+        let outcome = match verdict {
+            Verdict::Ours(old) if context.heap.can_resize(old, &resize.request) => resize.in_place(&mut context, old),
+            Verdict::Ours(old) => resize.elsewhere(&mut context, old),
+            Verdict::Bad => Ok(resize.afresh(&mut context)),
+            Verdict::Foreign => return None,
+        };
+        if let Ok(block) = outcome {
             conclude(context, had_finding);
             return Some(block);
         }
-    };
-    let block = if context.heap.can_resize(old, size) {
-        // Any thread may resize a large block, so the event gets an epoch of its own.
-        let fence = |context: &mut Context| (old.span.kind == Kind::Large).then(|| context.events.fence());
-        fence(&mut context);
-        context.heap.resize(old, &request);
-        log(&mut context, address);
-        fence(&mut context);
-        address
-    } else {
-        let block = relocate(&mut context, old, &request).map_or(0, Slot::start);
-        log(&mut context, block);
-        if block != 0 {
-            context.free(old, request.stack);
-        }
-        block
-    };
-    conclude(context, had_finding);
-    Some(block)
+    }
 }

@@ -1,5 +1,7 @@
 //! Reachability among blocks.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -44,18 +46,20 @@ pub type Scanner<'a> = dyn FnMut(Range<usize>, &mut dyn FnMut(usize)) + 'a;
 pub struct Graph {
     /// In address order.
     nodes: Vec<Node>,
+    /// The nodes' starts again, packed so that a search stays in the cache.
+    starts: Vec<usize>,
     pending: Vec<usize>,
 }
 
 impl Graph {
     pub fn new(mut nodes: Vec<Node>) -> Self {
         nodes.sort_unstable_by_key(|node| node.range.start);
-        Self { nodes, pending: Vec::new() }
+        Self { starts: nodes.iter().map(|node| node.range.start).collect(), nodes, pending: Vec::new() }
     }
 
     /// Marks the block that `word` points into, or just past. The driver knows all CUDA blocks, so its words keep none.
     fn mark(&mut self, word: usize, is_drivers: bool, state: State) {
-        let Some(index) = self.nodes.partition_point(|node| node.range.start <= word).checked_sub(1) else { return };
+        let Some(index) = self.starts.partition_point(|start| *start <= word).checked_sub(1) else { return };
         let node = &mut self.nodes[index];
         let counts = !is_drivers || node.region == Region::Heap;
         if counts && word <= node.range.end && node.state == State::Unreached && state != State::HeldBy(index) {
@@ -87,6 +91,21 @@ impl Graph {
         }
     }
 
+    /// The lost block that holds this one, through any others. Those then name it directly, so that a long list
+    /// is followed once.
+    fn top_of(&mut self, index: usize) -> usize {
+        let mut top = index;
+        while let State::HeldBy(holder) = self.nodes[top].state {
+            top = holder;
+        }
+        let mut on_the_way = index;
+        while let State::HeldBy(holder) = self.nodes[on_the_way].state {
+            self.nodes[on_the_way].state = State::HeldBy(top);
+            on_the_way = holder;
+        }
+        top
+    }
+
     /// A lost list or tree is one leak, of the block at its top.
     pub fn lost(mut self, scan: &mut Scanner) -> Vec<Leak> {
         self.spread(State::Reached, scan);
@@ -96,15 +115,12 @@ impl Graph {
                 self.spread(State::HeldBy(index), scan);
             }
         }
-        // A block is only ever held by one that comes later, or by one that is at the top for good.
-        let mut tops: Vec<_> = (0..self.nodes.len()).collect();
         let mut leaks = BTreeMap::new();
-        for index in (0..self.nodes.len()).rev().filter(|index| self.nodes[*index].state != State::Reached) {
-            let mut top = index;
-            while let State::HeldBy(holder) = self.nodes[top].state {
-                top = tops[holder];
+        for index in (0..self.nodes.len()).rev() {
+            if self.nodes[index].state == State::Reached {
+                continue;
             }
-            tops[index] = top;
+            let top = self.top_of(index);
             let example = &self.nodes[top];
             let leak = leaks.entry(example.stack).or_insert_with(|| Leak {
                 example: example.clone(),

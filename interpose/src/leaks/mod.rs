@@ -5,12 +5,13 @@ mod graph;
 mod roots;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cutrace_format::StackId;
 use cutrace_format::finding::{Detail, Detection, Finding, Kind, Object, Region};
 use cutrace_format::record::Caveat;
 
-use crate::arch;
 use crate::check::{device, findings};
 use crate::env::caveats;
 use crate::heap::central::CENTRAL;
@@ -18,10 +19,11 @@ use crate::heap::span;
 use crate::loader::modules::{self, Module};
 use crate::sys::stderr;
 use crate::thread::context::Context;
-use crate::thread::pause;
+use crate::thread::{pause, registry};
 use crate::unwind::intern;
 use graph::{Graph, Node};
 use roots::Memory;
+pub use roots::OwnRoots;
 
 /// Libraries that keep blocks by means that a search cannot see, and that the user cannot mend.
 const DRIVER_LIBRARIES: [&[u8]; 5] =
@@ -42,13 +44,17 @@ fn ownership(region: Region, stack: StackId) -> (bool, bool) {
     (is_drivers || owner.is_none_or(Module::is_loader) && !frames.iter().all(|frame| frame.module == 0), is_drivers)
 }
 
+fn range_of(object: &Object) -> Range<usize> {
+    object.start as usize..(object.start + object.size) as usize
+}
+
 fn live_blocks(cuda: Vec<(Object, StackId)>) -> Vec<Node> {
-    let heap = span::all().flat_map(|span| span.slots()).filter(|slot| slot.word().is_live());
-    let heap = heap.map(|slot| Node::new(slot.range(), Region::Heap, slot.word().allocated_at()));
-    heap.chain(cuda.into_iter().map(|(object, stack)| {
-        Node::new(object.start as usize..(object.start + object.size) as usize, object.region, stack)
-    }))
-    .collect()
+    let mut spans: Vec<_> = span::all().collect();
+    // The blocks are then in order already, and far more of them need no sorting.
+    spans.sort_unstable_by_key(|span| span.memory.get().start);
+    let live = spans.into_iter().flat_map(|span| span.slots()).filter(|slot| slot.word().is_live());
+    let heap = live.map(|slot| Node::new(slot.range(), Region::Heap, slot.word().allocated_at()));
+    heap.chain(cuda.into_iter().map(|(object, stack)| Node::new(range_of(&object), object.region, stack))).collect()
 }
 
 fn give_up(reason: String) {
@@ -58,34 +64,34 @@ fn give_up(reason: String) {
 
 /// `can_pause` says that other threads can be sent [`pause::SIGNAL`].
 #[inline(never)]
-pub fn search(context: &mut Context, can_pause: bool) {
-    let registers = arch::preserved_registers();
+pub fn search(context: &mut Context, own: &OwnRoots, can_pause: bool) {
     let memory = match Memory::open() {
         Ok(memory) => memory,
         Err(error) => return give_up(format!("cannot read the process's memory through /proc: {error}")),
     };
-    let (own_words, own_stack_from) = roots::own_frames(context);
+    // Once the other threads are paused, one of them may hold the lock that this takes.
     let cuda = device::blocks().live();
+    let mut cuda_ranges: Vec<_> = cuda.iter().map(|(object, _)| range_of(object)).collect();
+    cuda_ranges.sort_unstable_by_key(|range| range.start);
     let Some(central) = CENTRAL.lock() else {
-        return give_up("exit was called from a signal handler that interrupted malloc".into());
+        return give_up("the process ended in a signal handler that had interrupted malloc".into());
     };
     let paused = pause::others(can_pause);
     let mut graph = Graph::new(live_blocks(cuda));
-    let mut verdicts = BTreeMap::new();
+    // For each kind of block: whether it is kept whatever points to it, and whether it is the driver's.
+    let allocating = registry::in_use().map(|thread| thread.allocating.load(Relaxed)).filter(|stack| *stack != 0);
+    let mut verdicts: BTreeMap<_, _> = allocating.map(|stack| ((Region::Heap, stack), (true, false))).collect();
     graph.keep(|node| {
         let is_kept;
         (is_kept, node.is_drivers) =
             *verdicts.entry((node.region, node.stack)).or_insert_with(|| ownership(node.region, node.stack));
         is_kept
     });
-    registers
-        .into_iter()
-        .chain(own_words)
-        .chain(roots::thread_arguments())
-        .chain(paused.registers.clone())
-        .for_each(|word| graph.reach(word));
+    for word in own.words.iter().chain(&paused.registers).copied().chain(roots::thread_arguments()) {
+        graph.reach(word);
+    }
     let drivers: Vec<_> = modules::all().filter(|module| module.is_loaded() && is_driver(module)).collect();
-    memory.scan_roots(own_stack_from, &mut |address, word| {
+    memory.scan_roots(own, &cuda_ranges, &mut |address, word| {
         graph.reach_from(word, drivers.iter().any(|module| module.range.contains(&address)));
     });
     let leaks = graph.lost(&mut |range, visit| memory.scan_block(range, visit));

@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::{PAGE, Registers, WORD};
-use crate::check::device;
+use crate::arch::{self, PAGE, Registers, WORD};
 use crate::env::locals;
-use crate::heap::{table, zones};
-use crate::loader::modules;
+use crate::heap::{fork, table, zones};
+use crate::loader::modules::{self, Module};
 use crate::sys::arena::ARENA;
 use crate::sys::file::File;
 use crate::sys::memory::page_start;
+use crate::sys::spare_stack;
 use crate::thread::context::Context;
 use crate::thread::{ended, registry};
 use crate::{sys, trace};
@@ -24,19 +24,35 @@ pub fn thread_arguments() -> impl Iterator<Item = usize> {
     registry::in_use().map(|thread| thread.launch[1].load(Relaxed))
 }
 
-/// The frames of `exit` and our own lie where the program's were, with their stale words in every gap.
-/// Returns the registers that they saved, and where the program's live frames start.
-#[inline(never)]
-pub fn own_frames(context: &mut Context) -> (Vec<usize>, usize) {
-    let mut walk = context.stacks.walk(Registers::here());
-    let (mut words, mut start) = (Vec::new(), 0);
-    while let Some(step) = walk.next() {
-        start = step.registers.sp;
-        let is_exit = step.code.is_ours || modules::by_id(step.code.frame.module).is_some_and(modules::Module::is_libc);
-        let Some(caller) = step.caller.filter(|_| is_exit && !step.code.is_signal_return()) else { break };
-        words.extend((caller.sp - step.code.saved_bytes()..caller.sp).step_by(WORD).filter_map(|slot| walk.read(slot)));
+/// What the ending thread holds.
+pub struct OwnRoots {
+    /// Its registers as the program left them, among others.
+    pub words: Vec<usize>,
+    /// Its stack, below the frames that are still the program's.
+    dead: Range<usize>,
+}
+
+impl OwnRoots {
+    /// The frames of `exit` and our own lie where the program's were, with their stale words in every gap, so only
+    /// the registers that they saved count. This comes before the last checks, which put blocks in registers.
+    /// Fails in a forked child that has called no hook, and so has lost nothing.
+    #[inline(never)]
+    pub fn capture() -> Option<Self> {
+        let mut words = arch::preserved_registers().to_vec();
+        let mut context = Context::enter(Registers::here())?;
+        let mut walk = context.stacks.walk(Registers::here());
+        let mut live_from = 0;
+        while let Some(step) = walk.next() {
+            live_from = step.registers.sp;
+            let is_exit = step.code.is_ours || modules::by_id(step.code.frame.module).is_some_and(Module::is_libc);
+            let Some(caller) = step.caller.filter(|_| is_exit && !step.code.is_signal_return()) else { break };
+            let saved = (caller.sp - step.code.saved_bytes()..caller.sp).step_by(WORD);
+            words.extend(saved.filter_map(|slot| walk.read(slot)));
+        }
+        let own = locals::stack();
+        let dead = if own.contains(&live_from) { own.start..live_from } else { 0..0 };
+        Some(Self { words, dead })
     }
-    (words, start)
 }
 
 /// Reads through /proc, which reports an unreadable page instead of faulting.
@@ -95,7 +111,8 @@ impl Memory {
 
     pub fn scan_block(&self, block: Range<usize>, visit: &mut dyn FnMut(usize)) {
         let is_plain = block.len() < PAGE || block.len() < PAGES_AT_ONCE * PAGE && !zones::may_be_protected();
-        if is_plain && table::heap_span_at(block.start).is_some() {
+        let span = table::heap_span_at(block.start).filter(|span| is_plain && !fork::may_have_holes(span));
+        if span.is_some_and(|span| span.holds(block.start, block.len())) {
             let words = (block.start..block.end.saturating_sub(WORD - 1)).step_by(WORD);
             // SAFETY: within a live block, while nothing can be unmapped.
             words.for_each(|address| visit(unsafe { (address as *const usize).read_unaligned() }));
@@ -104,37 +121,37 @@ impl Memory {
         }
     }
 
-    /// `own_stack_from` is where the calling thread's live frames start. `visit` gets a place and its word.
-    pub fn scan_roots(&self, own_stack_from: usize, visit: &mut dyn FnMut(usize, usize)) {
+    /// `visit` gets a place and its word. CUDA's blocks, in address order, are searched only if something points to them.
+    pub fn scan_roots(&self, own: &OwnRoots, cuda: &[Range<usize>], visit: &mut dyn FnMut(usize, usize)) {
         let maps = self.maps.read_all().unwrap_or_default();
-        let own =
-            Some(locals::stack()).filter(|own| own.contains(&own_stack_from)).map(|own| own.start..own_stack_from);
-        let dead: Vec<_> = ended::stacks().into_iter().chain(own).collect();
+        let dead: Vec<_> = ended::stacks()
+            .into_iter()
+            .chain([own.dead.clone(), spare_stack::current()])
+            .filter(|stack| !stack.is_empty())
+            .collect();
         let library = modules::all().filter(|module| module.is_ours).map(|module| module.range.clone());
         let ours: Vec<_> = ARENA
             .regions()
             .chain(library)
             .chain(trace::current().into_iter().flat_map(|file| file.mappings()))
             .collect();
-        let is_skipped = |page: usize| {
-            table::heap_span_at(page).is_some()
-                || table::is_claimed(page) && is_cuda_block(page)
-                || ours.iter().any(|range| range.contains(&page))
+        let is_skipped =
+            |page: usize| table::heap_span_at(page).is_some() || ours.iter().any(|range| range.contains(&page));
+        let is_in_cuda_block = |address: usize| {
+            table::is_claimed(address)
+                && cuda[..cuda.partition_point(|block| block.start <= address)]
+                    .last()
+                    .is_some_and(|block| address < block.end)
         };
         for mapping in String::from_utf8_lossy(&maps).lines().filter_map(root_mapping) {
             let dead: Vec<_> = dead.iter().filter(|stack| mapping.contains(&(stack.end - 1))).collect();
             self.scan(mapping, &is_skipped, &mut |address, word| {
-                if !dead.iter().any(|stack| stack.contains(&address)) {
+                if !dead.iter().any(|stack| stack.contains(&address)) && !is_in_cuda_block(address) {
                     visit(address, word);
                 }
             });
         }
     }
-}
-
-/// Pinned and managed blocks are searched only if something points to them.
-fn is_cuda_block(page: usize) -> bool {
-    [page, page + PAGE - 1].into_iter().all(|address| device::blocks().bounds_at(address).is_some())
 }
 
 #[cfg(test)]

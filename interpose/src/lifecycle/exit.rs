@@ -9,14 +9,25 @@ use cutrace_format::record::Record;
 
 use crate::arch::Registers;
 use crate::check::stores;
-use crate::crash::dispositions;
+use crate::crash::{self, dispositions, termination};
 use crate::env::{config, epoch, process};
 use crate::heap::sweep;
+use crate::inventory;
+use crate::leaks::{self, OwnRoots};
 use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::thread::{pause, registry};
 use crate::trace::{self, records};
-use crate::{crash, leaks};
+
+#[derive(Clone, Copy)]
+enum Ending {
+    /// By `exit`, or by returning from `main`.
+    Orderly(i32),
+    /// By `_exit`, where the program has made no attempt to free anything.
+    AtOnce(i32),
+    /// By a signal that is no crash, which may have come in the middle of anything.
+    Signal(i32),
+}
 
 /// Registered before `main` starts, so it runs after the program's handlers and every library's destructors.
 pub fn register_handler() {
@@ -33,44 +44,73 @@ pub fn before_exec() {
     if process::is_borrowing_memory() {
         return;
     }
+    termination::wait_if_dying();
     crash::report_masked_fault(false);
-    if !epoch::is_in_new_process() {
-        crate::inventory::take_before_exec();
-    }
     // A forked child that has called no hook is only there to exec, and should do so at once.
-    let damages = (!epoch::is_in_new_process()).then(|| sweep::sweep(false)).flatten().unwrap_or_default().damages;
-    if let Some(mut context) = damages.first().and_then(|_| super::enter(Registers::here())) {
+    if epoch::is_in_new_process() {
+        return;
+    }
+    inventory::take_before_exec();
+    let damages = sweep::sweep(false).damages;
+    if !damages.is_empty()
+        && let Some(mut context) = super::enter(Registers::here())
+    {
         damages.iter().for_each(|damage| stores::report(&mut context, damage, Detection::AtExit));
     }
 }
 
-/// `is_orderly` is false for `_exit`, where the program has made no attempt to free anything.
-#[inline(never)]
+/// `is_orderly` is false for `_exit`.
 pub fn finish(status: i32, is_orderly: bool) {
+    run_last_checks(if is_orderly { Ending::Orderly(status) } else { Ending::AtOnce(status) });
+}
+
+pub(super) fn before_death(signal: i32) {
+    run_last_checks(Ending::Signal(signal));
+}
+
+/// Returns false if they have been run in this process.
+fn claim_last_checks() -> bool {
     static FINISHED: AtomicU32 = AtomicU32::new(u32::MAX);
-    if process::is_borrowing_memory()
-        || FINISHED.swap(process::id(), Relaxed) == process::id() && !epoch::is_in_new_process()
-    {
+    FINISHED.swap(process::id(), Relaxed) != process::id() || epoch::is_in_new_process()
+}
+
+#[inline(never)]
+fn run_last_checks(ending: Ending) {
+    if process::is_borrowing_memory() {
         return;
     }
-    let has_crashed = crash::report_masked_fault(status != 0);
-    let found = sweep::sweep(true).unwrap_or_default();
+    termination::wait_if_dying();
+    if !claim_last_checks() {
+        return;
+    }
+    let searches = config::options().leaks && !matches!(ending, Ending::AtOnce(_));
+    let own_roots = if searches { OwnRoots::capture() } else { None };
+    check_heap(ending, own_roots);
+}
+
+#[inline(never)]
+fn check_heap(ending: Ending, own_roots: Option<OwnRoots>) {
+    let has_crashed = crash::report_masked_fault(!matches!(ending, Ending::Orderly(0) | Ending::AtOnce(0)));
+    let found = sweep::sweep(true);
     // A forked child that has called no hook and done no damage needs no trace.
     if epoch::is_in_new_process() && found.damages.is_empty() {
         return;
     }
     let Some(mut context) = super::enter(Registers::here()) else { return };
     found.damages.iter().for_each(|damage| stores::report(&mut context, damage, Detection::AtExit));
-    if is_orderly && !has_crashed {
+    if matches!(ending, Ending::Orderly(_)) && !has_crashed {
         modules::rescan_if_changed();
-        if config::options().leaks {
-            leaks::search(&mut context, dispositions::is_ours(pause::SIGNAL));
-        }
+    }
+    if let Some(own_roots) = own_roots.filter(|_| !has_crashed) {
+        leaks::search(&mut context, &own_roots, dispositions::is_ours(pause::SIGNAL));
     }
     let exact = found.census.exact && registry::in_use().count() == 1 && !process::had_other_threads();
     context.events.landmark(Level::Allocations, &Note::Census(Census { exact, ..found.census }));
-    crate::inventory::take_final();
-    records::append(&Record::Exited(status));
+    inventory::take_final();
+    records::append(&match ending {
+        Ending::Orderly(status) | Ending::AtOnce(status) => Record::Exited(status),
+        Ending::Signal(signal) => Record::Killed(signal),
+    });
     if let Some(file) = trace::current().filter(|file| !file.is_collected()) {
         file.shrink();
     }

@@ -12,22 +12,17 @@ use super::start;
 use crate::check::findings;
 use crate::env::process::{self, FORK_EPOCH};
 use crate::env::{config, epoch, locals};
-use crate::heap::arena::Arena;
-use crate::heap::central::{CENTRAL, Central};
-use crate::heap::journal::{self, Journal};
 use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
 use crate::thread::registry;
 use crate::trace::file::TraceFile;
 use crate::unwind::intern;
-use crate::{crash, sys, trace};
+use crate::{crash, heap, sys, trace};
 
 struct Held {
     _growing: Option<Guard<'static, ()>>,
-    _arenas: Vec<Guard<'static, Arena>>,
-    _central: Option<Guard<'static, Central>>,
-    _journal: Option<Guard<'static, Journal>>,
+    _heap: heap::fork::Locks,
 }
 
 /// Only the thread that holds libc's list of streams uses this.
@@ -49,9 +44,7 @@ extern "C" fn prepare() {
     // libc takes this next. A thread that holds it may be waiting for one that is about to allocate.
     // SAFETY: a recursive lock, which both other handlers let go of.
     unsafe { real!(c"_IO_list_lock").call([]) };
-    let growing = registry::GROWING.lock();
-    let arenas = registry::all().filter_map(|thread| thread.arena.lock()).collect();
-    let held = Held { _growing: growing, _arenas: arenas, _central: CENTRAL.lock(), _journal: journal::hold() };
+    let held = Held { _growing: registry::GROWING.lock(), _heap: heap::fork::lock_all() };
     if let Some(mut slot) = HELD.lock() {
         *slot = Some(held);
     }
@@ -91,7 +84,7 @@ fn leave_parent() {
     process::remember_id();
     locals::thread_id().set(sys::thread_id());
     findings::forget();
-    crash::forget();
+    crash::in_forked_child();
     crate::cuda::after_fork_in_child();
 }
 

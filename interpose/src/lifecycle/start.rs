@@ -47,7 +47,7 @@ pub(super) fn ensure() -> bool {
     allocators::detect();
     guard_sites::start();
     registry::start();
-    crash::start(ensure);
+    crash::start(crash::Lifecycle { start_child: ensure, before_death: exit::before_death });
     process::mark_started();
     epoch::start_at(1);
     true

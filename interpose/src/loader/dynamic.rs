@@ -1,8 +1,10 @@
 //! A loaded object's dynamic symbol table.
 
 use std::ffi::CStr;
+use std::ops::Range;
+use std::ptr::NonNull;
 
-use libc::Elf64_Sym;
+use crate::arch::{ADDRESS_BITS, WORD, elf};
 
 const DT_HASH: isize = 4;
 const DT_STRTAB: isize = 5;
@@ -15,7 +17,7 @@ const NO_VERSION: u16 = 1;
 const HIDDEN_VERSION: u16 = 0x8000;
 const STT_GNU_IFUNC: u8 = 10;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Dynamic {
     bias: usize,
     strings: usize,
@@ -49,12 +51,15 @@ impl Dynamic {
     /// # Safety
     /// `section` is the dynamic section of an object with this bias, which stays loaded while the result is used.
     pub unsafe fn new(bias: usize, section: usize) -> Self {
-        let mut dynamic = Self { bias, ..Self::default() };
+        let mut dynamic =
+            Self { bias, strings: 0, symbols: 0, gnu_hash: 0, hash: 0, versions: 0, version_definitions: 0 };
         // SAFETY: the section ends with a zero tag, where this stops.
         let entries = (0..).map(|index| unsafe { *(section as *const (isize, usize)).add(index) });
         for (tag, value) in entries.take_while(|(tag, _)| *tag != 0) {
-            // The loader adds the bias in place, unless the section is read-only.
-            let address = if value < bias { value + bias } else { value };
+            // The loader adds the bias in place, unless the section is read-only, as the vDSO's is. gVisor's
+            // is linked above all of a program's addresses, so its bias wraps around.
+            let is_relocated = value >= bias && (value as u64) >> ADDRESS_BITS == 0;
+            let address = if is_relocated { value } else { value.wrapping_add(bias) };
             match tag {
                 DT_HASH => dynamic.hash = address,
                 DT_STRTAB => dynamic.strings = address,
@@ -68,108 +73,67 @@ impl Dynamic {
         dynamic
     }
 
-    fn item<T>(&self, table: usize, index: usize) -> &T {
-        // SAFETY: the tables are the loader's own, and every index here comes from them.
-        unsafe { &*(table as *const T).add(index) }
-    }
-
-    pub fn symbol(&self, index: usize) -> &Elf64_Sym {
-        self.item(self.symbols, index)
-    }
-
-    pub fn name(&self, symbol: &Elf64_Sym) -> &CStr {
-        self.string(symbol.st_name)
-    }
-
-    fn string(&self, offset: u32) -> &CStr {
-        // SAFETY: every offset here comes from the object's own tables, and is that of a string.
-        unsafe { CStr::from_ptr((self.strings + offset as usize) as *const _) }
-    }
-
-    /// Whether only a program that asks for its version gets the symbol with this index.
-    pub fn is_hidden(&self, index: usize) -> bool {
-        self.versions != 0 && self.item::<u16>(self.versions, index) & HIDDEN_VERSION != 0
-    }
-
-    pub fn version_of(&self, index: usize) -> Option<&[u8]> {
-        if self.versions == 0 || self.version_definitions == 0 {
-            return None;
-        }
-        let wanted = self.item::<u16>(self.versions, index) & !HIDDEN_VERSION;
-        let mut place = self.version_definitions;
-        loop {
-            let definition: &VersionDefinition = self.item(place, 0);
-            if definition.index == wanted && wanted > NO_VERSION {
-                return Some(self.string(*self.item(place + definition.names_offset as usize, 0)).to_bytes());
-            } else if definition.next_offset == 0 {
-                return None;
-            }
-            place += definition.next_offset as usize;
-        }
-    }
-
     /// The GNU hash table's first hashed symbol, its buckets and its chain.
-    fn gnu_parts(&self) -> (usize, &[u32], usize) {
-        let [bucket_count, first_hashed, filter_words, _] =
-            self.item::<[u32; 4]>(self.gnu_hash, 0).map(|word| word as usize);
-        let buckets = self.gnu_hash + 16 + 8 * filter_words;
-        // SAFETY: the table's header says how many there are.
-        (
-            first_hashed,
-            unsafe { std::slice::from_raw_parts(buckets as *const u32, bucket_count) },
-            buckets + 4 * bucket_count,
-        )
-    }
-
-    /// The symbols in the GNU hash chain that starts at `first`.
-    fn chain(&self, first: usize) -> std::ops::Range<usize> {
-        let (first_hashed, _, chain) = self.gnu_parts();
-        if first == 0 {
-            return 0..0;
-        }
-        let last = (first..).find(|index| self.item::<u32>(chain, index - first_hashed) & 1 != 0);
-        first..last.map_or(first, |last| last + 1)
-    }
-
-    pub fn symbols(&self) -> impl Iterator<Item = &Elf64_Sym> {
-        (0..self.count()).map(|index| self.symbol(index))
-    }
-
-    fn count(&self) -> usize {
-        if self.gnu_hash != 0 {
-            let (first_hashed, buckets, _) = self.gnu_parts();
-            first_hashed.max(self.chain(buckets.iter().max().map_or(0, |first| *first as usize)).end)
-        } else if self.hash != 0 {
-            *self.item::<u32>(self.hash, 1) as usize
-        } else {
-            0
+    fn gnu_table(&self) -> Option<(usize, &[u32], *const u32)> {
+        // SAFETY: the table starts with four words, which say how long its filter and its buckets are.
+        unsafe {
+            let header = (self.gnu_hash as *const [u32; 4]).as_ref()?;
+            let [bucket_count, first_hashed, filter_words, _] = header.map(|word| word as usize);
+            let buckets = (self.gnu_hash + size_of_val(header) + WORD * filter_words) as *const u32;
+            Some((first_hashed, std::slice::from_raw_parts(buckets, bucket_count), buckets.add(bucket_count)))
         }
     }
 
-    /// The indices of a name's definitions, one for each version.
-    pub fn definitions(&self, name: &CStr) -> impl Iterator<Item = usize> {
-        let candidates = if self.gnu_hash == 0 {
-            0..self.count()
-        } else {
-            let hash =
-                name.to_bytes().iter().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(u32::from(*byte)));
-            let (_, buckets, _) = self.gnu_parts();
-            self.chain((hash as usize).checked_rem(buckets.len()).map_or(0, |bucket| buckets[bucket] as usize))
+    /// The indices of the symbols in the GNU hash chain that `choose` picks from the buckets.
+    fn chain(&self, choose: impl FnOnce(&[u32]) -> Option<&u32>) -> Option<Range<usize>> {
+        let (first_hashed, buckets, chain) = self.gnu_table()?;
+        let Some(first @ 1..) = choose(buckets).map(|first| *first as usize) else { return Some(0..0) };
+        // SAFETY: a bucket names the start of a chain, whose last entry is odd.
+        let last = (first..).find(|index| unsafe { *chain.add(index - first_hashed) } & 1 != 0)?;
+        Some(first..last + 1)
+    }
+
+    /// The table as far as its hash table tells. With a name, only as far as that can be in it, and from where.
+    fn table(&self, name: Option<&CStr>) -> (&[elf::Symbol], usize) {
+        let hash = |name: &CStr| {
+            name.to_bytes().iter().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(u32::from(*byte)))
         };
-        candidates.filter(move |index| self.symbol(*index).st_shndx != 0 && self.name(self.symbol(*index)) == name)
+        let indices = match (self.gnu_table(), name) {
+            (Some(_), Some(name)) => {
+                self.chain(|buckets| buckets.get((hash(name) as usize).checked_rem(buckets.len())?))
+            }
+            (Some((first_hashed, ..)), None) => {
+                self.chain(|buckets| buckets.iter().max()).map(|last| 0..last.end.max(first_hashed))
+            }
+            // SAFETY: the older hash table's second word counts the symbols.
+            (None, _) => unsafe { (self.hash as *const [u32; 2]).as_ref() }.map(|[_, count]| 0..*count as usize),
+        };
+        let Some(indices) = indices.filter(|_| self.symbols != 0) else { return (&[], 0) };
+        // SAFETY: the hash table names only symbols that there are.
+        (unsafe { std::slice::from_raw_parts(self.symbols as *const elf::Symbol, indices.end) }, indices.start)
     }
 
-    /// The index of a definition.
-    pub fn index_of(&self, name: &CStr, version: Version) -> Option<usize> {
-        let mut definitions = self.definitions(name);
+    /// Each symbol that may have this name, or each of all.
+    fn entries<'a>(&'a self, name: Option<&CStr>) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let (table, first) = self.table(name);
+        table.iter().enumerate().skip(first).map(|(index, symbol)| Entry { dynamic: self, index, symbol })
+    }
+
+    /// A name's definitions, one for each version.
+    pub fn definitions(&self, name: &CStr) -> impl Iterator<Item = Entry<'_>> {
+        self.entries(Some(name)).filter(move |entry| entry.defines(name))
+    }
+
+    pub fn definition(&self, name: &CStr, version: Version) -> Option<Entry<'_>> {
+        let mut definitions = self.entries(Some(name)).filter(|entry| entry.defines(name));
         match version {
-            Version::Current => definitions.min_by_key(|index| self.is_hidden(*index)),
-            Version::Named(wanted) => definitions.find(|index| self.version_of(*index).is_none_or(|has| has == wanted)),
+            Version::Current => definitions.min_by_key(Entry::is_hidden),
+            Version::Named(wanted) => definitions.find(|entry| entry.version().is_none_or(|has| has == wanted)),
         }
     }
 
-    pub fn find(&self, name: &CStr, version: Version) -> Option<&Elf64_Sym> {
-        self.index_of(name, version).map(|index| self.symbol(index))
+    pub fn find(&self, name: &CStr, version: Version) -> Option<&elf::Symbol> {
+        self.definition(name, version).map(|entry| entry.symbol)
     }
 
     /// A definition's address, with an indirect function resolved.
@@ -189,10 +153,62 @@ impl Dynamic {
 
     /// Whether the object takes from another one a symbol whose name satisfies `wanted`.
     pub fn imports(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
-        self.symbols().any(|symbol| symbol.st_shndx == 0 && wanted(self.name(symbol).to_bytes()))
+        self.entries(None).any(|entry| !entry.is_defined() && wanted(entry.name().to_bytes()))
     }
 
     pub fn bias(&self) -> usize {
         self.bias
+    }
+}
+
+/// A symbol of an object's table.
+pub struct Entry<'a> {
+    dynamic: &'a Dynamic,
+    index: usize,
+    pub symbol: &'a elf::Symbol,
+}
+
+impl<'a> Entry<'a> {
+    fn defines(&self, name: &CStr) -> bool {
+        self.is_defined() && self.name() == name
+    }
+
+    fn name(&self) -> &CStr {
+        // SAFETY: a symbol's name is a string in its object's table of them.
+        unsafe { CStr::from_ptr((self.dynamic.strings + self.symbol.st_name as usize) as *const _) }
+    }
+
+    fn is_defined(&self) -> bool {
+        self.symbol.st_shndx != 0
+    }
+
+    /// The index of its version, with a flag.
+    fn version_word(&self) -> Option<u16> {
+        let versions = NonNull::new(self.dynamic.versions as *mut u16)?;
+        // SAFETY: a table of versions has one for each symbol.
+        Some(unsafe { versions.add(self.index).read() })
+    }
+
+    /// Whether only a program that asks for its version gets it.
+    pub fn is_hidden(&self) -> bool {
+        self.version_word().is_some_and(|word| word & HIDDEN_VERSION != 0)
+    }
+
+    pub fn version(&self) -> Option<&'a [u8]> {
+        let wanted = self.version_word()? & !HIDDEN_VERSION;
+        let mut next = self.dynamic.version_definitions as *const VersionDefinition;
+        // SAFETY: each definition leads to the next, and to the offset of its name in the table of strings.
+        unsafe {
+            while let Some(definition) = next.as_ref().filter(|_| wanted > NO_VERSION) {
+                if definition.index == wanted {
+                    let name = *next.byte_add(definition.names_offset as usize).cast::<u32>();
+                    return Some(CStr::from_ptr((self.dynamic.strings + name as usize) as *const _).to_bytes());
+                } else if definition.next_offset == 0 {
+                    break;
+                }
+                next = next.byte_add(definition.next_offset as usize);
+            }
+        }
+        None
     }
 }

@@ -1,14 +1,12 @@
 //! A module's variables, from the symbol table of its file or else its dynamic symbols.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
-
-use libc::{Elf64_Ehdr, Elf64_Shdr, Elf64_Sym};
 
 use super::modules::Module;
+use crate::arch::elf;
 use crate::sys::file::File;
 use crate::sys::memory::Mapping;
+use crate::sys::zeroed::Lasting;
 
 const SHT_SYMTAB: u32 = 2;
 const SHT_DYNSYM: u32 = 11;
@@ -19,8 +17,7 @@ const ORDINARY_SECTIONS: [&[u8]; 7] =
     [b".data", b".bss", b".rodata", b".data.rel.ro", b".ldata", b".lbss", b".lrodata"];
 
 /// Loaded on first use.
-#[derive(Default)]
-pub struct Globals(AtomicPtr<Variables>);
+pub struct Globals(Lasting<Variables>);
 
 #[derive(Default)]
 pub struct Variables {
@@ -78,14 +75,17 @@ impl Variables {
 }
 
 impl Globals {
+    pub const fn unread() -> Self {
+        Self(Lasting::empty())
+    }
+
     pub fn get(&self, module: &Module) -> &Variables {
-        if self.0.load(Acquire).is_null() {
+        self.0.get().unwrap_or_else(|| {
             // If another thread wins, this copy is leaked, once.
-            let loaded = Box::into_raw(Box::new(load(module).unwrap_or_default()));
-            let _ = self.0.compare_exchange(std::ptr::null_mut(), loaded, AcqRel, Acquire);
-        }
-        // SAFETY: set above, and never freed.
-        unsafe { &*self.0.load(Acquire) }
+            let loaded = &*Box::leak(Box::new(load(module).unwrap_or_default()));
+            self.0.replace(None, Some(loaded));
+            loaded
+        })
     }
 }
 
@@ -151,8 +151,8 @@ impl ElfFile {
             return None;
         }
         let mut file = Self { mapping, ordinary: Vec::new() };
-        let names = file.section(file.item::<Elf64_Ehdr>(0, 0)?.e_shstrndx.into())?;
-        let is_ordinary = |section: &Elf64_Shdr| {
+        let names = file.section(file.item::<elf::Header>(0, 0)?.e_shstrndx.into())?;
+        let is_ordinary = |section: &elf::Section| {
             file.string(&names, section.sh_name).is_some_and(|name| ORDINARY_SECTIONS.contains(&name))
         };
         file.ordinary =
@@ -168,26 +168,26 @@ impl ElfFile {
         Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
     }
 
-    fn section(&self, index: usize) -> Option<Elf64_Shdr> {
-        let header: Elf64_Ehdr = self.item(0, 0)?;
+    fn section(&self, index: usize) -> Option<elf::Section> {
+        let header: elf::Header = self.item(0, 0)?;
         self.item(header.e_shoff, index).filter(|_| index < header.e_shnum.into())
     }
 
-    fn sections(&self) -> impl Iterator<Item = Elf64_Shdr> {
+    fn sections(&self) -> impl Iterator<Item = elf::Section> {
         (0..).map_while(|index| self.section(index))
     }
 
-    fn string(&self, table: &Elf64_Shdr, offset: u32) -> Option<&[u8]> {
+    fn string(&self, table: &elf::Section, offset: u32) -> Option<&[u8]> {
         self.mapping.bytes().get(table.sh_offset as usize..)?.get(offset as usize..)?.split(|byte| *byte == 0).next()
     }
 
-    fn symbol_table(&self) -> Option<Elf64_Shdr> {
+    fn symbol_table(&self) -> Option<elf::Section> {
         [SHT_SYMTAB, SHT_DYNSYM].into_iter().find_map(|kind| self.sections().find(|section| section.sh_type == kind))
     }
 
-    fn variables(&self, table: &Elf64_Shdr, storage: Storage) -> impl Iterator<Item = Elf64_Sym> {
-        let symbols = (0..table.sh_size as usize / size_of::<Elf64_Sym>())
-            .map_while(|index| self.item::<Elf64_Sym>(table.sh_offset, index));
+    fn variables(&self, table: &elf::Section, storage: Storage) -> impl Iterator<Item = elf::Symbol> {
+        let symbols = (0..table.sh_size as usize / size_of::<elf::Symbol>())
+            .map_while(|index| self.item::<elf::Symbol>(table.sh_offset, index));
         symbols.filter(move |symbol| {
             symbol.st_size > 0
                 && match storage {

@@ -3,9 +3,8 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 
-use libc::{Elf64_Ehdr, Elf64_Phdr};
-
 use super::dynamic::Dynamic;
+use crate::arch::elf;
 use crate::sys::memory::page_start;
 
 const NT_GNU_BUILD_ID: u32 = 3;
@@ -16,7 +15,7 @@ pub struct Image {
     pub bias: usize,
     /// Empty for the executable.
     pub name: &'static CStr,
-    headers: &'static [Elf64_Phdr],
+    headers: &'static [elf::Segment],
     /// Where the thread that made this description has the object's thread-local variables, or 0.
     thread_data: usize,
 }
@@ -36,10 +35,10 @@ impl Image {
     pub unsafe fn at(start: usize, map: &LinkMap) -> Option<Self> {
         // SAFETY: an object's first page is readable, and the headers are taken only if they lie within it.
         unsafe {
-            let header = &*(start as *const Elf64_Ehdr);
+            let header = &*(start as *const elf::Header);
             let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
-            let usable =
-                header.e_ident.starts_with(b"\x7fELF") && offset + count * size_of::<Elf64_Phdr>() <= crate::arch::PAGE;
+            let usable = header.e_ident.starts_with(b"\x7fELF")
+                && offset + count * size_of::<elf::Segment>() <= crate::arch::PAGE;
             usable.then(|| Self {
                 bias: map.bias,
                 name: CStr::from_ptr(map.name),
@@ -134,7 +133,7 @@ impl Image {
                 == file.get(header.p_offset as usize..).and_then(|bytes| bytes.get(..length))
         });
         let first = self.bytes_from(self.range().start).unwrap_or_default();
-        let headers_length = size_of::<Elf64_Ehdr>() + size_of_val(self.headers);
+        let headers_length = size_of::<elf::Header>() + size_of_val(self.headers);
         same_notes && first.get(..headers_length).is_some_and(|headers| file.starts_with(headers))
     }
 }

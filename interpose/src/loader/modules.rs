@@ -187,7 +187,7 @@ fn register(image: Image) -> &'static Module {
             pages,
             image,
             range,
-            globals: Globals::default(),
+            globals: Globals::unread(),
             unwind_index: image.unwind_index(),
             loaded: AtomicBool::new(false),
             shares_operators: AtomicU8::new(0),

@@ -130,8 +130,8 @@ pub fn redirect_libc(names: &[&CStr]) {
     };
     for name in names {
         let Some(target) = ours.address(name, Version::Current) else { continue };
-        for index in libc.definitions(name) {
-            let value = &raw const libc.symbol(index).st_value as usize;
+        for definition in libc.definitions(name) {
+            let value = &raw const definition.symbol.st_value as usize;
             let page = page_start(value)..page_start(value) + crate::arch::PAGE;
             // Older linkers put the symbols in the same segment as the code.
             let executable = image.segment_at(value, libc::PF_X).map_or(0, |_| libc::PROT_EXEC);
@@ -190,7 +190,7 @@ impl Real {
     /// The function takes these integers or pointers, or the first few of them, and calling it is sound.
     #[inline(always)]
     pub unsafe fn call<const N: usize>(&self, args: [usize; N]) -> usize {
-        // SAFETY: the caller's promise.
+        // SAFETY: the address is this function's, which takes these arguments; or a stand-in's, which takes none.
         unsafe { call_address(self.address(), args) }
     }
 }

@@ -50,7 +50,10 @@ fn replacing(head: u64, address: usize) -> u64 {
 }
 
 /// The first word of a free piece, which points to the next.
-fn link(piece: usize) -> &'static AtomicUsize {
+///
+/// # Safety
+/// The arena has cut this piece.
+unsafe fn link(piece: usize) -> &'static AtomicUsize {
     // SAFETY: pieces are aligned and stay mapped. If another thread has taken this one, the value is discarded.
     unsafe { AtomicUsize::from_ptr(piece as *mut usize) }
 }
@@ -102,7 +105,11 @@ impl Arena {
     }
 
     fn reuse(&self, class: usize) -> Option<usize> {
-        let next = |head| (address_in(head) != 0).then(|| replacing(head, link(address_in(head)).load(Relaxed)));
+        let next = |head| match address_in(head) {
+            0 => None,
+            // SAFETY: only `dealloc` puts addresses on a list, and those are pieces.
+            piece => Some(replacing(head, unsafe { link(piece) }.load(Relaxed))),
+        };
         self.free.get(class)?.fetch_update(AcqRel, Acquire, next).ok().map(address_in)
     }
 
@@ -135,7 +142,8 @@ unsafe impl GlobalAlloc for Arena {
             let _ = unsafe { memory::advise(page_start(piece)..piece + (1 << class), libc::MADV_DONTNEED) };
         }
         let _ = self.free[class].fetch_update(AcqRel, Acquire, |head| {
-            link(piece).store(address_in(head), Relaxed);
+            // SAFETY: whoever frees a piece has had it from this arena.
+            unsafe { link(piece) }.store(address_in(head), Relaxed);
             Some(replacing(head, piece))
         });
     }

@@ -53,7 +53,8 @@ pub fn remove(path: &[u8]) -> Result<usize> {
 }
 
 pub fn status_of(descriptor: i32) -> Result<libc::stat> {
-    query(libc::SYS_fstat, |out| [descriptor as usize, out])
+    // SAFETY: writes one `stat`.
+    unsafe { query(libc::SYS_fstat, |out| [descriptor as usize, out]) }
 }
 
 pub struct File(i32);

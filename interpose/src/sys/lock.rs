@@ -40,6 +40,10 @@ impl<T> Lock<T> {
         self.try_lock().or_else(|| self.lock_contended())
     }
 
+    pub fn is_held_by_this_thread(&self) -> bool {
+        self.word.load(Relaxed) & !WAITERS == token()
+    }
+
     /// For a process's last moments, when the holder may be a thread that is stopped for good or was left behind by a fork.
     pub fn lock_unless_stuck(&self) -> Option<Guard<'_, T>> {
         let nap = libc::timespec { tv_sec: 0, tv_nsec: 200_000 };

@@ -18,7 +18,7 @@ pub fn page_start(address: usize) -> usize {
 /// With `MAP_FIXED`, nothing needs what lies at `address`.
 pub unsafe fn map_at(address: usize, length: usize, protection: i32, flags: i32, descriptor: i32) -> Result<usize> {
     let args = [address, length, protection as usize, flags as usize, descriptor as usize, 0];
-    // SAFETY: the caller's promise.
+    // SAFETY: the kernel replaces memory only at a fixed address, where nothing is needed.
     unsafe { call(libc::SYS_mmap, args) }
 }
 
@@ -46,7 +46,7 @@ pub fn map_aligned(length: usize, alignment: usize, protection: i32, flags: i32)
 /// Nothing uses the range any more.
 pub unsafe fn unmap(range: Range<usize>) {
     if !range.is_empty() {
-        // SAFETY: the caller's promise.
+        // SAFETY: only this range goes, and it is unused.
         let _ = unsafe { call(libc::SYS_munmap, [range.start, range.len()]) };
     }
 }
@@ -55,21 +55,21 @@ pub unsafe fn unmap(range: Range<usize>) {
 /// Whatever the flags move or replace is not in use.
 pub unsafe fn remap(from: Range<usize>, length: usize, flags: i32, to: usize) -> Result<usize> {
     let flags = (libc::MREMAP_MAYMOVE | flags) as usize;
-    // SAFETY: the caller's promise.
+    // SAFETY: only `from` and the target change, and neither is in use.
     unsafe { call(libc::SYS_mremap, [from.start, from.len(), length, flags, to]) }
 }
 
 /// # Safety
 /// The range can bear the advice; some advice discards its content.
 pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<usize> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the advice affects only this range, which can bear it.
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }
 }
 
 /// # Safety
 /// Nothing needs an access that is taken away.
 pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<usize> {
-    // SAFETY: the caller's promise.
+    // SAFETY: no content changes, and no access that is lost is needed.
     unsafe { call(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) }
 }
 
@@ -113,6 +113,13 @@ pub fn read_available(address: usize, length: usize) -> Vec<u8> {
     (address..end).map(|byte| unsafe { (byte as *const u8).read_volatile() }).collect()
 }
 
+/// Whether `mlockall` makes whatever is mapped from now on resident.
+pub fn locks_new_mappings() -> bool {
+    // SAFETY: the page is new, and holds nothing. Only a locked one refuses the advice.
+    Mapping::scratch(PAGE)
+        .is_ok_and(|page| unsafe { advise(page.range(), libc::MADV_DONTNEED) } == Err(Errno(libc::EINVAL)))
+}
+
 /// A mapping that is undone when dropped.
 pub struct Mapping(pub(super) Range<usize>);
 
@@ -120,6 +127,19 @@ impl Mapping {
     /// Zeros that cost nothing until they are touched.
     pub fn scratch(length: usize) -> Result<Self> {
         map(length, READ_WRITE, libc::MAP_NORESERVE).map(|start| Self(start..start + length))
+    }
+
+    /// The same with a guard at its low end, where that costs no mapping. One by `mprotect` would halve the number
+    /// of threads that fit the kernel's limit.
+    pub fn stack(length: usize) -> Result<Self> {
+        let start = map(length, READ_WRITE, libc::MAP_NORESERVE | libc::MAP_STACK)?;
+        // SAFETY: the page is new, and the mapping is not read as bytes.
+        let _ = unsafe { advise(start..start + PAGE, MADV_GUARD_INSTALL) };
+        Ok(Self(start..start + length))
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.0.clone()
     }
 
     pub fn start(&self) -> usize {

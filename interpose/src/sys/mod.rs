@@ -1,11 +1,15 @@
 //! The kernel, by raw system calls. libc's wrappers may be the program's own, are cancellation points
 //! and change `errno`.
 
+#[macro_use]
+mod thread_variable;
+
 pub mod arena;
 pub mod file;
 pub mod list;
 pub mod lock;
 pub mod memory;
+pub mod pairs;
 pub mod pointer;
 pub mod sandbox;
 pub mod sets;
@@ -13,8 +17,6 @@ pub mod spare_stack;
 pub mod stderr;
 pub mod table;
 pub mod task;
-#[macro_use]
-mod thread_variable;
 pub mod zeroed;
 
 use std::sync::atomic::AtomicU32;
@@ -45,17 +47,20 @@ pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usiz
     if !sandbox::allows(number, &args) {
         return Err(Errno(libc::EPERM));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the same call with the same arguments; the kernel ignores the zeros after them.
     match unsafe { arch::syscall(number, std::array::from_fn(|index| if index < N { args[index] } else { 0 })) } {
         error @ -4095..0 => Err(Errno(-error as i32)),
         result => Ok(result as usize),
     }
 }
 
-/// Makes a call that writes a `T`, for which all zeros must be a value, at the address that `args` is given.
-fn query<T, const N: usize>(number: i64, args: impl FnOnce(usize) -> [usize; N]) -> Result<T> {
+/// Makes a call that fills in a `T`, whose address `args` is given.
+///
+/// # Safety
+/// `T` is a C struct, and the call is sound with these arguments.
+unsafe fn query<T, const N: usize>(number: i64, args: impl FnOnce(usize) -> [usize; N]) -> Result<T> {
     let mut value = std::mem::MaybeUninit::<T>::zeroed();
-    // SAFETY: this module passes only calls that write one C struct there and nothing else.
+    // SAFETY: the value outlives the call, and any bytes that the kernel leaves are a C struct.
     unsafe { call(number, args(value.as_mut_ptr() as usize)).map(|_| value.assume_init()) }
 }
 
@@ -82,12 +87,14 @@ pub fn thread_id() -> u32 {
 
 /// A resource's soft limit, where it has one.
 pub fn limit(resource: u32) -> Option<usize> {
-    let limits: libc::rlimit = query(libc::SYS_prlimit64, |out| [0, resource as usize, 0, out]).ok()?;
-    (limits.rlim_cur != libc::RLIM_INFINITY).then_some(limits.rlim_cur as usize)
+    // SAFETY: writes one `rlimit64`, and changes nothing.
+    let limits: libc::rlimit64 = unsafe { query(libc::SYS_prlimit64, |out| [0, resource as usize, 0, out]) }.ok()?;
+    (limits.rlim_cur != libc::RLIM64_INFINITY).then_some(limits.rlim_cur as usize)
 }
 
 pub fn host_name() -> Vec<u8> {
-    let Ok(names) = query::<libc::utsname, 1>(libc::SYS_uname, |out| [out]) else { return Vec::new() };
+    // SAFETY: writes one `utsname`.
+    let Ok(names) = (unsafe { query::<libc::utsname, 1>(libc::SYS_uname, |out| [out]) }) else { return Vec::new() };
     names.nodename.iter().map(|letter| *letter as u8).take_while(|letter| *letter != 0).collect()
 }
 
@@ -105,17 +112,22 @@ pub fn wake(word: &AtomicU32, waiters: i32) {
     let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, waiters as usize]) };
 }
 
-/// Replaces the thread's signal stack if `new` is given, and returns the one it had.
-///
+pub fn signal_stack() -> Result<libc::stack_t> {
+    // SAFETY: writes one `stack_t`, and changes nothing.
+    unsafe { query(libc::SYS_sigaltstack, |old| [0, old]) }
+}
+
 /// # Safety
-/// A new stack stays mapped while it is installed.
-pub unsafe fn signal_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t> {
-    query(libc::SYS_sigaltstack, |old| [new.map_or(0, |new| std::ptr::from_ref(new) as usize), old])
+/// The stack stays mapped, and is used for nothing else, while it is installed.
+pub unsafe fn set_signal_stack(stack: &libc::stack_t) -> Result<usize> {
+    // SAFETY: reads only the description. Handlers then run on memory that is kept for them.
+    unsafe { call(libc::SYS_sigaltstack, [std::ptr::from_ref(stack) as usize, 0]) }
 }
 
 /// Changes the thread's mask as `sigprocmask` does, and returns the one it had.
 pub fn signal_mask(how: i32, set: u64) -> Result<u64> {
-    query(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const set as usize, old, size_of::<u64>()])
+    // SAFETY: reads one set and writes one, each of the size that it is told.
+    unsafe { query(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const set as usize, old, size_of::<u64>()]) }
 }
 
 /// Sends a signal with these details to one of our own threads.

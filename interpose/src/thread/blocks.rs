@@ -13,7 +13,7 @@ use crate::heap::guard::{self, Edge};
 use crate::heap::journal::{self, Change};
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
-use crate::heap::{Request, large};
+use crate::heap::{Request, large, table};
 use crate::trace::events::Writer;
 
 #[cold]
@@ -46,6 +46,9 @@ impl ThreadState {
             catch_up_with_heap(&mut self.events);
             slot = self.heap.allocate(request, request.size);
         }
+        if edge.is_some() && guarded.is_none() && slot.is_some() {
+            guard::note_unguarded();
+        }
         catch_up_with_heap(&mut self.events);
         // Large blocks shape the picture of memory over time, so theirs should be exact.
         if slot.is_some_and(|slot| slot.span.kind == Kind::Large) {
@@ -54,16 +57,31 @@ impl ThreadState {
         slot
     }
 
-    /// Gives a large block a new home without copying it, and leaves the old one for [`free`](Self::free).
+    /// Gives a large block a new home without copying it, and leaves the old one for [`hold`](Self::hold).
     pub fn relocate(&mut self, old: Slot, request: &Request, capacity: usize) -> Option<Slot> {
         let new = large::relocate(old, request, capacity);
         catch_up_with_heap(&mut self.events);
         new
     }
 
-    /// Frees a block whose event has been logged and whose damage has been diagnosed.
-    pub fn free(&mut self, slot: Slot, stack: StackId) {
-        self.heap.free(slot, stack);
+    /// Puts a freed block into quarantine, once its event has been logged. One that was relocated has no pages.
+    pub fn hold(&mut self, slot: Slot, has_pages: bool) {
+        self.heap.hold(slot, has_pages);
+        catch_up_with_heap(&mut self.events);
+    }
+
+    /// Frees a block that neither the program nor the trace has heard of.
+    #[cold]
+    pub fn discard(&mut self, block: usize) {
+        let slot = table::heap_span_at(block).and_then(|span| span.slot_at(block));
+        if let Some(slot) = slot.filter(|slot| self.heap.mark_freed(*slot, 0)) {
+            self.hold(slot, true);
+        }
+    }
+
+    /// For a thread that ends.
+    pub fn vacate(&mut self) {
+        self.heap.vacate();
         catch_up_with_heap(&mut self.events);
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use cutrace_format::finding::Access;
 
 use crate::arch::{Registers, WORD};
+use crate::env::locals;
 use crate::heap::table::{self, MODULE};
 use crate::sys::sets::Sets;
 use crate::sys::table::{SPREAD, Table};
@@ -107,6 +108,9 @@ impl BoundsCache {
     ) {
         let owner = owner.unwrap_or(caller);
         let Ok(words_up) = u16::try_from(owner.sp.wrapping_sub(caller.sp) / WORD) else { return };
+        if words_up != 0 && !(locals::is_in_live_frame(caller.sp) && locals::is_in_live_frame(owner.sp)) {
+            return;
+        }
         let key = access_key(caller, address, access);
         let length = length.try_into().unwrap_or(u32::MAX);
         self.accesses.put(key, JudgedAccess { key, length, words_up, return_address: owner.pc as u16 });

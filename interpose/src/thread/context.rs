@@ -88,6 +88,12 @@ impl Context {
         Some(context)
     }
 
+    /// Keeps a leak search from taking this stack's blocks for lost, until it is called with 0.
+    pub fn set_allocating(&self, stack: StackId) {
+        self.state.0.allocating.store(stack, Relaxed);
+        compiler_fence(SeqCst);
+    }
+
     /// The caller's stack.
     #[inline(never)]
     pub fn stack(&mut self) -> StackId {
@@ -100,9 +106,7 @@ impl Context {
 /// changed, so it stays busy for good and the thread takes another.
 fn was_abandoned(own: &Thread, caller: Registers) -> bool {
     let (stack, interrupted) = (locals::stack(), own.busy.load(Relaxed));
-    // SAFETY: only asks.
-    let is_off_signal_stack =
-        || unsafe { sys::signal_stack(None) }.is_ok_and(|stack| stack.ss_flags & libc::SS_ONSTACK == 0);
+    let is_off_signal_stack = || sys::signal_stack().is_ok_and(|stack| stack.ss_flags & libc::SS_ONSTACK == 0);
     stack.contains(&interrupted) && (interrupted..stack.end).contains(&caller.sp) && is_off_signal_stack()
 }
 

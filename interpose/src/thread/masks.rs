@@ -33,7 +33,7 @@ pub fn of(set: &sigset_t) -> Mask {
 }
 
 pub fn update(set: &mut sigset_t, change: impl FnOnce(Mask) -> Mask) {
-    // SAFETY: as above.
+    // SAFETY: a set is an array of words, and any bits are one.
     unsafe { *std::ptr::from_mut(set).cast() = change(of(set)) }
 }
 

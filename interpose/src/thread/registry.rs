@@ -5,10 +5,11 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
+use super::context::Context;
 use super::state::ThreadState;
 use super::{ended, signal_stack};
-use crate::env::{epoch, identity, locals};
-use crate::heap::arena::Arena;
+pub use crate::env::locals::set_stack_size;
+use crate::env::{epoch, locals};
 use crate::sys::list::List;
 use crate::sys::lock::Lock;
 use crate::{arch, sys};
@@ -23,12 +24,12 @@ const EXIT_ROUNDS: u8 = 4;
 pub struct Thread {
     /// The stack pointer of the hook that is using `state`, or 0.
     pub busy: AtomicUsize,
+    /// The stack of a block that the general path is allocating, and to which nothing may point yet; or 0.
+    pub allocating: AtomicU32,
     pub(super) state: UnsafeCell<ThreadState>,
-    pub arena: &'static Lock<Arena>,
     /// What `pthread_create` was given: the function, its argument and the stack's size.
     pub launch: [AtomicUsize; 3],
-    /// A signal stack's mapping, kept for the next thread.
-    pub signal_stack: AtomicUsize,
+    pub(super) signal_stack: Lock<Option<signal_stack::Kept>>,
     in_use: AtomicBool,
 }
 
@@ -76,14 +77,16 @@ pub fn start() {
     }
     let size = sys::limit(libc::RLIMIT_STACK).unwrap_or(usize::MAX).clamp(MAIN_STACK_BYTES.0, MAIN_STACK_BYTES.1);
     if sys::process_id() == Some(sys::thread_id()) {
-        locals::set_stack(identity::main_stack_top().saturating_sub(size)..identity::main_stack_top());
+        locals::set_main_stack_size(size);
     }
 }
 
 impl Thread {
     /// Takes an idle state, or makes one.
     pub fn claim() -> Option<&'static Thread> {
-        let idle = all().find(|thread| !thread.in_use.load(Relaxed) && !thread.in_use.swap(true, Acquire));
+        // The oldest states have spans of their own.
+        let oldest_idle = || all().filter(|thread| !thread.in_use.load(Relaxed)).last();
+        let idle = std::iter::from_fn(oldest_idle).find(|thread| !thread.in_use.swap(true, Acquire));
         let thread = idle.or_else(Self::make)?;
         // Whoever uses it next must synchronise it, and logs after its last user.
         epoch::raise();
@@ -96,10 +99,10 @@ impl Thread {
         let state = ThreadState::new(COUNT.fetch_add(1, Relaxed))?;
         Some(ALL.push(Thread {
             busy: AtomicUsize::new(0),
-            arena: state.heap.arena,
+            allocating: AtomicU32::new(0),
             state: UnsafeCell::new(state),
             launch: Default::default(),
-            signal_stack: AtomicUsize::new(0),
+            signal_stack: Lock::new(None),
             in_use: AtomicBool::new(true),
         }))
     }
@@ -122,12 +125,6 @@ impl Thread {
     }
 }
 
-/// glibc keeps a thread's descriptor at the top of its stack, within the size that was asked for.
-pub fn set_stack_size(size: usize) {
-    let top = arch::thread_pointer();
-    locals::set_stack(top.saturating_sub(size.saturating_sub(arch::PAGE))..top);
-}
-
 /// Whether the calling thread has run its last destructor, after which its hooks borrow a state.
 pub fn has_ended() -> bool {
     exit_rounds().get() >= EXIT_ROUNDS - 1
@@ -144,6 +141,9 @@ extern "C" fn on_thread_exit(_: *mut c_void) {
         return rearm();
     }
     ended::note_own_stack();
+    if let Some(mut context) = own().and_then(|_| Context::enter(arch::Registers::here())) {
+        context.vacate();
+    }
     if let Some(thread) = own_thread().take() {
         signal_stack::remove(thread);
         // A state that a cancelled hook was using may be half changed.

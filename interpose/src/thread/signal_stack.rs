@@ -1,16 +1,20 @@
 //! Each thread's stack for handling the exhaustion of its own. The program is told that it has none.
 
-use std::sync::OnceLock;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::registry::Thread;
 use crate::arch::PAGE;
 use crate::env::{locals, process};
-use crate::sys::{self, memory};
+use crate::sys;
+use crate::sys::memory::{self, Mapping};
 
-/// The program's `SA_ONSTACK` handlers run on it too, and may expect a whole stack. Untouched pages cost
-/// nothing, except under a limit on address space.
-static BYTES: OnceLock<usize> = OnceLock::new();
+/// What the kernel's frame and our own handlers need.
+const OWN_BYTES: usize = 64 << 10;
+/// The program's `SA_ONSTACK` handlers run on it too, and may expect as much as their thread's stack has.
+const MOST_BYTES: usize = 8 << 20;
+/// Untouched pages cost nothing, except under `mlockall` or a limit on address space.
+const MOST_COSTLY_BYTES: usize = 256 << 10;
 pub const DISABLED: libc::stack_t =
     libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 /// The kernel takes the stack off the thread while any handler runs, and puts it back when that returns.
@@ -19,35 +23,45 @@ const SS_AUTODISARM: i32 = 1 << 31;
 static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
 
 thread_variable! {
-    /// The start of the one that we installed, or 0.
-    fn installed_signal_stack() -> &Cell<usize>;
+    /// The ends of the one that we installed, or zeros.
+    fn installed_signal_stack() -> &Cell<[usize; 2]>;
 }
 
-fn bytes() -> usize {
-    *BYTES.get_or_init(|| if sys::limit(libc::RLIMIT_AS).is_some() { 256 << 10 } else { 8 << 20 })
+fn installed() -> Range<usize> {
+    let [start, end] = installed_signal_stack().get();
+    start..end
 }
 
-fn map() -> Option<usize> {
-    let start = memory::map(bytes(), memory::READ_WRITE, libc::MAP_NORESERVE | libc::MAP_STACK).ok()?;
-    // SAFETY: the page is our own. A guard by `mprotect` would halve the number of threads that fit the kernel's limit on mappings.
-    let _ = unsafe { memory::advise(start..start + PAGE, memory::MADV_GUARD_INSTALL) };
-    Some(start)
+/// A mapping that a thread state keeps from one thread to the next.
+pub struct Kept {
+    mapping: Mapping,
+    /// The size of the thread's own stack that it was made for.
+    beside: usize,
+}
+
+impl Kept {
+    fn map(beside: usize) -> Option<Self> {
+        let is_costly = sys::limit(libc::RLIMIT_AS).is_some() || memory::locks_new_mappings();
+        let most = if is_costly { MOST_COSTLY_BYTES } else { MOST_BYTES };
+        let mapping = Mapping::stack(most.min(beside.next_multiple_of(PAGE) + OWN_BYTES)).ok()?;
+        Some(Self { mapping, beside })
+    }
 }
 
 pub fn current() -> Option<libc::stack_t> {
-    // SAFETY: only asks.
-    unsafe { sys::signal_stack(None) }.ok()
+    sys::signal_stack().ok()
 }
 
-fn arm(start: usize) {
+/// # Safety
+/// The range stays mapped, and is given to no other thread, while it is installed.
+unsafe fn arm(stack: Range<usize>) {
     // A jump out of any handler leaves such a stack off for good, and main threads do jump. So they wait for the need.
     let disarms = HAS_HANDLERS.load(Relaxed) || locals::thread_id().get() != process::id();
-    // SAFETY: never unmapped, and not given to another thread while it is installed.
-    let set = |ss_flags| unsafe {
-        sys::signal_stack(Some(&libc::stack_t { ss_sp: start as *mut _, ss_flags, ss_size: bytes() })).is_ok()
-    };
+    let described = |ss_flags| libc::stack_t { ss_sp: stack.start as *mut _, ss_flags, ss_size: stack.len() };
+    // SAFETY: the description is of that range, which outlasts its use.
+    let set = |flags| unsafe { sys::set_signal_stack(&described(flags)) }.is_ok();
     if disarms && set(SS_AUTODISARM) || set(0) {
-        installed_signal_stack().set(start);
+        installed_signal_stack().set([stack.start, stack.end]);
     }
 }
 
@@ -56,25 +70,30 @@ pub fn install(thread: &Thread) {
     if current().is_none_or(|stack| is_enabled(&stack)) {
         return;
     }
-    let kept = Some(thread.signal_stack.load(Relaxed)).filter(|start| *start != 0);
-    if let Some(start) = kept.or_else(map) {
-        thread.signal_stack.store(start, Relaxed);
-        arm(start);
+    let Some(mut kept) = thread.signal_stack.lock() else { return };
+    let beside = locals::stack().len();
+    // One that this thread has had may be in use, since the kernel takes it off while a handler runs.
+    if kept.as_ref().is_none_or(|kept| kept.beside < beside && installed().is_empty()) {
+        *kept = Kept::map(beside);
+    }
+    if let Some(kept) = &*kept {
+        // SAFETY: only a thread that has not had it replaces it, and `remove` leaks one that cannot be taken off.
+        unsafe { arm(kept.mapping.range()) };
     }
 }
 
 /// The program is installing a handler with `SA_ONSTACK`, which will run on ours where it has no stack of its own.
 pub fn expect_handler() {
     HAS_HANDLERS.store(true, Relaxed);
-    if let Some(ours) = current().filter(|stack| is_ours(stack) && stack.ss_flags == 0) {
-        arm(ours.ss_sp as usize);
+    if current().is_some_and(|stack| is_ours(&stack) && stack.ss_flags == 0) {
+        // SAFETY: it is installed already, and only its flags change.
+        unsafe { arm(installed()) };
     }
 }
 
 /// Whether the address is on the calling thread's one.
 pub fn holds(address: usize) -> bool {
-    let start = installed_signal_stack().get();
-    start != 0 && address.wrapping_sub(start) < bytes()
+    installed().contains(&address)
 }
 
 pub fn is_enabled(stack: &libc::stack_t) -> bool {
@@ -82,15 +101,15 @@ pub fn is_enabled(stack: &libc::stack_t) -> bool {
 }
 
 pub fn is_ours(stack: &libc::stack_t) -> bool {
-    is_enabled(stack) && stack.ss_sp as usize == installed_signal_stack().get()
+    is_enabled(stack) && stack.ss_sp as usize == installed().start
 }
 
 /// Takes ours off an ending thread, so that the next one can have it.
 pub fn remove(thread: &Thread) {
     // SAFETY: installs none.
-    let is_off =
-        current().is_some_and(|stack| !is_ours(&stack) || unsafe { sys::signal_stack(Some(&DISABLED)) }.is_ok());
-    if !is_off {
-        thread.signal_stack.store(0, Relaxed);
+    let disable = || unsafe { sys::set_signal_stack(&DISABLED) }.is_ok();
+    let is_off = current().is_some_and(|stack| !is_ours(&stack) || disable());
+    if !is_off && let Some(mut kept) = thread.signal_stack.lock() {
+        std::mem::forget(kept.take());
     }
 }

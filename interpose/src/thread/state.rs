@@ -9,14 +9,14 @@ use super::bounds::BoundsCache;
 use super::registry;
 use crate::env::{config, epoch, generation, locals};
 use crate::heap::guard::Edge;
-use crate::heap::local::Local;
+use crate::heap::local::{Conditions, Local};
 use crate::sys::table::Table;
 use crate::trace::events::Writer;
 use crate::unwind::cache::Stacks;
 use crate::{heap, inventory};
 
-/// Past this many threads they share their quarantines' memory.
-const FULL_QUARANTINES: usize = 32;
+/// Past this many threads they share their quarantines' memory, and the later ones their spans too.
+const FEW_THREADS: usize = 32;
 
 static ALLOCATES_QUICKLY: AtomicBool = AtomicBool::new(true);
 
@@ -42,7 +42,7 @@ impl ThreadState {
     pub(super) fn new(stream: u32) -> Option<Self> {
         Some(Self {
             epoch: u64::MAX,
-            heap: Local::new()?,
+            heap: Local::new((stream as usize).checked_sub(FEW_THREADS))?,
             stacks: Stacks::new(heap::live_range_at),
             events: Writer::new(stream)?,
             bounds: BoundsCache::new(),
@@ -59,10 +59,11 @@ impl ThreadState {
         fence(Acquire);
         let code_generation = generation::of_code();
         self.events.synchronise(locals::thread_id().get());
-        self.stacks.move_to(locals::stack());
-        let shared_quarantine = config::options().quarantine as usize * FULL_QUARANTINES;
-        let quarantine = shared_quarantine / FULL_QUARANTINES.max(registry::count());
-        self.heap.configure(ALLOCATES_QUICKLY.load(Relaxed), quarantine);
+        self.stacks.move_to_this_thread();
+        let shared_quarantine = config::options().quarantine as usize * FEW_THREADS;
+        let quarantine = shared_quarantine / FEW_THREADS.max(registry::count());
+        let (is_plain, is_alone) = (ALLOCATES_QUICKLY.load(Relaxed), registry::count() == 1);
+        self.heap.configure(Conditions { is_plain, is_alone, quarantine });
         if self.code_generation != code_generation {
             self.code_generation = code_generation;
             self.stacks.forget_code();

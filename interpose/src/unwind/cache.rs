@@ -10,6 +10,7 @@ use super::recent::RecentStacks;
 use super::walk::{BlockFinder, Rules, Walk};
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, WORD};
+use crate::env::locals;
 use crate::sys::table::{Table, mix};
 
 /// Deeper stacks keep their innermost frames.
@@ -55,7 +56,8 @@ impl Stacks {
         &self.own
     }
 
-    pub fn move_to(&mut self, own: Range<usize>) {
+    pub fn move_to_this_thread(&mut self) {
+        let own = locals::stack();
         if own != self.own {
             self.own = own;
             self.recent.forget();
@@ -69,7 +71,7 @@ impl Stacks {
     }
 
     pub fn walk(&mut self, from: Registers) -> Walk<'_> {
-        Walk::new(&mut self.rules, from, &self.own, self.block_at)
+        Walk::new(&mut self.rules, from, self.block_at)
     }
 
     /// The stack that has only the frame of this return address.
@@ -104,7 +106,7 @@ impl Stacks {
         self.recent.search(from).unwrap_or_else(|gap| {
             let (stack, is_cacheable) = self.walk_and_intern(from);
             if is_cacheable {
-                // SAFETY: the places are on the thread's own stack, and `move_to` forgets them with it.
+                // SAFETY: the places are on the thread's own stack, and `move_to_this_thread` forgets them with it.
                 unsafe { self.recent.remember(from, gap, &self.places, stack) };
             }
             stack
@@ -117,7 +119,7 @@ impl Stacks {
         self.walked.clear();
         self.places.clear();
         let mut cacheable = self.own.contains(&sp) && sp.is_multiple_of(WORD);
-        for step in Walk::new(&mut self.rules, from, &self.own, self.block_at).take(MOST_FRAMES) {
+        for step in Walk::new(&mut self.rules, from, self.block_at).take(MOST_FRAMES) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }

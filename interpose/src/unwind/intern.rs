@@ -15,7 +15,8 @@ use crate::sys::zeroed::{Lasting, Zeroable};
 
 const CAPACITY: u32 = 1 << STACK_BITS;
 const PAGE_NODES: usize = 4096;
-const ADDRESS_BITS: u32 = 48;
+/// A node keeps its frame's module above the address.
+const MODULE_SHIFT: u32 = u64::BITS - u16::BITS;
 
 /// What a new node is for, and the id up to which it may have one.
 #[derive(Clone, Copy)]
@@ -51,13 +52,13 @@ fn node(id: StackId) -> Option<&'static Node> {
 }
 
 fn pack(frame: Frame) -> u64 {
-    u64::from(frame.module) << ADDRESS_BITS | frame.address & ((1 << ADDRESS_BITS) - 1)
+    u64::from(frame.module) << MODULE_SHIFT | frame.address & ((1 << MODULE_SHIFT) - 1)
 }
 
 impl Node {
     fn frame(&self) -> Frame {
         let packed = self.frame.load(Relaxed);
-        Frame { module: (packed >> ADDRESS_BITS) as u16, address: packed & ((1 << ADDRESS_BITS) - 1) }
+        Frame { module: (packed >> MODULE_SHIFT) as u16, address: packed & ((1 << MODULE_SHIFT) - 1) }
     }
 }
 

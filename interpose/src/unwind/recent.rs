@@ -15,6 +15,7 @@ use cutrace_format::StackId;
 use super::intern;
 use crate::arch::wide::Wide;
 use crate::arch::{CACHE_LINE, Registers, WORD, vector};
+use crate::sys::pairs::Pairs;
 use crate::sys::table::{SPREAD, Table, mix};
 
 /// The memory starts afresh when it has this many groups, 1.5 MiB. While it is filled mostly with stacks
@@ -70,16 +71,11 @@ struct Guess {
     next_group: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Pair([Guess; 2]);
-
 /// Where a search ended.
 pub struct Gap(u64);
 
 pub struct RecentStacks {
-    /// None, or a power of two of pairs, in which the newer comes first.
-    guesses: Vec<Pair>,
+    guesses: Pairs<Guess>,
     groups: Vec<Group>,
     last_stack: StackId,
     /// Twice its pair's index, and one more for the older.
@@ -122,14 +118,14 @@ unsafe fn digest(wide: Wide, sp: usize, groups: &[Group]) -> u64 {
 /// # Safety
 /// As for [`digest`].
 unsafe fn low_half_at(sp: usize, place: usize) -> u32 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the word lies between the stack pointer and the stack's top.
     unsafe { ((sp + WORD * place) as *const usize).read_volatile() as u32 }
 }
 
 impl RecentStacks {
     pub const fn new() -> Self {
         Self {
-            guesses: Vec::new(),
+            guesses: Pairs::new(),
             groups: Vec::new(),
             last_stack: 0,
             last_guess: 0,
@@ -143,7 +139,7 @@ impl RecentStacks {
     }
 
     pub fn forget(&mut self) {
-        self.guesses.fill(Pair::default());
+        self.guesses.fill(Default::default());
         self.groups.clear();
         self.values.clear();
         self.entries.clear();
@@ -152,7 +148,7 @@ impl RecentStacks {
 
     #[inline(always)]
     fn pair_index(&self, site: u64) -> usize {
-        ((site ^ u64::from(self.last_stack)).wrapping_mul(SPREAD) >> 48) as usize & self.guesses.len().wrapping_sub(1)
+        self.guesses.index_of(site ^ u64::from(self.last_stack))
     }
 
     /// `from` is a frame that is live on this thread, here and below.
@@ -165,7 +161,7 @@ impl RecentStacks {
     fn confirm(&mut self, wide: Wide, from: Registers, skips_newer: bool) -> Option<StackId> {
         let site = site_of(from);
         let index = self.pair_index(site);
-        let Pair([newer, older]) = self.guesses.get(index)?;
+        let [newer, older] = self.guesses.get(index)?;
         let (guess, way) = match (newer.site == site && !skips_newer, older.site == site) {
             (true, _) => (newer, 0),
             (_, true) => (older, 1),
@@ -216,17 +212,16 @@ impl RecentStacks {
         let Some(wide) = Wide::get() else { return entry.stack };
         let count = self.guesses.len();
         if self.displaced_guesses >= count && count < MOST_PAIRS.min(2 * self.entries.len()) {
-            (self.guesses, self.displaced_guesses) = (vec![Pair::default(); FIRST_PAIRS.max(2 * count)], 0);
+            (self.guesses, self.displaced_guesses) = (Pairs::with_count(FIRST_PAIRS.max(2 * count)), 0);
         }
         let site = site_of(from);
         let index = self.pair_index(site);
-        let last = &mut self.guesses[self.last_guess as usize / 2].0[self.last_guess as usize % 2];
+        let last = &mut self.guesses[self.last_guess as usize / 2][self.last_guess as usize % 2];
         (last.next_pair, last.next_group) = (index as u32, entry.groups().start as u32);
-        let Pair([newer, older]) = &mut self.guesses[index];
-        self.displaced_guesses += usize::from(![0, site].contains(&older.site));
         // SAFETY: the entry was made at this stack pointer.
         let digest = unsafe { digest(wide, from.sp, &self.groups[entry.groups()]) };
-        *older = std::mem::replace(newer, Guess { site, digest, entry, ..Guess::default() });
+        let displaced = self.guesses.push(index, Guess { site, digest, entry, ..Guess::default() });
+        self.displaced_guesses += usize::from(![0, site].contains(&displaced.site));
         (self.last_stack, self.last_guess) = (entry.stack, 2 * index as u32);
         entry.stack
     }
@@ -252,7 +247,7 @@ impl RecentStacks {
                 (*other, taken) = (distance, taken + 1);
             }
             self.groups.push(group);
-            // SAFETY: the caller's promise.
+            // SAFETY: a group's places are among those given, which lie on this thread's stack.
             self.values.push(group.places().map(|place| unsafe { low_half_at(from.sp, place) }));
             places = &rest[taken..];
         }

@@ -7,6 +7,7 @@ use cutrace_format::record::Frame;
 use super::cfi::{self, Base, Rule, SavedFp};
 use super::eh_frame;
 use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, signal_frame};
+use crate::env::locals;
 use crate::loader::modules::{self, Module};
 use crate::sys::memory::{is_readable, page_start};
 use crate::sys::table::Table;
@@ -109,9 +110,13 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// `stack` is the thread's own. A walk that starts or continues elsewhere asks before it reads.
-    pub fn new(rules: &'a mut Rules, from: Registers, stack: &Range<usize>, block_at: BlockFinder) -> Self {
-        let readable = if stack.contains(&from.sp) { from.sp..stack.end } else { block_at(from.sp).unwrap_or(0..0) };
+    /// A walk that starts or continues off the live part of the thread's own stack asks before it reads.
+    pub fn new(rules: &'a mut Rules, from: Registers, block_at: BlockFinder) -> Self {
+        let readable = if locals::is_in_live_frame(from.sp) {
+            from.sp..locals::stack().end
+        } else {
+            block_at(from.sp).unwrap_or(0..0)
+        };
         Self { rules, next: Some(from), readable }
     }
 

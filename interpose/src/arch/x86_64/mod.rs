@@ -5,6 +5,7 @@ pub mod stubs;
 pub mod arguments;
 pub mod builtins;
 pub mod signal_frame;
+mod steps;
 #[macro_use]
 mod thread_storage;
 pub mod variadic;
@@ -26,6 +27,11 @@ pub const ADDRESS_BITS: u32 = 47;
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
 
+/// The loaded objects' class of ELF.
+pub mod elf {
+    pub use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment, Elf64_Shdr as Section, Elf64_Sym as Symbol};
+}
+
 /// How seccomp names this architecture.
 pub const AUDIT_ARCHITECTURE: u32 = 0xc000_003e;
 
@@ -39,7 +45,7 @@ pub const DWARF_RETURN_ADDRESS: u64 = 16;
 #[inline]
 pub unsafe fn syscall(number: i64, args: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the kernel changes only the registers named here; the rest is the caller's promise.
+    // SAFETY: the kernel changes only the registers named here, and memory as this call's own contract says.
     unsafe {
         asm!(
             "syscall",

@@ -68,7 +68,7 @@ pub fn place_below(interrupted_sp: usize, start: usize, end: usize) -> usize {
 /// # Safety
 /// `start..end` holds a frame that the kernel built, and as many bytes at `place` are free stack.
 pub unsafe fn relocate(start: usize, end: usize, place: usize) {
-    // SAFETY: as promised. The context's pointer to the vector registers is the only one within the frame.
+    // SAFETY: the source is a whole frame and the target free stack. The context's pointer to the vector registers is the only one within the frame.
     unsafe {
         std::ptr::copy(start as *const u8, place as *mut u8, end - start);
         let vectors = &raw mut (*(context_address(place) as *mut ucontext_t)).uc_mcontext.fpregs;

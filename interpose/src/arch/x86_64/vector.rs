@@ -4,29 +4,14 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::PAGE;
-
-/// Visits offsets of 16-byte steps that cover `length` bytes, overlapping instead of passing the end.
-#[inline(always)]
-fn cover(length: usize, mut step: impl FnMut(usize)) {
-    let last = length - 16;
-    if length <= 64 {
-        [0, last.min(16), last.saturating_sub(16), last].into_iter().for_each(step);
-        return;
-    }
-    let mut offset = 0;
-    while offset < length - 64 {
-        [offset, offset + 16, offset + 32, offset + 48].into_iter().for_each(&mut step);
-        offset += 64;
-    }
-    [last - 48, last - 32, last - 16, last].into_iter().for_each(step);
-}
+use super::steps::cover;
 
 /// # Safety
 /// The `length` bytes at `start` are writable, and there are at least 16.
 #[inline(always)]
 pub unsafe fn fill(start: usize, length: usize, byte: u8) {
     // SAFETY: no step passes the end. Assembly, or the compiler would turn the loop into a call of memset.
-    cover(length, |offset| unsafe {
+    cover::<16>(length, |offset| unsafe {
         asm!("movups [{} + {}], {}", in(reg) start, in(reg) offset, in(xmm_reg) _mm_set1_epi8(byte as i8), options(nostack, preserves_flags));
     });
 }
@@ -38,7 +23,7 @@ pub unsafe fn is_filled(start: usize, length: usize, byte: u8) -> bool {
     // SAFETY: no step passes the end.
     unsafe {
         let mut same = _mm_set1_epi8(-1);
-        cover(length, |offset| {
+        cover::<16>(length, |offset| {
             same = _mm_and_si128(
                 same,
                 _mm_cmpeq_epi8(_mm_loadu_si128((start + offset) as *const __m128i), _mm_set1_epi8(byte as i8)),

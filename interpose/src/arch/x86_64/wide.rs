@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CACHE_LINE;
+use super::steps::cover;
 
 /// The entry points read this.
 pub static IS_PRESENT: AtomicBool = AtomicBool::new(false);
@@ -39,25 +40,6 @@ pub fn detect() {
 #[derive(Clone, Copy)]
 pub struct Wide(());
 
-/// Visits offsets of vectors that cover `length` bytes, overlapping instead of passing the end. It takes
-/// few branches, because block sizes are hard to predict.
-#[inline(always)]
-fn cover(length: usize, mut step: impl FnMut(usize)) {
-    let last = length - WIDTH;
-    if length <= 4 * WIDTH {
-        let second = last.min(WIDTH);
-        return [0, second, last - second, last].into_iter().for_each(step);
-    }
-    let mut offset = 0;
-    loop {
-        (0..4).for_each(|index| step(offset + index * WIDTH));
-        offset += 4 * WIDTH;
-        if offset + 4 * WIDTH >= length {
-            return (0..4).rev().for_each(|index| step(last - index * WIDTH));
-        }
-    }
-}
-
 impl Wide {
     pub fn get() -> Option<Self> {
         IS_PRESENT.load(Relaxed).then_some(Self(()))
@@ -80,7 +62,7 @@ impl Wide {
             let mut bytes = _mm_set1_epi8(byte as i8);
             asm!("/* {} */", inout(xmm_reg) bytes, options(pure, nomem, nostack, preserves_flags));
             let bytes = _mm256_broadcastsi128_si256(bytes);
-            cover(
+            cover::<WIDTH>(
                 length,
                 #[inline(always)]
                 |offset| ((start + offset) as *mut __m256i).write_unaligned(bytes),
@@ -95,7 +77,7 @@ impl Wide {
         // SAFETY: no step passes the end.
         unsafe {
             let (bytes, mut changed) = (_mm256_set1_epi8(byte as i8), _mm256_setzero_si256());
-            cover(
+            cover::<WIDTH>(
                 length,
                 #[inline(always)]
                 |offset| {
@@ -113,7 +95,7 @@ impl Wide {
     /// That many are readable.
     #[inline(always)]
     pub unsafe fn count_back(self, end: usize, byte: u8) -> usize {
-        // SAFETY: the caller's promise.
+        // SAFETY: it reads only the vector before `end`, and `self` proves the instructions.
         unsafe {
             let found = ((end - WIDTH) as *const __m256i).read_unaligned();
             _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_set1_epi8(byte as i8))).leading_ones() as usize
@@ -134,7 +116,7 @@ impl Wide {
     /// That word is readable.
     #[inline(always)]
     pub unsafe fn digest(self, mut sum: u64, words: usize, index: usize) -> u64 {
-        // SAFETY: the caller's promise. Assembly, so that it is one instruction in any function.
+        // SAFETY: it reads only that word. Assembly, so that it is one instruction in any function.
         unsafe {
             asm!(
                 "crc32 {sum}, qword ptr [{words} + 8 * {index}]",

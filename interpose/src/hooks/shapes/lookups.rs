@@ -48,8 +48,8 @@ fn hidden_hook(name: &CStr, version: Version) -> Option<HiddenHook> {
     }
     let next = symbols::startup_objects_after_ours().find(|object| object.dynamic().defines(name))?;
     let libc = Some(next).filter(|object| object.is_libc())?.dynamic();
-    let version = Version::Named(libc.version_of(libc.index_of(name, version)?)?);
-    if !ours.is_hidden(ours.index_of(name, version)?) {
+    let version = Version::Named(libc.definition(name, version)?.version()?);
+    if !ours.definition(name, version)?.is_hidden() {
         return None;
     }
     Some(HiddenHook { ours: ours.address(name, version)?, libcs: libc.address(name, version)? })

@@ -3,14 +3,16 @@
 //! A freed block's slot stays empty while it is in quarantine. Mixed, the lasting blocks would end up
 //! scattered between such holes, and the program would pay for that on every traversal.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::StackId;
 
 use super::classes::CLASSES;
 use crate::sys::zeroed::forever;
 
-/// A size class, for one of the two lifetimes.
-pub type Lane = usize;
-pub const LANES: usize = 2 * CLASSES.next_power_of_two();
+/// A thread has a bin for each size class and each of the two lifetimes.
+pub type BinIndex = usize;
+pub const BINS: usize = 2 * CLASSES.next_power_of_two();
 
 const SITES: usize = 2048;
 /// A site that has more live blocks than this is building something.
@@ -25,8 +27,8 @@ impl Lifetimes {
     }
 
     #[inline(always)]
-    pub fn lane(&self, class: usize, stack: StackId) -> Lane {
-        (2 * class + usize::from(self.0[stack as usize % SITES] as i32 > FEW)) % LANES
+    pub fn bin(&self, class: usize, stack: StackId) -> BinIndex {
+        (2 * class + usize::from(self.0[stack as usize % SITES] as i32 > FEW)) % BINS
     }
 
     #[inline(always)]
@@ -36,6 +38,6 @@ impl Lifetimes {
     }
 }
 
-pub fn class_of(lane: Lane) -> usize {
-    lane / 2
+pub fn class_of(bin: BinIndex) -> usize {
+    bin / 2
 }
