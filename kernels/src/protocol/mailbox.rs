@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::table::{FREED, MARGIN};
 use super::{BLOCK, FIRST_OBJECT};
 
-const RECORDS: u64 = 256;
+const RECORDS: u64 = 512;
 /// Stands where a record otherwise has the kind of the table's row.
 const PAST_SHARED_MEMORY: u64 = 5;
-/// A record's first word once it has been read. The device writes the record's number plus one there, last.
-const TAKEN: u64 = u64::MAX;
+/// A record's first word is its number plus one, which the device writes last. This is added once it has been read.
+const TAKEN: u64 = 1 << 32;
 
 /// Valid when all zero. It serves one device, since atomic operations on host memory reach no further.
 #[repr(C)]
@@ -66,12 +66,12 @@ impl Mailbox {
             let next = number.saturating_add(1);
             if ready.load(Acquire) == next {
                 each(decode(record));
-                ready.store(TAKEN, Relaxed);
+                ready.store(next | TAKEN, Relaxed);
             }
             // A fault can end a thread between reserving and writing, so later records must not wait for it.
-            is_unbroken &= ready.load(Relaxed) == TAKEN;
+            let state = ready.load(Relaxed);
+            is_unbroken &= state == next | TAKEN || state & !TAKEN > next;
             if is_unbroken {
-                ready.store(0, Relaxed);
                 self.consumed.store(next, Release);
             }
         }

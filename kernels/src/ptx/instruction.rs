@@ -182,6 +182,14 @@ impl<'a> Instruction<'a> {
         matches!(self.name(), "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt")
     }
 
+    /// The label that a plain branch goes to.
+    pub fn target(&self) -> Option<&'a str> {
+        match self.operands.first()?.0.as_slice() {
+            [Piece::Text(label)] if self.name() == "bra" => Some(label),
+            _ => None,
+        }
+    }
+
     /// For a call, the position of the operand that names the function. The arguments follow it.
     pub fn callee_operand(&self) -> Option<usize> {
         let is_list = |operand: &Operand| operand.0.first() == Some(&Piece::Text("("));

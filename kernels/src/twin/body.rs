@@ -6,7 +6,7 @@ use super::bounds::{Analysis, Bounds, CACHES, Needs};
 use super::checks::{SHARED_OFFSET_MASK, registers_of};
 use super::judge;
 use super::output::{Output, emit};
-use super::plan::{Checkpoint, Group, Plan};
+use super::plan::{Checkpoint, Group, Loop, Plan};
 use super::seams::{Seams, is_unrounded};
 use super::values::Version;
 use super::variables::declaration;
@@ -36,7 +36,7 @@ pub struct Writer<'w, 'f> {
     pub text: String,
     analysis: &'w Analysis<'f>,
     whole: &'w Whole<'f>,
-    plan: &'w Plan,
+    plan: &'w Plan<'f>,
     declarations: String,
     /// The slow paths, which follow the function's last statement.
     cold: String,
@@ -68,8 +68,9 @@ pub fn write<'f>(analysis: &Analysis<'f>, whole: &Whole<'f>, output: &mut Output
 
 impl Writer<'_, '_> {
     fn prologue(&mut self) {
-        if !self.plan.checkpoints.is_empty() {
-            emit!(self.declarations, "{}", judge::FRAME);
+        if let Some(most) = self.plan.checkpoints.iter().map(|checkpoint| checkpoint.groups.len()).max() {
+            let bytes = judge::offset_of(most.min(judge::MOST_GROUPS));
+            emit!(self.declarations, ".local .align 16 .b8 cutrace_frame[{bytes}];");
         }
         for (_, symbol) in self.function.symbols.iter() {
             match (symbol.meaning, &symbol.name) {
@@ -151,13 +152,19 @@ impl Writer<'_, '_> {
                     while let Some((number, checkpoint)) = checkpoints.next_if(|(_, each)| each.place <= index) {
                         self.checkpoint(number, checkpoint, depth == 0);
                     }
+                    if let Some(label) = instruction.target() {
+                        self.enter(label, Some(index));
+                    }
                     if self.skippable.contains(&index) {
                         self.unless_skipped(index, instruction);
                     } else {
                         self.instruction(index, instruction);
                     }
                 }
-                Statement::Label(label) => emit!(self.text, "{label}:"),
+                Statement::Label(label) => {
+                    self.enter(label, None);
+                    emit!(self.text, "{label}:");
+                }
                 Statement::Directive(directive) => emit!(self.text, "{directive};"),
                 Statement::Open => {
                     depth = depth.saturating_add(1);
@@ -184,25 +191,39 @@ impl Writer<'_, '_> {
 
     fn checkpoint(&mut self, number: usize, checkpoint: &Checkpoint, can_be_reached: bool) {
         self.place = checkpoint.place;
-        let wanted = checkpoint.groups.iter().flat_map(Group::inputs).collect();
-        for statement in self.plan.values.slice(checkpoint.place, wanted) {
-            self.repeat(statement);
-        }
+        let (counted, tested): (Vec<_>, Vec<_>) = checkpoint.tested().partition(|group| group.stride.is_some());
+        let mut repeated = BTreeSet::new();
+        self.repeat_for(tested.iter().copied(), &mut repeated);
         for statement in checkpoint.groups.iter().filter_map(|group| group.skips) {
             if self.skippable.insert(statement) {
                 emit!(self.declarations, ".reg .pred %cutrace_skip{statement};");
                 emit!(self.text, "mov.pred %cutrace_skip{statement}, 0;");
             }
         }
-        self.test(checkpoint);
+        let turns = format!("%cutrace_turns{number}");
+        emit!(self.text, "mov.pred %cutrace_bad, 0;");
+        tested.iter().for_each(|group| self.test(group, &turns));
+        let mut is_slow = "%cutrace_bad";
+        if checkpoint.counts_turns() {
+            emit!(self.declarations, ".reg .b32 {turns};");
+            emit!(self.text, "sub.s32 {turns}, {turns}, 1;\nsetp.lt.or.s32 %cutrace_p, {turns}, 0, %cutrace_bad;");
+            is_slow = "%cutrace_p";
+        }
         // A label within braces cannot be named from outside them.
         let hot = if can_be_reached {
-            emit!(self.text, "@%cutrace_bad bra $cutrace_slow{number};\n$cutrace_go{number}:");
+            emit!(self.text, "@{is_slow} bra $cutrace_slow{number};\n$cutrace_go{number}:");
             Some(std::mem::replace(&mut self.text, format!("$cutrace_slow{number}:\n")))
         } else {
-            emit!(self.text, "@!%cutrace_bad bra $cutrace_go{number};");
+            emit!(self.text, "@!{is_slow} bra $cutrace_go{number};");
             None
         };
+        if checkpoint.counts_turns() {
+            self.repeat_for(counted.iter().copied(), &mut repeated);
+            emit!(self.text, "mov.s32 {turns}, {};", i32::MAX);
+            counted.iter().for_each(|group| self.test(group, &turns));
+            emit!(self.text, "@!%cutrace_bad bra $cutrace_go{number};");
+        }
+        self.repeat_for(checkpoint.groups.iter(), &mut repeated);
         self.slow_path(checkpoint);
         match hot {
             Some(hot) => {
@@ -239,6 +260,26 @@ impl Writer<'_, '_> {
         match version.statement {
             Some(statement) if statement >= self.place => format!("%cutrace_early{}_{statement}", self.place),
             _ => self.function.symbols.name(version.symbol).to_owned(),
+        }
+    }
+
+    fn repeat_for<'g>(&mut self, groups: impl Iterator<Item = &'g Group>, repeated: &mut BTreeSet<usize>) {
+        for statement in self.plan.values.slice(self.place, groups.flat_map(Group::inputs).collect()) {
+            if repeated.insert(statement) {
+                self.repeat(statement);
+            }
+        }
+    }
+
+    /// A loop that is entered anew knows of no safe turns.
+    fn enter(&mut self, label: &str, from: Option<usize>) {
+        let is_entered = |each: &&Loop| from.is_none_or(|from| !each.statements.contains(&from));
+        for number in
+            self.plan.loops.get(label).filter(is_entered).into_iter().flat_map(|each| each.checkpoints.clone())
+        {
+            if self.plan.checkpoints.get(number).is_some_and(Checkpoint::counts_turns) {
+                emit!(self.text, "mov.s32 %cutrace_turns{number}, 0;");
+            }
         }
     }
 
@@ -313,8 +354,8 @@ impl Writer<'_, '_> {
         match instruction.name() {
             "ld" if instruction.has("const") => instruction.opcode.replacen(".const", ".global.nc", 1),
             _ if instruction.has("const") => instruction.opcode.replacen(".const", ".global", 1),
-            "mul" if self.whole.is_debug && is_unrounded(instruction) => {
-                instruction.opcode.replacen("mul", "mul.rn", 1)
+            "add" | "sub" if self.whole.is_debug && is_unrounded(instruction) => {
+                instruction.opcode.replacen('.', ".rn.", 1)
             }
             _ => instruction.opcode.clone(),
         }

@@ -6,6 +6,7 @@ use super::bounds::Bounds;
 use super::judge;
 use super::output::{MemberRow, count, emit};
 use super::plan::{Checkpoint, Group};
+use super::strides::Stride;
 use super::values::Version;
 use super::{Object, Region};
 use crate::protocol::{FIRST_OBJECT, NO_OBJECT};
@@ -14,23 +15,54 @@ use crate::ptx::{Space, SymbolId};
 /// Shared addresses have the block's rank in its cluster above these bits.
 pub const SHARED_OFFSET_MASK: u32 = 0xff_ffff;
 
+/// Divides the room ahead of `%cutrace_at` by the stride in `%cutrace_start`, rounded up to a power of two.
+const COUNT_TURNS: &str = "\
+sub.s64 %cutrace_x, %cutrace_x, %cutrace_at;
+setp.lt.s64 %cutrace_p, %cutrace_start, 0;
+selp.b64 %cutrace_x, %cutrace_at, %cutrace_x, %cutrace_p;
+abs.s64 %cutrace_start, %cutrace_start;
+max.u64 %cutrace_start, %cutrace_start, 1;
+sub.s64 %cutrace_start, %cutrace_start, 1;
+bfind.u64 %cutrace_w, %cutrace_start;
+add.s32 %cutrace_w, %cutrace_w, 1;
+shr.u64 %cutrace_x, %cutrace_x, %cutrace_w;
+cvt.sat.s32.u64 %cutrace_w, %cutrace_x;";
+
 impl Writer<'_, '_> {
-    /// Leaves in `%cutrace_bad` whether any group needs a closer look.
-    pub fn test(&mut self, checkpoint: &Checkpoint) {
-        emit!(self.text, "mov.pred %cutrace_bad, 0;");
-        for group in checkpoint.groups.iter().filter(|group| !group.lies_between(&checkpoint.groups)) {
-            count(&mut self.output.statistics.checks, 1);
-            if self.test_window(group).is_none() {
-                self.test_offset(group);
-            }
-            self.and_conditions(group, "%cutrace_out");
-            emit!(self.text, "or.pred %cutrace_bad, %cutrace_bad, %cutrace_out;");
+    /// Sets `%cutrace_bad` if the group needs a closer look. One with a stride also lowers `turns` to those that are safe.
+    pub fn test(&mut self, group: &Group, turns: &str) {
+        count(&mut self.output.statistics.checks, 1);
+        if self.test_window(group).is_none() {
+            self.test_offset(group);
         }
+        if let Some(stride) = group.stride {
+            self.count_turns(group, stride, turns);
+        }
+        self.and_conditions(group, "%cutrace_out");
+        emit!(self.text, "or.pred %cutrace_bad, %cutrace_bad, %cutrace_out;");
+    }
+
+    /// The test has left the group's offset in `%cutrace_at`, and the highest that passes in `%cutrace_x`.
+    /// A shift stands in for the division. It may give as little as half, and the test is then made again.
+    fn count_turns(&mut self, group: &Group, stride: Stride, turns: &str) {
+        if stride != Stride::default() {
+            match stride.register {
+                Some(symbol) => self.load_wide("%cutrace_start", Version { symbol, statement: None }),
+                None => emit!(self.text, "mov.u64 %cutrace_start, 0;"),
+            }
+            emit!(self.text, "mad.lo.s64 %cutrace_start, %cutrace_start, {}, {};", stride.times, stride.constant);
+            if space_name(group.space).is_some() {
+                emit!(self.text, "cvt.u32.u64 %cutrace_w, %cutrace_start;\ncvt.s64.s32 %cutrace_start, %cutrace_w;");
+            }
+            emit!(self.text, "{COUNT_TURNS}\nmin.s32 {turns}, {turns}, %cutrace_w;");
+        }
+        emit!(self.text, "selp.s32 {turns}, 0, {turns}, %cutrace_out;");
     }
 
     fn test_window(&mut self, group: &Group) -> Option<()> {
         let (Bounds::Argument(pointer), (low, high)) = (group.bounds, group.span()) else { return None };
-        let window = self.output.layout.window(Some(pointer).filter(|_| low < high)?, low, high)?;
+        let window =
+            self.output.layout.window(Some(pointer).filter(|_| low < high && group.stride.is_none())?, low, high)?;
         self.load_wide("%cutrace_at", group.base);
         emit!(self.text, "ld.param.u64 %cutrace_x, [cutrace_launch+{window}];");
         emit!(self.text, "setp.lt.u64 %cutrace_out, %cutrace_at, %cutrace_x;");
@@ -43,13 +75,14 @@ impl Writer<'_, '_> {
     fn test_offset(&mut self, group: &Group) {
         let (low, high) = group.span();
         self.load_group(group);
+        self.load_bounds_of(group);
         emit!(self.text, "sub.s64 %cutrace_at, %cutrace_at, %cutrace_start;");
         if let Some((Size::Computed { .. }, _)) = group.size {
             emit!(self.text, "cvt.u64.u32 %cutrace_x, %cutrace_size;");
         } else {
             emit!(self.text, "mov.u64 %cutrace_x, {};", high.saturating_sub(low));
         }
-        if is_narrow(group) && group.size.is_none() {
+        if is_narrow(group) && group.size.is_none() && group.stride.is_none_or(|stride| stride == Stride::default()) {
             emit!(self.text, "cvt.u32.u64 %cutrace_w, %cutrace_length;");
             emit!(self.text, "sub.s32 %cutrace_w, %cutrace_w, {};", high.saturating_sub(low).saturating_sub(1));
             emit!(self.text, "max.s32 %cutrace_w, %cutrace_w, 0;");
@@ -66,10 +99,17 @@ impl Writer<'_, '_> {
         for (field, register) in [(judge::TABLE, "table"), (judge::CLOCK, "clock"), (judge::TAGS, "tags")] {
             emit!(self.text, "st.local.u64 {field}, %cutrace_{register};");
         }
-        checkpoint.groups.iter().for_each(|group| self.judge(group));
+        // All go into the frame before the first call, so that none has to be kept in registers.
+        for groups in checkpoint.groups.chunks(judge::MOST_GROUPS) {
+            let slots: Vec<_> = groups.iter().zip((0..).map(judge::offset_of)).collect();
+            slots.iter().for_each(|(group, slot)| self.store_group(group, *slot));
+            for run in slots.chunk_by(|(one, _), (two, _)| (one.bounds, one.space) == (two.bounds, two.space)) {
+                self.judge(run);
+            }
+        }
     }
 
-    fn judge(&mut self, group: &Group) {
+    fn store_group(&mut self, group: &Group, slot: usize) {
         let (first, (low, _)) = (self.output.members.len(), group.span());
         self.output.members.extend(group.members.iter().zip(1..).map(|(member, number)| MemberRow {
             offset: member.offset.saturating_sub(low) as u32,
@@ -80,23 +120,29 @@ impl Writer<'_, '_> {
         }));
         emit!(self.text, "mov.pred %cutrace_out, 1;");
         self.and_conditions(group, "%cutrace_out");
-        emit!(self.text, "@!%cutrace_out bra $cutrace_judged{first};");
         self.load_group(group);
-        for (field, register) in [(judge::AT, "at"), (judge::START, "start"), (judge::LENGTH, "length")] {
-            emit!(self.text, "st.local.u64 {field}, %cutrace_{register};");
-        }
+        emit!(self.text, "selp.b32 %cutrace_w, {first}, -1, %cutrace_out;");
+        emit!(self.text, "st.local.u64 [cutrace_frame+{slot}], %cutrace_at;");
+        emit!(self.text, "st.local.v2.u32 [cutrace_frame+{}], {{%cutrace_w, %cutrace_size}};", slot.saturating_add(8));
+    }
+
+    /// For groups that have the same bounds, each with its place in the frame.
+    fn judge(&mut self, run: &[(&Group, usize)]) {
+        let (Some((group, first)), Some((_, last))) = (run.first(), run.last()) else { return };
+        self.load_bounds_of(group);
+        emit!(self.text, "st.local.u64 {}, %cutrace_start;", judge::START);
+        emit!(self.text, "st.local.u64 {}, %cutrace_length;", judge::LENGTH);
         emit!(self.text, "st.local.u32 {}, %cutrace_object;", judge::OBJECT);
-        emit!(self.text, "st.local.v2.u32 {}, {{{first}, %cutrace_size}};", judge::MEMBER_AND_SIZE);
-        emit!(self.text, "mov.u32 %cutrace_w, cutrace_frame;\n{}", judge::CALL);
+        emit!(self.text, "st.local.v2.u32 {}, {{{first}, {}}};", judge::GROUPS, last.saturating_add(16));
+        emit!(self.text, "{}", judge::CALL);
         if let Some(name) = registers_of(group.bounds) {
             emit!(self.text, "ld.local.u64 {name}_start, {};", judge::START);
             emit!(self.text, "ld.local.u64 {name}_length, {};", judge::LENGTH);
         }
-        if let Some(statement) = group.skips {
-            emit!(self.text, "ld.local.u32 %cutrace_w, {};", judge::IS_STRAY);
-            emit!(self.text, "setp.ne.or.u32 %cutrace_skip{statement}, %cutrace_w, 0, %cutrace_skip{statement};");
+        for (statement, slot) in run.iter().filter_map(|(group, slot)| Some((group.skips?, slot))) {
+            emit!(self.text, "ld.local.u32 %cutrace_w, [cutrace_frame+{}];", slot.saturating_add(12));
+            emit!(self.text, "setp.eq.or.s32 %cutrace_skip{statement}, %cutrace_w, -1, %cutrace_skip{statement};");
         }
-        emit!(self.text, "$cutrace_judged{first}:");
     }
 
     fn and_conditions(&mut self, group: &Group, result: &str) {
@@ -123,10 +169,9 @@ impl Writer<'_, '_> {
         emit!(self.text, "{operation} {target}, {};", self.name_of(version));
     }
 
-    /// Sets `%cutrace_at` to the group's first byte, with the bounds on the same scale, and `%cutrace_size`.
+    /// Sets `%cutrace_at` to the group's first byte, on the scale of its bounds, and `%cutrace_size`.
     fn load_group(&mut self, group: &Group) {
         self.load_wide("%cutrace_at", group.base);
-        self.load_bounds(Some(group.bounds));
         if matches!(group.space, Space::Shared | Space::Local) {
             emit!(self.text, "cvt.u32.u64 %cutrace_offset, %cutrace_at;");
             emit!(self.text, "add.s32 %cutrace_offset, %cutrace_offset, {};", group.span().0 as i32);
@@ -148,7 +193,7 @@ impl Writer<'_, '_> {
             (_, None) => emit!(self.text, "add.s64 %cutrace_at, %cutrace_at, {};", group.span().0),
         }
         if is_narrow(group) {
-            emit!(self.text, "cvt.s64.s32 %cutrace_at, %cutrace_offset;\nmov.u64 %cutrace_start, 0;");
+            emit!(self.text, "cvt.s64.s32 %cutrace_at, %cutrace_offset;");
         }
         match group.size {
             Some((Size::Computed { factor, rest, .. }, register)) => {
@@ -156,6 +201,13 @@ impl Writer<'_, '_> {
             }
             Some((_, register)) => emit!(self.text, "mov.b32 %cutrace_size, {};", self.name_of(register)),
             None => emit!(self.text, "mov.u32 %cutrace_size, 0;"),
+        }
+    }
+
+    fn load_bounds_of(&mut self, group: &Group) {
+        self.load_bounds(Some(group.bounds));
+        if is_narrow(group) {
+            emit!(self.text, "mov.u64 %cutrace_start, 0;");
         }
     }
 

@@ -4,18 +4,21 @@ use super::output::{MemberRow, Output, emit};
 
 const BODY: &str = include_str!("judge.ptx");
 
-/// The judge's arguments and results. judge.ptx has the same offsets.
-pub const FRAME: &str = ".local .align 16 .b8 cutrace_frame[96];";
-pub const CALL: &str = "call cutrace_judge, (%cutrace_w);";
+pub const CALL: &str = "mov.u32 %cutrace_w, cutrace_frame;\ncall cutrace_judge, (%cutrace_w);";
+/// The fields of the judge's frame. judge.ptx has the same offsets.
 pub const TABLE: &str = "[cutrace_frame]";
 pub const CLOCK: &str = "[cutrace_frame+8]";
 pub const TAGS: &str = "[cutrace_frame+16]";
-pub const AT: &str = "[cutrace_frame+24]";
 pub const START: &str = "[cutrace_frame+32]";
 pub const LENGTH: &str = "[cutrace_frame+40]";
 pub const OBJECT: &str = "[cutrace_frame+48]";
-pub const IS_STRAY: &str = "[cutrace_frame+52]";
-pub const MEMBER_AND_SIZE: &str = "[cutrace_frame+56]";
+pub const GROUPS: &str = "[cutrace_frame+96]";
+pub const MOST_GROUPS: usize = 32;
+
+/// Where a group stands in the frame.
+pub fn offset_of(group: usize) -> usize {
+    group.saturating_mul(16).saturating_add(112)
+}
 
 pub fn define(text: &mut String, output: &Output) {
     if output.members.is_empty() {

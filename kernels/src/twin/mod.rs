@@ -4,7 +4,7 @@
 //! trace    what each register's value came from        (origin)
 //! access   what each instruction touches
 //! bounds   what that must stay within
-//! plan     where checks stand, and which are merged     (seams, values)
+//! plan     where checks stand, and which are merged     (seams, values, strides)
 //! body     the text                                     (checks, judge)
 //! ```
 
@@ -19,6 +19,7 @@ mod output;
 mod plan;
 mod reach;
 mod seams;
+mod strides;
 mod trace;
 mod values;
 mod variables;

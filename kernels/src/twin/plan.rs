@@ -5,19 +5,23 @@
 //! the accesses after it, tests them all, and branches once. Accesses at constant distances form a *group*,
 //! of which only the two ends are tested.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 
 use super::Site;
 use super::access::{Access, Condition, Size, accesses};
 use super::bounds::{Analysis, Bounds, Verdict};
 use super::output::{Output, count};
 use super::seams::Seams;
+use super::strides::{Stride, stride_of};
 use super::values::{Sum, Values, Version};
 use crate::protocol::ArgumentWord;
-use crate::ptx::Space;
+use crate::ptx::{Function, Space};
 
 /// The addresses of a checkpoint are all in registers at once.
 const MOST_GROUPS: usize = 16;
+/// Those with a stride are not.
+const MOST_GROUPS_IN_LOOP: usize = 32;
 /// How many other groups are searched for one to join, or to lean on.
 const LOOK_BACK: usize = 128;
 const FARTHEST: i64 = 1 << 28;
@@ -44,6 +48,8 @@ pub struct Group {
     pub members: Vec<Member>,
     /// The statement to skip if its only member is stray.
     pub skips: Option<usize>,
+    /// Set if its test is made only when the count of safe turns runs out.
+    pub stride: Option<Stride>,
 }
 
 pub struct Checkpoint {
@@ -53,20 +59,31 @@ pub struct Checkpoint {
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub struct Plan<'a> {
     pub checkpoints: Vec<Checkpoint>,
     pub values: Values,
     /// How many of the checkpoints belong to earlier straight-line code.
     closed: usize,
+    /// The loops that count their safe turns, by label.
+    pub loops: BTreeMap<&'a str, Loop>,
+    /// The label and first statement of the loop that is being read.
+    open_loop: Option<(&'a str, usize)>,
 }
 
-impl Plan {
-    pub fn of(analysis: &Analysis, seams: &Seams, passed: &BTreeSet<ArgumentWord>, output: &mut Output) -> Self {
+pub struct Loop {
+    /// From its label to the branches that go round again.
+    pub statements: RangeInclusive<usize>,
+    /// Each of these has a count.
+    pub checkpoints: Range<usize>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn of(analysis: &Analysis, seams: &Seams<'a>, passed: &BTreeSet<ArgumentWord>, output: &mut Output) -> Self {
         let (function, mut plan) = (analysis.function, Self::default());
         for index in 0..function.statements.len() {
             if seams.begins_anew(index) {
-                plan.values.start_anew();
-                plan.closed = plan.checkpoints.len();
+                plan.close(function, index);
+                plan.open_loop = seams.loop_at(index).map(|label| (label, index));
             }
             let Some(instruction) = function.instruction(index) else { continue };
             for access in accesses(instruction, &function.symbols) {
@@ -89,6 +106,21 @@ impl Plan {
             plan.values.record(function, index, instruction);
         }
         plan
+    }
+
+    /// Ends the straight-line code before a statement.
+    fn close(&mut self, function: &Function, next: usize) {
+        if let Some((label, first)) = self.open_loop {
+            for checkpoint in self.checkpoints.iter_mut().skip(self.closed) {
+                checkpoint.find_strides(&self.values);
+            }
+            // A second branch may follow the one that leaves the loop.
+            let last = if function.instruction(next).is_some() { next } else { next.saturating_sub(1) };
+            self.loops
+                .insert(label, Loop { statements: first..=last, checkpoints: self.closed..self.checkpoints.len() });
+        }
+        self.values.start_anew();
+        self.closed = self.checkpoints.len();
     }
 
     /// Returns whether the access is compared with its origin, or `None` if it cannot be checked.
@@ -141,11 +173,13 @@ impl Plan {
             size,
             members: vec![Member { site, offset: access.offset, size: bytes, slack: 0 }],
             skips: None,
+            stride: None,
         })
     }
 
     fn place(&mut self, group: Group, latest: usize) -> Option<()> {
         let earliest = group.inputs().map(|version| self.values.earliest(version)).max().unwrap_or(0);
+        let most = if self.open_loop.is_some() { MOST_GROUPS_IN_LOOP } else { MOST_GROUPS };
         let open = self.checkpoints.get_mut(self.closed..)?;
         if open
             .iter_mut()
@@ -157,13 +191,39 @@ impl Plan {
             return Some(());
         }
         match open.last_mut() {
-            Some(last) if earliest <= last.place && (last.groups.len() < MOST_GROUPS || last.place == latest) => {
+            Some(last) if earliest <= last.place && (last.groups.len() < most || last.place == latest) => {
                 last.groups.push(group);
             }
             _ if earliest <= latest => self.checkpoints.push(Checkpoint { place: latest, groups: vec![group] }),
             _ => return None,
         }
         Some(())
+    }
+}
+
+impl Checkpoint {
+    /// The groups that need a test of their own.
+    pub fn tested(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(|group| !group.lies_between(&self.groups))
+    }
+
+    pub fn counts_turns(&self) -> bool {
+        self.groups.iter().any(|group| group.stride.is_some())
+    }
+
+    fn find_strides(&mut self, values: &Values) {
+        for group in self
+            .groups
+            .iter_mut()
+            .take(LOOK_BACK)
+            .filter(|group| !matches!(group.size, Some((Size::Computed { .. }, _))))
+        {
+            group.stride = stride_of(values, group.sum);
+        }
+        // Counting costs about as much as one test.
+        if self.tested().filter(|group| group.stride.is_some()).count() < 2 {
+            self.groups.iter_mut().for_each(|group| group.stride = None);
+        }
     }
 }
 
@@ -198,7 +258,7 @@ impl Group {
     }
 
     /// Whether others lie at fewer and at more steps of the same stride. If those are within bounds, so is this.
-    pub fn lies_between(&self, others: &[Self]) -> bool {
+    fn lies_between(&self, others: &[Self]) -> bool {
         let is_parallel = |other: &&Self| {
             let has_same_step = other.sum.step.is_none() || other.sum.step == self.sum.step;
             has_same_step && self.is_alike(other) && (other.sum.offset, other.span()) == (self.sum.offset, self.span())

@@ -7,15 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ptx::{Function, Instruction, Operand, Piece, Statement, SymbolId};
 
-pub struct Seams {
+pub struct Seams<'a> {
     /// By statement: whether it may be reached from elsewhere than the one before.
     begins_anew: Vec<bool>,
     /// By statement: the last one, up to itself, before which a branch may stand.
     latest: Vec<usize>,
+    /// Straight-line code that goes back to its own label, by its first statement.
+    loops: BTreeMap<usize, &'a str>,
 }
 
-impl Seams {
-    pub fn of(function: &Function, may_fuse: bool) -> Self {
+impl<'a> Seams<'a> {
+    pub fn of(function: &Function<'a>, may_fuse: bool) -> Self {
         let begins_anew = beginnings(function);
         let mut latest: Vec<usize> = (0..function.statements.len()).collect();
         // For each register that holds a product, the statement that multiplied.
@@ -50,7 +52,12 @@ impl Seams {
                 carry = Some(index);
             }
         }
-        Self { begins_anew, latest: close_over(latest) }
+        Self { loops: loops(function, &begins_anew), begins_anew, latest: close_over(latest) }
+    }
+
+    /// The label of the loop that begins at a statement.
+    pub fn loop_at(&self, statement: usize) -> Option<&'a str> {
+        self.loops.get(&statement).copied()
     }
 
     pub fn begins_anew(&self, statement: usize) -> bool {
@@ -92,6 +99,29 @@ fn beginnings(function: &Function) -> Vec<bool> {
             || matches!(statement, Statement::Label(label) if named.contains(label))
     };
     function.statements.iter().map(begins).collect()
+}
+
+/// Only those that can be entered in no other way than from above, or by a plain branch to their unique label.
+fn loops<'a>(function: &Function<'a>, begins_anew: &[bool]) -> BTreeMap<usize, &'a str> {
+    let (mut loops, mut uses, mut start) = (BTreeMap::new(), BTreeMap::new(), None);
+    for ((index, statement), begins_anew) in function.statements.iter().enumerate().zip(begins_anew) {
+        start = start.filter(|_| !begins_anew);
+        match statement {
+            Statement::Label(label) => {
+                uses.entry(*label).and_modify(|is_unique| *is_unique = false).or_insert(true);
+                start = start.or(Some((index, *label)).filter(|_| *begins_anew));
+            }
+            Statement::Instruction(branch) if branch.name() == "brx" => return BTreeMap::new(),
+            Statement::Instruction(branch) if branch.name() == "bra" => {
+                let following = function.instruction(index.saturating_add(1));
+                let targets = [branch.target(), following.and_then(Instruction::target)];
+                loops.extend(start.filter(|(_, label)| targets.contains(&Some(*label))));
+            }
+            _ => {}
+        }
+    }
+    loops.retain(|_, label| uses.get(label) == Some(&true));
+    loops
 }
 
 /// From the statement that each is tied to, to the start of the run of overlapping ties that it is in.

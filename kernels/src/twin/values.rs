@@ -61,6 +61,17 @@ impl Values {
         self.definition(version).map_or(after_its_own, |definition| definition.earliest)
     }
 
+    /// Whether it would be the same if the straight-line code so far ran again.
+    pub fn is_invariant(&self, version: Version) -> bool {
+        let statements = self.slice(0, vec![version]);
+        let mut inputs = statements.iter().flat_map(|statement| self.sources(*statement)).chain([&version]);
+        let is_fixed = |input: &Version| match input.statement {
+            Some(statement) => self.repeatable.contains_key(&statement),
+            None => !self.latest.contains_key(&input.symbol),
+        };
+        inputs.all(is_fixed)
+    }
+
     pub fn sum(&self, version: Version) -> Sum {
         let sum = self.definition(version).and_then(|definition| definition.sum);
         sum.unwrap_or(Sum { root: version, step: None, steps: 0, offset: 0 })
