@@ -35,6 +35,29 @@ pub enum Extension {
     Source { frame: Frame, lines: Vec<SourceLine> },
     /// Alone: a part of an [`inventory`](crate::inventory) of the live blocks.
     Inventory(crate::inventory::Sheet),
+    /// After a finding: where in a kernel it happened, innermost function first, and in which thread and block.
+    InKernel { lines: Vec<SourceLine>, thread: Option<[u32; 3]>, block: Option<[u32; 3]> },
+    /// After a device fault: what the hardware objected to, such as `misaligned address`.
+    DeviceException(String),
+    /// Alone: a checked copy of this kernel has run. Its text has so many accesses, of which some were traced to their
+    /// object, some are not checked, and the rest are checked against whatever they land in.
+    Twin { kernel: u32, accesses: u32, traced: u32, unchecked: u32 },
+    /// Alone: why a launch of this kernel was not checked, as the end of "because ...". A later one replaces it.
+    NoTwin { kernel: u32, lacks_ptx: bool, reason: String },
+    /// Alone: the record's count is how often this happened.
+    Count(Tally),
+}
+
+/// What an [`Extension::Count`] counts. Variants are only ever appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Tally {
+    /// Of kernels, outside graphs.
+    Launches,
+    CheckedLaunches,
+    GraphLaunches,
+    /// Of graphs with at least one checked kernel.
+    CheckedGraphLaunches,
 }
 
 /// A place in code that is not the host's machine code.

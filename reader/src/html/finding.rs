@@ -75,6 +75,7 @@ fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
         Detection::Device => stacks.insert(1, ("Launched at", &finding.stack)),
         _ => stacks.insert(1, ("At", &finding.stack)),
     }
+    stacks.insert(0, ("In the kernel", &finding.kernel_stack));
     stacks.retain(|(_, frames)| !frames.is_empty());
     stacks
 }
@@ -83,7 +84,8 @@ fn stack(title: &str, frames: &[Location], finding: &Finding, symbols: &Symboliz
     let own = own_frames(frames);
     let shown = &own[..own.len().min(OPEN_FRAMES)];
     let owner = finding.origin().next_back().filter(|_| std::ptr::eq(frames, finding.allocation()));
-    let site = owner.or(own.first());
+    let in_kernel = finding.kernel_site().filter(|_| std::ptr::eq(frames, &finding.kernel_stack[..]));
+    let site = in_kernel.or(owner).or(own.first());
     html! {
         h4 { (title) }
         ul.frames { @for location in shown { (frame(location)) } }
@@ -104,6 +106,7 @@ fn stack(title: &str, frames: &[Location], finding: &Finding, symbols: &Symboliz
 fn frame(location: &Location) -> Markup {
     let position = match (location.place(), &location.function, &location.build_id) {
         (Some(line), ..) => line,
+        (None, Some(_), _) if location.address == 0 => "no line information".into(),
         (None, Some(_), _) => location.module_offset(),
         (None, None, Some(id)) => format!("no symbols; build id {id:.8}"),
         (None, None, None) => "no symbols".into(),
@@ -117,11 +120,17 @@ fn picture(finding: &Finding) -> Option<Picture> {
     let object = finding.object.as_ref()?;
     let (block_size, offset) = (object.size?, finding.offset?);
     let touched = counted(finding.size.unwrap_or(1), "byte");
-    let actor = printable(finding.call.as_deref().unwrap_or("the program"));
+    let actor = printable(finding.call.as_deref().unwrap_or(if finding.is_seen_by_twin() {
+        "the kernel"
+    } else {
+        "the program"
+    }));
     let access_label = match (finding.kind, finding.access) {
         (Kind::InvalidFree, _) => format!("the pointer given to {actor}"),
         (Kind::Overflow | Kind::Underflow | Kind::UseAfterFree, access) => match access {
-            _ if finding.is_found_later() || finding.recorded.detection == Detection::Device => {
+            _ if finding.is_found_later()
+                || finding.recorded.detection == Detection::Device && !finding.is_seen_by_twin() =>
+            {
                 format!("{touched} damaged")
             }
             _ if finding.size.is_none() => format!("{actor} touches this byte"),

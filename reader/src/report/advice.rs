@@ -5,6 +5,7 @@ use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome, R
 use super::Finding;
 use super::finding::detail;
 use super::headline::{NULL_PAGES, bytes, excess};
+use super::in_kernel::is_spare_thread;
 use crate::text::{counted, shell_word};
 
 const POINTER_BYTES: u64 = 8;
@@ -49,7 +50,7 @@ pub(super) fn likely_cause(finding: &Finding) -> Option<String> {
             )
         }
         _ if limit > Some(room) => format!("the limit is larger than the buffer's {}", bytes(room)),
-        (1..=8, _) if call.is_empty() && finding.offset == Some(room as i64) => {
+        (1..=8, _) if call.is_empty() && finding.offset == Some(room as i64) && !is_spare_thread(finding) => {
             "this is right after the last element: does an index go one too far?".into()
         }
         _ => return None,
@@ -94,7 +95,7 @@ pub(super) fn next_step(finding: &Finding) -> Option<String> {
         Kind::Crash if is_wild == Some(true) && !finding.follows_damage => {
             "--guard stops the program at its first stray load or store, which may be earlier".into()
         }
-        Kind::Overflow | Kind::Underflow | Kind::DeviceFault if is_range => {
+        Kind::Overflow | Kind::Underflow | Kind::DeviceFault if is_range && finding.kernel_stack.is_empty() => {
             "--guard makes the stray access fault in the launch that makes it".into()
         }
         _ => return None,

@@ -2,10 +2,10 @@
 
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome};
 
-use super::Finding;
 use super::advice::{likely_cause, next_step};
 use super::finding::detail;
 use super::headline::{NULL_PAGES, bytes, headline};
+use super::{Finding, in_kernel};
 use crate::symbols::{demangle, without_parameters};
 use crate::text::{counted, grouped, lossy, size};
 
@@ -32,6 +32,7 @@ pub fn explain(finding: &Finding) -> Explanation {
     let is_frozen_kind = finding.newer_kind().is_none();
     words.notes.extend(consequence(finding).filter(|_| is_frozen_kind).map(String::from));
     finding.recorded.details.iter().for_each(|detail| words.add(finding, detail));
+    in_kernel::add_words(finding, &mut words);
     if finding.follows_damage && matches!(finding.kind, Kind::Crash | Kind::DeviceFault) {
         words
             .notes
@@ -134,6 +135,9 @@ fn consequence(finding: &Finding) -> Option<&'static str> {
             "this is why glibc said \"*** buffer overflow detected ***\"; no memory was damaged"
         }
         (_, _, Outcome::Skipped) => "cutrace skipped the call, so no memory was damaged",
+        (_, _, Outcome::Clamped) if finding.is_seen_by_twin() => {
+            "cutrace skipped the access, and a skipped load gives zero; launches that it does not check still make it"
+        }
         (_, _, Outcome::Clamped) => "cutrace cut the call to fit, so no memory was damaged",
         (_, _, Outcome::Aborted) => "cutrace stopped the process before any damage",
         (_, _, Outcome::Refused) => "CUDA refused the call with an error code, so it did nothing",

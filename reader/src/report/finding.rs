@@ -106,6 +106,12 @@ pub struct Finding {
     pub object: Option<Object>,
     /// Demangled.
     pub kernel: Option<String>,
+    /// Where in the kernel it happened, innermost first, with inlined frames. Empty where that is not known.
+    pub kernel_stack: Vec<Location>,
+    /// The first GPU thread that was seen to stray.
+    pub thread_index: Option<[u32; 3]>,
+    /// That thread's block.
+    pub block_index: Option<[u32; 3]>,
     /// `SIGFPE` and so on.
     pub signal: Option<String>,
     /// The frames of a runaway recursion, innermost first.
@@ -127,6 +133,8 @@ pub struct Finding {
     /// As it is in that file, with all its details.
     pub recorded: recorded::Finding,
     newer_kind: Option<String>,
+    /// What a core dump says that the hardware objected to.
+    pub(super) device_exception: Option<String>,
     /// See [`origin`](Self::origin).
     origin: Vec<usize>,
     pub(super) bad_jump: Option<BadJump>,
@@ -176,6 +184,10 @@ impl Finding {
             trace: trace.path().into(),
             recorded,
             newer_kind: None,
+            kernel_stack: Vec::new(),
+            thread_index: None,
+            block_index: None,
+            device_exception: None,
             origin: Vec::new(),
             bad_jump,
             called: called.map(Box::new),
@@ -194,6 +206,8 @@ impl Finding {
     fn extend(&mut self, extension: &Extension) {
         match (extension, &mut self.object) {
             (Extension::Kind(name), _) => self.newer_kind = Some(name.clone()),
+            (Extension::InKernel { lines, thread, block }, _) => self.place_in_kernel(lines, *thread, *block),
+            (Extension::DeviceException(words), _) => self.device_exception = Some(words.clone()),
             (Extension::Region(name), Some(object)) => object.newer_region = Some(name.clone()),
             _ => {}
         }
@@ -216,7 +230,7 @@ impl Finding {
 
     /// Whether the block's allocation is all that says where the bug is.
     pub(crate) fn is_known_by_allocation(&self) -> bool {
-        self.kind == Kind::Leak || self.is_found_later() || self.stack.is_empty()
+        self.kind == Kind::Leak || self.is_found_later() || self.stack.is_empty() && self.kernel_site().is_none()
     }
 
     /// The stack that allocated the block, if there is a block.
@@ -258,9 +272,10 @@ impl Finding {
         allocated.filter(|_| self.is_found_later() || self.stack.is_empty()).unwrap_or(&self.stack)
     }
 
-    /// The line to look at first: the innermost frame of [`main_stack`](Self::main_stack) that the user wrote.
+    /// The line to look at first: the innermost one that the user wrote, in the kernel if that is known, and else in
+    /// [`main_stack`](Self::main_stack).
     pub fn site(&self) -> Option<&Location> {
-        user_site(self.main_stack())
+        self.kernel_site().or_else(|| user_site(self.main_stack()))
     }
 
     /// The names of the functions in [`cycle`](Self::cycle), each once.

@@ -5,7 +5,7 @@ use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome, R
 use super::bad_jump::BadJump;
 use super::finding::detail;
 use super::kinds::UNINITIALISED;
-use super::{Finding, Object};
+use super::{Finding, Object, in_kernel};
 use crate::symbols::without_parameters;
 use crate::text::{counted, grouped, lossy};
 
@@ -24,6 +24,7 @@ pub(super) fn describe(object: &Object, is_freed: bool) -> String {
         (Region::Stack, None) => "stack buffer".into(),
         (Region::Global, Some(_)) => "global".into(),
         (Region::Global, None) => "global buffer".into(),
+        (Region::Device, Some(_)) => "device variable".into(),
         (region, _) => format!("{} block", region.name()),
     };
     let size = object.size.map(grouped);
@@ -67,6 +68,10 @@ fn by_kind(finding: &Finding) -> String {
             let block = block(finding.kind == Kind::UseAfterFree);
             if recorded.detection == Detection::Call {
                 stray_call(finding, call, &block)
+            } else if finding.is_seen_by_twin()
+                && let Some(sentence) = in_kernel::headline(finding, &block)
+            {
+                sentence
             } else {
                 stray(finding, &block)
             }
@@ -112,7 +117,7 @@ fn by_kind(finding: &Finding) -> String {
     }
 }
 
-fn kernel(finding: &Finding) -> String {
+pub(super) fn kernel(finding: &Finding) -> String {
     finding.kernel.as_ref().map_or("a kernel".into(), |name| format!("kernel {}", without_parameters(name)))
 }
 

@@ -56,6 +56,7 @@ fn process(process: &Process) -> Value {
         "findings": process.findings,
         "findings_unrecorded": process.findings_unrecorded,
         "caveats": process.caveats,
+        "kernels": process.coverage.json(),
         "damage": list(&process.damage, |damage| damage.to_string().into()),
     }))
 }
@@ -118,6 +119,10 @@ pub fn finding(finding: &Finding) -> Value {
         "stack": list(&finding.stack, frame),
         "object": finding.object.as_ref().map(object),
         "kernel": finding.kernel,
+        "kernel_stack": if_any(list(&finding.kernel_stack, frame)),
+        "thread_index": finding.thread_index,
+        "block_index": finding.block_index,
+        "exception": finding.device_exception,
         "launch": launch,
         "launch_range": launch_range,
         "arguments": if_any(arguments),

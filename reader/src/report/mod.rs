@@ -14,10 +14,12 @@
 
 mod advice;
 mod bad_jump;
+mod coverage;
 mod explain;
 mod finding;
 mod headline;
 mod identity;
+mod in_kernel;
 pub mod json;
 mod kinds;
 mod last_calls;
@@ -28,6 +30,8 @@ pub mod sarif;
 mod suppress;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_kernels;
 pub mod text;
 
 pub use explain::{Explanation, explain};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use cutrace_format::finding::signal_name;
 use cutrace_format::record::Caveat;
 
+use super::coverage::Coverage;
 use crate::names::command;
 use crate::text::{counted, file_name, lossy};
 use crate::trace::{Damage, Ending, Trace};
@@ -36,6 +37,7 @@ pub struct Process {
     pub caveats: Vec<String>,
     /// What is wrong with its file.
     pub damage: Vec<Damage>,
+    pub(super) coverage: Coverage,
 }
 
 impl Process {
@@ -107,6 +109,7 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             findings: 0,
             findings_unrecorded: trace.counters().findings_unrecorded,
             caveats: caveats(trace),
+            coverage: Coverage::of(trace),
             damage: trace.damage().to_vec(),
         }
     };

@@ -114,7 +114,7 @@ fn every_kind_has_words_even_with_absurd_numbers() {
 }
 
 /// Each format's output: text, JSON, SARIF, suppressions and HTML.
-fn outputs(builder: TraceBuilder) -> [String; 5] {
+pub(super) fn outputs(builder: TraceBuilder) -> [String; 5] {
     let (traces, symbolizer) = ([builder.build()], Symbolizer::default());
     let report = Report::new(&traces, &symbolizer);
     let written = |write: &dyn Fn(&mut Vec<u8>) -> std::io::Result<()>| {
@@ -131,7 +131,7 @@ fn outputs(builder: TraceBuilder) -> [String; 5] {
     ]
 }
 
-fn assert_each_holds(outputs: [String; 5], texts: [&str; 5]) {
+pub(super) fn assert_each_holds(outputs: [String; 5], texts: [&str; 5]) {
     for (output, text) in outputs.iter().zip(texts) {
         assert!(output.contains(text), "no {text:?} in {output}");
     }

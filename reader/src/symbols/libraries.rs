@@ -18,6 +18,16 @@ const SYSTEM_MODULES: [&str; 12] = [
     "libcutrace",
 ];
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/include/", "/include/c++/", "/include/bits/", "/lib/gcc/"];
+/// The headers of the CUDA toolkit wherever it lies, and Triton's own functions, which are inlined into kernels.
+const KERNEL_FOLDERS: [&str; 7] = [
+    "-linux/include/",
+    "/include/cccl/",
+    "/include/crt/",
+    "/include/sm_",
+    "/include/device_",
+    "/include/cuda_",
+    "/triton/language/",
+];
 const SYSTEM_FUNCTIONS: [&str; 4] = ["std::", "__gnu_cxx::", "operator new", "operator delete"];
 /// nvcc links the runtime into the program, under names like these.
 const RUNTIME_INTERNALS: [&str; 3] = ["__cuda", "libcudart_static_", "cudart::"];
@@ -68,6 +78,11 @@ impl Location {
 
     fn is_named(&self, starts: &[&str]) -> bool {
         self.function.as_ref().is_some_and(|function| starts.iter().any(|start| function.starts_with(start)))
+    }
+
+    /// Whether this frame of a kernel is the toolkit's or the standard library's.
+    pub(crate) fn is_kernel_library(&self) -> bool {
+        self.is_under(&KERNEL_FOLDERS) || self.is_under(&SYSTEM_FOLDERS) || self.is_named(&["__assert"])
     }
 
     /// What nvcc generates between `kernel<<<...>>>` and the runtime.

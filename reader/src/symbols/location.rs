@@ -32,7 +32,7 @@ pub struct Location {
 
 impl Location {
     /// The locations of a frame whose source the trace itself gives.
-    pub(super) fn all_given(frame: Frame, lines: &[SourceLine]) -> Vec<Self> {
+    pub(crate) fn all_given(frame: Frame, lines: &[SourceLine]) -> Vec<Self> {
         let known = |number: u32| Some(number).filter(|number| *number > 0);
         let location = |(depth, given): (usize, &SourceLine)| {
             let is_native = given.language.is_empty();

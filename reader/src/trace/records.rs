@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use cutrace_format::CallId;
 use cutrace_format::chunk::ChunkKind;
-use cutrace_format::extension::{self, Extended, Extension, SourceLine};
+use cutrace_format::extension::{self, Extended, Extension, SourceLine, Tally};
 use cutrace_format::finding::Finding;
 use cutrace_format::record::{Caveat, Extent, Frame, Module, Process, Record};
 
@@ -56,10 +56,11 @@ pub struct Records {
     pub extents: Vec<Extent>,
     /// Limits on what was checked, each once.
     pub caveats: Vec<Caveat>,
-    /// What the process's record was extended with, and the extensions that stand alone, but for frames' sources.
+    /// What the process's record was extended with, and the extensions that stand alone, but for sources and counts.
     pub extensions: Vec<Extension>,
     finding_extensions: HashMap<FindingKey, Vec<Extension>>,
     pub(super) sources: HashMap<Frame, Vec<SourceLine>>,
+    pub(crate) tallies: HashMap<Tally, u64>,
     pub(super) calls: HashMap<CallId, String>,
     pub(super) kernels: HashMap<u32, Vec<u8>>,
     pub(super) stacks: Stacks,
@@ -116,16 +117,17 @@ impl Records {
         match &record {
             _ if extensions.is_empty() => {}
             Some(Record::Finding(finding)) => drop(self.finding_extensions.insert(key_of(finding), extensions)),
-            _ => extensions.into_iter().for_each(|extension| self.add_extension(extension)),
+            _ => extensions.into_iter().for_each(|extension| self.add_extension(extension, count)),
         }
         if let Some(record) = record {
             self.add(record, count);
         }
     }
 
-    fn add_extension(&mut self, extension: Extension) {
+    fn add_extension(&mut self, extension: Extension, count: u64) {
         match extension {
             Extension::Source { frame, lines } => drop(self.sources.insert(frame, lines)),
+            Extension::Count(tally) => drop(self.tallies.insert(tally, count)),
             other => self.extensions.push(other),
         }
     }

@@ -11,6 +11,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Report;
+use super::coverage::Coverage;
 use super::kinds::{KINDS, KindText};
 use crate::json::write_document;
 use crate::text::{counted, grouped, printable};
@@ -71,12 +72,15 @@ fn notifications(report: &Report) -> Vec<Value> {
         warnings.extend(process.damage.iter().map(ToString::to_string));
         warnings.extend(process.caveats.iter().cloned().chain(process.unrecorded()));
     }
+    let coverage = Coverage::total(report);
+    warnings.extend(coverage.warnings());
     if report.findings.len() > MAX_RESULTS {
         let (kept, all) = (grouped(MAX_RESULTS as u64), grouped(report.findings.len() as u64));
         warnings.insert(format!("only the first {kept} of {all} findings are here; --format json has them all"));
     }
     let notification = |level, text: &str| json!({"level": level, "message": {"text": escaped(text)}});
     let mut notifications: Vec<_> = warnings.iter().map(|text| notification("warning", text)).collect();
+    notifications.extend(coverage.summary().map(|summary| notification("note", &summary)));
     // GitHub ignores a result's `suppressions`, and would open an alert.
     if !report.suppressed.is_empty() {
         let count = counted(report.suppressed.len() as u64, "suppressed finding");

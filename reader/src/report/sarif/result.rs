@@ -27,7 +27,8 @@ fn best_location(first: Option<&Location>, stack: &[Location], root: Root) -> Op
 /// A finding without any frame in a file is shown at its program, or else at its trace.
 fn primary_location(finding: &Finding, report: &Report, root: Root) -> Value {
     let of_allocation = || best_location(finding.origin().next_back(), finding.allocation(), root);
-    best_location(finding.culprit(), finding.main_stack(), root).or_else(of_allocation).unwrap_or_else(|| {
+    let stack = [&finding.kernel_stack, finding.main_stack()].concat();
+    best_location(finding.culprit(), &stack, root).or_else(of_allocation).unwrap_or_else(|| {
         let process = finding.occurrences.first().and_then(|first| report.processes.get(first.process));
         let program = process.and_then(|process| process.command.first()).map(Path::new);
         let mut files = program.into_iter().chain([finding.trace.as_path()]);
@@ -72,7 +73,7 @@ pub(super) fn summary(finding: &Finding, report: &Report, root: Root) -> Value {
 
 /// Editors read `stacks`, and GitHub only `codeFlows`, which run from the caller inwards.
 pub(super) fn add_stacks(result: &mut Value, finding: &Finding, root: Root) {
-    let mut named = vec![("found", &finding.stack)];
+    let mut named = vec![("in the kernel", &finding.kernel_stack), ("found", &finding.stack)];
     if let Some(object) = &finding.object {
         named.extend([("allocated", &object.allocated), ("freed", &object.freed)]);
     }

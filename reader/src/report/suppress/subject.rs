@@ -3,7 +3,7 @@
 use super::condition::{Condition, Key};
 use crate::report::kinds::{self, KINDS};
 use crate::report::{Finding, origin};
-use crate::symbols::{Location, system_site, without_parameters};
+use crate::symbols::{Location, system_site, user_site, without_parameters};
 
 /// Stands between a function and its caller.
 const CALLED_BY: &str = " <- ";
@@ -18,7 +18,7 @@ pub(super) fn call_chain<'a>(callers: impl Iterator<Item = &'a Location>) -> Str
 
 pub(super) struct Subject<'a> {
     finding: &'a Finding,
-    /// The site, and what earlier releases took for it.
+    /// The site, the launch of a kernel that holds it, and what earlier releases took for it.
     sites: Vec<String>,
     /// The allocation's innermost caller, its innermost two, and so on.
     chains: Vec<String>,
@@ -27,12 +27,17 @@ pub(super) struct Subject<'a> {
 impl<'a> Subject<'a> {
     pub fn new(finding: &'a Finding) -> Self {
         let mut sites = vec![finding.site().map_or(NO_SITE.into(), Location::label)];
+        sites.extend(user_site(finding.main_stack()).map(Location::label));
         sites.extend(system_site(finding.main_stack()).map(Location::label));
         sites.extend(finding.called.as_deref().map(Location::label));
         sites.dedup();
         let callers = origin::callers(finding.allocation());
         let chain = |length| call_chain(callers[..length].iter().map(|index| &finding.allocation()[*index]));
         Self { finding, sites, chains: (1..=callers.len()).map(chain).collect() }
+    }
+
+    fn frames(&self) -> impl Iterator<Item = &Location> {
+        self.finding.kernel_stack.iter().chain(self.finding.main_stack())
     }
 
     fn of_finding(&self, key: Key) -> Vec<&str> {
@@ -50,8 +55,7 @@ impl<'a> Subject<'a> {
 
     /// Whatever any condition can match is a part of one of these.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let frames = self.finding.main_stack().iter();
-        let of_frames = frames.flat_map(|frame| Key::ALL.into_iter().filter_map(|key| of_frame(frame, key)));
+        let of_frames = self.frames().flat_map(|frame| Key::ALL.into_iter().filter_map(|key| of_frame(frame, key)));
         Key::ALL.into_iter().flat_map(|key| self.of_finding(key)).chain(of_frames)
     }
 
@@ -61,8 +65,7 @@ impl<'a> Subject<'a> {
         let finding_meets = |each: &&Condition| self.of_finding(each.key).iter().any(|text| holds(each, text));
         let frame_meets =
             |frame| on_frame.iter().all(|each| of_frame(frame, each.key).is_some_and(|text| holds(each, text)));
-        on_finding.iter().all(finding_meets)
-            && (on_frame.is_empty() || self.finding.main_stack().iter().any(frame_meets))
+        on_finding.iter().all(finding_meets) && (on_frame.is_empty() || self.frames().any(frame_meets))
     }
 }
 

@@ -55,6 +55,7 @@ impl Printer<'_> {
         for (label, value) in &words.facts {
             self.labelled(&format!("{label}:"), &[(PLAIN, value)])?;
         }
+        self.kernel_stack(finding)?;
         if !finding.cycle.is_empty() {
             self.stack("cycle", &finding.cycle, Excerpts::Site)?;
             let is_repeat = |frame: &Location| finding.cycle.iter().any(|each| each.label() == frame.label());
@@ -78,6 +79,37 @@ impl Printer<'_> {
         words.notes.iter().try_for_each(|note| self.labelled("note:", &[(PLAIN, note)]))?;
         words.help.iter().try_for_each(|help| self.labelled("help:", &[(PLAIN, help)]))?;
         writeln!(self.out)
+    }
+
+    /// Without line information a kernel's frames are only names, and its own adds nothing to the headline.
+    fn kernel_stack(&mut self, finding: &Finding) -> io::Result<()> {
+        let (frames, site) = (&finding.kernel_stack, finding.kernel_site());
+        if site.is_none() && frames.len() < 2 {
+            return Ok(());
+        }
+        let site_index =
+            frames.iter().position(|frame| site.is_some_and(|site| std::ptr::eq(site, frame))).unwrap_or(0);
+        let hidden = 1..site_index.saturating_sub(MAX_LIBRARY_FRAMES - 1);
+        for (index, frame) in frames.iter().enumerate().take(site_index + MAX_FRAMES) {
+            if !hidden.contains(&index) {
+                let place = frame.place().map_or(String::new(), |place| format!("  {place}"));
+                let (label, style) =
+                    (if index == 0 { "at" } else { "" }, if index == site_index { STRONG } else { PLAIN });
+                self.labelled(
+                    label,
+                    &[(style, &cut_to(MAX_LETTERS, frame.function.as_deref().unwrap_or("?"))), (FAINT, &place)],
+                )?;
+            } else if index == hidden.start {
+                self.labelled(
+                    "",
+                    &[(FAINT, &format!("... {} of library code", counted(hidden.len() as u64, "frame")))],
+                )?;
+            }
+            if index == site_index {
+                self.source(frame)?;
+            }
+        }
+        Ok(())
     }
 
     /// A faulting launch's blocks, and a crashed thread's last calls.

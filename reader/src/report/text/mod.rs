@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 
 pub(crate) use finding::whereabouts;
 
+use super::coverage::Coverage;
 use super::{Process, Report, tree};
 use crate::symbols::Symbolizer;
 use crate::text::{counted, cut_to, grouped, printable, shell_line};
@@ -88,7 +89,8 @@ impl Printer<'_> {
         writeln!(self.out)
     }
 
-    /// Limits on what was checked, damage, missing symbols and unused suppressions.
+    /// Limits on what was checked, damage, missing symbols and unused suppressions; then how much of the kernels
+    /// was checked.
     pub fn warnings(&mut self, report: &Report) -> io::Result<()> {
         let mut caveats = BTreeMap::<&String, Vec<&Process>>::new();
         let mut lines = Vec::new();
@@ -102,9 +104,12 @@ impl Printer<'_> {
             [only] => format!("{caveat} (in {}, pid {})", only.name(), only.pid),
             _ => format!("{caveat} (in {})", counted(processes.len() as u64, "process")),
         }));
+        let coverage = Coverage::total(report);
+        lines.extend(coverage.warnings());
         lines.extend(report.notes.iter().cloned());
         lines.extend(report.unused_suppressions.iter().map(|rule| format!("unused suppression at {rule}")));
-        lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))
+        lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))?;
+        coverage.summary().map_or(Ok(()), |summary| self.line(&[(LABEL, "note: "), (PLAIN, &summary)]))
     }
 }
 
