@@ -11,7 +11,9 @@ tests![
     lost_events_are_owned_up_to,
     a_finding_has_a_history,
     stats_name_who_holds_the_memory,
+    a_call_is_sized_by_what_it_moved,
     a_diff_survives_an_edit_and_a_rebuild,
+    a_second_bug_in_a_function_is_new,
     bad_filters_are_explained,
     a_closed_pipe_ends_a_replay_quietly,
     pprof_reads_the_export if works(&["go", "tool", "-n", "pprof"]),
@@ -139,6 +141,51 @@ fn stats_name_who_holds_the_memory() {
     assert_eq!(margins, json!([["stack", 1, "names"], ["heap", 17, "names"]]));
     scratch.cutrace(&["stats", TRACES]).exits(0).says("large (app.c:5)");
     scratch.cutrace(&["export", "--format", "folded", "-o", "-", TRACES]).exits(0).says(";main;large 1048576\n");
+}
+
+fn a_call_is_sized_by_what_it_moved() {
+    let source = r#"#include <sys/uio.h>
+    #include <time.h>
+    #include <wchar.h>
+    int main(void) {
+      char text[100], word[20]; wchar_t wide[20]; int number, ends[2];
+      sprintf(text, "%s%n", "twenty-nine characters, all in" + 1, &number);
+      snprintf(text, 10, "%d, and a long format", 1234);
+      swprintf(wide, 20, L"%d", 123456);
+      sscanf("41 seven77 and the rest", "%d %s", &number, word);
+      strftime(text, 100, "%Y", &(struct tm){0});
+      symlink("target", "a-link-with-a-long-name"); readlink("a-link-with-a-long-name", text, 100);
+      pipe(ends);
+      writev(ends[1], (struct iovec[]){{text, 5}, {word, 6}}, 2);
+      readv(ends[0], (struct iovec[]){{text, 2}, {word, 20}}, 2);
+      printf("%s\n", "its output is not in the trace");
+    }"#;
+    let expected = json!({"sprintf": 30, "snprintf": 10, "swprintf": 28, "sscanf": 12, "strftime": 5,
+        "readlink": 6, "writev": 11, "readv": 11, "printf": 0});
+    for flags in [&[][..], &["-O2", "-D_FORTIFY_SOURCE=1"]] {
+        let scratch = Scratch::with_app(source, flags);
+        scratch.run(&[], &["./app"]).exits(0);
+        let process = &scratch.cutrace(&["stats", "--format", "json", TRACES]).exits(0).json()["processes"][0];
+        for (call, bytes) in expected.as_object().unwrap() {
+            let counted = items(&process["calls"]).iter().find(|each| each["call"] == *call).expect(call);
+            assert_eq!((&counted["calls"], &counted["bytes"]), (&json!(1), bytes), "{call} with {flags:?}");
+        }
+    }
+}
+
+fn a_second_bug_in_a_function_is_new() {
+    let source = "int main(int count, char **words) {
+      char *volatile block = malloc(8);
+      if (count == 1) memset(block, 0, 9);
+      if (count == 2) memset(block, 1, 9);
+      memset(block, 2, 8 + count);
+    }";
+    let scratch = Scratch::with_app(source, &["-O0"]);
+    scratch.cutrace(&["run", "-o", "before", "--", "./app"]).exits(FINDINGS_STATUS);
+    scratch.run(&[], &["./app", "other"]).exits(FINDINGS_STATUS);
+    let diff = scratch.cutrace(&["diff", "--format", "json", "before", TRACES]).exits(FINDINGS_STATUS).json();
+    let lines = |list: &str| Value::from_iter(items(&diff[list]).iter().map(|each| each["stack"][0]["line"].clone()));
+    assert_eq!(["fixed", "new", "unchanged"].map(lines), [json!([3]), json!([4]), json!([5])]);
 }
 
 fn a_diff_survives_an_edit_and_a_rebuild() {

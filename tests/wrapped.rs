@@ -184,6 +184,10 @@ fn a_diff_of_wrapped_runs_has_what_grew() {
     let grown = &diff["memory"][0]["stacks"][0];
     let grown = json!([grown["functions"][0], grown["old"]["live_bytes"], grown["new"]["live_bytes"]]);
     assert_eq!((grown, items(&diff["incomplete"]).len()), (json!(["cache", 1000, 2000]), 2));
+    let text = scratch.cutrace(&["diff", "before", TRACES]).exits(0).stdout;
+    let is_marked = |title| text.lines().find(|line| line.contains(title)).unwrap().ends_with("(incomplete)");
+    assert_eq!(["at the peak", "live at the end", "allocations"].map(is_marked), [true, false, true], "{text}");
+    assert!(!text.contains("allocations:"), "{text}");
 }
 
 fn device_blocks_outlive_the_wrap() {

@@ -11,7 +11,7 @@ use super::Run;
 use super::naming::{Fingerprint, Naming};
 use crate::stats::{Measure, REGIONS, Usage, leaders};
 
-/// The measures by which stacks are picked and shown.
+/// The measures that are compared.
 pub(super) const MEASURES: [Measure; 3] = [Measure::Peak, Measure::Live, Measure::Allocations];
 
 /// One kind of memory in both runs. The figures of a run's processes are added up.
@@ -50,6 +50,13 @@ struct Share<'a> {
     figures: &'a (StackId, Usage),
 }
 
+/// The measures by which stacks are picked and shown, the weightiest first. Where events were lost, the
+/// numbers of allocations differ only because of that, and the end is known better than the peak.
+pub(super) fn telling_measures(runs: [Run; 2]) -> &'static [Measure] {
+    let mut profiles = runs.iter().flat_map(|run| run.profiles);
+    if profiles.any(|profile| profile.gaps.events_lost > 0) { &[Measure::Live, Measure::Peak] } else { &MEASURES }
+}
+
 pub(super) fn compare(old: Run, new: Run, top: usize) -> Vec<MemoryChange> {
     let naming = Naming::new(old, new);
     let changes = REGIONS.into_iter().map(|region| compare_region([old, new], region, &naming, top));
@@ -60,16 +67,13 @@ fn compare_region(runs: [Run; 2], region: Region, naming: &Naming, top: usize) -
     let shares = sorted_shares(runs, region, naming);
     let [old, new] = sums(&shares);
     let alike = shares.chunk_by(|one, next| one.fingerprint == next.fingerprint);
-    let changed: Vec<_> = alike.filter(|shares| distances(shares) != [0; _]).collect();
+    let changed: Vec<_> =
+        alike.filter(|shares| MEASURES.iter().any(|measure| distance(shares, *measure) > 0)).collect();
 
-    let leading = (0..MEASURES.len()).flat_map(|measure| leaders(&changed, top, |shares| distances(shares)[measure]));
+    let measures = telling_measures(runs);
+    let leading = measures.iter().flat_map(|measure| leaders(&changed, top, |shares| distance(shares, *measure)));
     let mut shown: Vec<_> = BTreeSet::from_iter(leading).into_iter().map(|index| changed[index]).collect();
-    // Without all the events, the end is the one moment at which the runs are comparable.
-    let is_complete = runs.iter().flat_map(|run| run.profiles).all(|profile| profile.gaps.is_complete());
-    shown.sort_by_key(|shares| {
-        let [peak, live, allocations] = distances(shares);
-        Reverse(if is_complete { [peak, live, allocations] } else { [live, peak, allocations] })
-    });
+    shown.sort_by_cached_key(|shares| Reverse(Vec::from_iter(measures.iter().map(|each| distance(shares, *each)))));
 
     let describe = |shares: &[Share]| {
         let Share { side, process, figures: (stack, _), .. } = shares[0];
@@ -105,8 +109,7 @@ fn sums(shares: &[Share]) -> [Usage; 2] {
     sums
 }
 
-/// How much the runs differ by each of the [`MEASURES`].
-fn distances(shares: &[Share]) -> [u64; 3] {
+fn distance(shares: &[Share], measure: Measure) -> u64 {
     let [old, new] = sums(shares);
-    MEASURES.map(|measure| measure.of(&old).abs_diff(measure.of(&new)))
+    measure.of(&old).abs_diff(measure.of(&new))
 }

@@ -37,6 +37,7 @@ pub struct Diff<'a> {
     pub memory: Vec<MemoryChange>,
     /// Why the memory figures may be off, as sentences.
     pub incomplete: Vec<String>,
+    old_run: Run<'a>,
     new_run: Run<'a>,
 }
 
@@ -53,6 +54,6 @@ impl<'a> Diff<'a> {
                 incomplete.extend(gaps.reason().map(|reason| format!("process {pid} of the {side} run: {reason}")));
             }
         }
-        Self { new, fixed, unchanged, memory: memory::compare(old_run, new_run, top), incomplete, new_run }
+        Self { new, fixed, unchanged, memory: memory::compare(old_run, new_run, top), incomplete, old_run, new_run }
     }
 }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use anstyle::Style;
 use serde_json::json;
 
-use super::memory::MEASURES;
-use super::{Diff, MemoryChange};
+use super::memory::{MEASURES, telling_measures};
+use super::{Diff, MemoryChange, Run};
 use crate::json::write_document;
 use crate::names::{brief, shortened};
 use crate::report::text::Printer;
@@ -38,10 +38,9 @@ impl Diff<'_> {
                 writeln!(out)?;
             }
         }
-        let caveat = if self.incomplete.is_empty() { "" } else { " (incomplete)" };
         for change in &self.memory {
-            writeln!(out, "{bold}{} memory{bold:#}{caveat}", change.region)?;
-            write_memory(out, change)?;
+            writeln!(out, "{bold}{} memory{bold:#}", change.region)?;
+            write_memory(out, change, [self.old_run, self.new_run])?;
         }
         self.incomplete.iter().try_for_each(|reason| writeln!(out, "incomplete: {reason}"))?;
         let new = counted(self.new.len() as u64, "new finding");
@@ -64,18 +63,21 @@ impl Diff<'_> {
     }
 }
 
-fn write_memory(out: &mut dyn Write, change: &MemoryChange) -> io::Result<()> {
+fn write_memory(out: &mut dyn Write, change: &MemoryChange, runs: [Run; 2]) -> io::Result<()> {
     for measure in MEASURES {
         let [old, new] = [&change.old, &change.new].map(|usage| measure.show(measure.of(usage)));
         let difference = difference(measure, &change.old, &change.new).unwrap_or("no change".into());
-        writeln!(out, "  {:16} {old:>12} -> {new:>12}  {difference}", measure.title())?;
+        let is_known = runs.iter().flat_map(|run| run.profiles).all(|profile| measure.is_known(&profile.gaps));
+        let caveat = if is_known { "" } else { " (incomplete)" };
+        writeln!(out, "  {:16} {old:>12} -> {new:>12}  {difference}{caveat}", measure.title())?;
     }
+    let measures = telling_measures(runs);
     for stack in &change.stacks {
         let describe = |measure: Measure| {
             let difference = difference(measure, &stack.old, &stack.new)?;
             Some(format!("{}: {difference}", measure.title()))
         };
-        let differences: Vec<_> = MEASURES.into_iter().filter_map(describe).collect();
+        let differences: Vec<_> = measures.iter().copied().filter_map(describe).collect();
         writeln!(out, "\n  {}", differences.join("; "))?;
         if stack.functions.is_empty() {
             writeln!(out, "      (no symbols)")?;
