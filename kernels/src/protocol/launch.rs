@@ -10,7 +10,7 @@ const MOST_WORDS: usize = 256;
 pub struct Launch {
     /// The device's address of the [`Table`]'s words.
     pub table: u64,
-    /// The time of the launch, on the scale of [`Block::clock`](super::Block) and below 2^61. It is reported back.
+    /// The time of the launch, on the scale of [`Block::allocated`](super::Block) and below 2^61. It is reported back.
     pub clock: u64,
     /// Any number but zero, which is reported back. A site stays silent while launches have the tag of its last report.
     pub tag: u32,

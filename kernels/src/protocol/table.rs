@@ -23,10 +23,11 @@ pub struct Block {
     pub front: u64,
     /// How many bytes after it do.
     pub tail: u64,
+    /// When it was allocated. A launch with a lower [`Launch::clock`](super::Launch) ignores it.
+    pub allocated: u64,
+    /// When it was freed, which leaves its margins as they were for earlier launches.
     /// List a freed block only for as long as its memory cannot be given out again.
-    pub freed: bool,
-    /// When it was allocated, or else freed. A launch with a lower [`Launch::clock`](super::Launch) ignores it.
-    pub clock: u64,
+    pub freed: Option<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -55,13 +56,12 @@ impl Table {
             let end = block.start.saturating_add(block.size);
             let next = blocks.peek().map_or(u64::MAX, |next| next.start);
             table.extend(block.start.saturating_sub(block.front), UNLISTED, 0);
-            table.extend(block.start, MARGIN, block.clock);
-            table.extend(
-                if block.freed { end.min(next) } else { end },
-                if block.freed { FREED } else { LIVE },
-                block.clock,
-            );
-            table.extend(end.saturating_add(block.tail).min(next), MARGIN, block.clock);
+            table.extend(block.start, MARGIN, block.allocated);
+            match block.freed {
+                Some(freed) => table.extend(end.min(next), FREED, freed),
+                None => table.extend(end, LIVE, block.allocated),
+            }
+            table.extend(end.saturating_add(block.tail).min(next), MARGIN, block.allocated);
         }
         table.extend(u64::MAX, UNLISTED, 0);
         let most = (room / ROW_BYTES).max(2);
