@@ -71,7 +71,7 @@ pub fn timeline(profile: &Profile) -> Markup {
 }
 
 /// A card with a bar for each power of two.
-pub fn histogram(title: &str, place: Option<&str>, sizes: &Histogram) -> Markup {
+pub fn histogram(title: &str, site: Option<&str>, sizes: &Histogram) -> Markup {
     const HEIGHT: f64 = 70.0;
     let buckets: Vec<_> = sizes.buckets().collect();
     let most = buckets.iter().map(|bucket| bucket.calls).max().unwrap_or(1) as f64;
@@ -79,17 +79,17 @@ pub fn histogram(title: &str, place: Option<&str>, sizes: &Histogram) -> Markup 
     html! {
         .card {
             h3 { (title) }
-            @if let Some(place) = place { p { code { (place) } } }
+            @if let Some(site) = site { p { code { (site) } } }
             p.muted { (counted(sizes.calls(), "call")) ", " (size(sizes.bytes())) ", largest " (size(sizes.largest())) }
             svg viewBox={ "0 0 300 " (HEIGHT + 18.0) } role="img" aria-label={ "Sizes of " (title) } {
                 line.grid x1="0" x2="300" y1=(HEIGHT) y2=(HEIGHT) {}
-                @for (place, bucket) in buckets.iter().enumerate() {
-                    @let left = (10.0 + pitch * place as f64).round();
+                @for (index, bucket) in buckets.iter().enumerate() {
+                    @let left = (10.0 + pitch * index as f64).round();
                     @let height = (HEIGHT * bucket.calls as f64 / most).ceil();
                     rect.inside x=(left) y=(HEIGHT - height) width=((pitch * 0.85).round()) height=(height) {
                         title { "up to " (size(bucket.up_to)) ": " (counted(bucket.calls, "call")) }
                     }
-                    @if place % buckets.len().div_ceil(8) == 0 {
+                    @if index % buckets.len().div_ceil(8) == 0 {
                         text x=((left + pitch * 0.42).round()) y=(HEIGHT + 14.0) text-anchor="middle" { (short_size(bucket.up_to)) }
                     }
                 }

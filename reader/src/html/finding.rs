@@ -19,9 +19,10 @@ const OPEN_FRAMES: usize = 5;
 pub fn section(report: &Report, symbols: &Symbolizer) -> Option<Markup> {
     let cards = |findings: &[Finding]| findings.iter().map(|each| card(each, report, symbols)).collect::<Vec<_>>();
     let (findings, suppressed) = (cards(&report.findings), cards(&report.suppressed));
-    (findings.len() + suppressed.len() > 0).then(|| {
-        html! { (folded(&findings, OPEN_FINDINGS, "finding")) (folded(&suppressed, 0, "suppressed finding")) }
-    })
+    if findings.is_empty() && suppressed.is_empty() {
+        return None;
+    }
+    Some(html! { (folded(&findings, OPEN_FINDINGS, "finding")) (folded(&suppressed, 0, "suppressed finding")) })
 }
 
 fn card(finding: &Finding, report: &Report, symbols: &Symbolizer) -> Markup {

@@ -39,12 +39,12 @@
     const boxes = document.createDocumentFragment();
     for (let caller = node.parent; caller; caller = caller.parent) boxes.prepend(box(caller, 0, 1, true));
     let deepest = node.depth;
-    (function place(each, left) {
+    (function layOut(each, left) {
       if (each.value / node.value < NARROWEST) return;
       boxes.append(box(each, left / node.value, each.value / node.value, false));
       deepest = Math.max(deepest, each.depth);
       for (const child of each.children) {
-        place(child, left);
+        layOut(child, left);
         left += child.value;
       }
     })(node, 0);
@@ -57,8 +57,8 @@
   function load() {
     const chosen = graphs[choice.selectedIndex];
     const nodes = [];
-    for (const [place, name, value] of chosen.nodes) {
-      const parent = nodes[place];
+    for (const [parentIndex, name, value] of chosen.nodes) {
+      const parent = nodes[parentIndex];
       nodes.push({ name: names[name], value, parent, depth: parent ? parent.depth + 1 : 0, children: [] });
       parent?.children.push(nodes.at(-1));
     }

@@ -50,11 +50,12 @@ pub fn timelines(profiles: &[Profile]) -> Option<Markup> {
     };
     let cards: Vec<_> = foremost(profiles).into_iter().filter(|profile| !profile.memory.is_empty()).map(card).collect();
     let others = profiles.iter().filter(|profile| !profile.memory.is_empty()).count() - cards.len();
-    (!cards.is_empty() || gaps(profiles).is_some()).then(|| {
-        html! {
-            (folded(&cards, OPEN_CHARTS, "process"))
-            @if others > 0 { p.muted { "Not shown: " (counted(others as u64, "process")) "; cutrace stats has them all." } }
-        }
+    if cards.is_empty() && gaps(profiles).is_none() {
+        return None;
+    }
+    Some(html! {
+        (folded(&cards, OPEN_CHARTS, "process"))
+        @if others > 0 { p.muted { "Not shown: " (counted(others as u64, "process")) "; cutrace stats has them all." } }
     })
 }
 
@@ -71,19 +72,20 @@ pub fn histograms(profiles: &[Profile], symbols: &Symbolizer) -> Option<Markup> 
         sites.entry((each.call.clone(), each.site.as_ref().map(brief))).or_default().add(&each.sizes);
     }
     calls.retain(|_, sizes| sizes.buckets().next().is_some());
-    (!calls.is_empty()).then(|| {
-        html! {
-            p.muted { "Each bar counts the calls up to its size in bytes, and over half of it." }
-            (grid("CUDA transfers", transfers))
-            (grid("By call", calls))
-            (grid("By call site", sites))
-            (near_misses(&stats))
-            (kernels(&stats))
-        }
+    if calls.is_empty() {
+        return None;
+    }
+    Some(html! {
+        p.muted { "Each bar counts the calls up to its size in bytes, and over half of it." }
+        (grid("CUDA transfers", transfers))
+        (grid("By call", calls))
+        (grid("By call site", sites))
+        (near_misses(&stats))
+        (kernels(&stats))
     })
 }
 
-/// By title and place.
+/// By title and site.
 type Totals = BTreeMap<(String, Option<String>), Histogram>;
 
 fn grid(title: &str, totals: Totals) -> Markup {
@@ -92,7 +94,7 @@ fn grid(title: &str, totals: Totals) -> Markup {
     let cards = |part: &[((String, Option<String>), Histogram)]| {
         html! {
             .histograms {
-                @for ((name, place), sizes) in part { (charts::histogram(&printable(name), place.as_deref(), sizes)) }
+                @for ((name, site), sizes) in part { (charts::histogram(&printable(name), site.as_deref(), sizes)) }
             }
         }
     };

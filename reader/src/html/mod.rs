@@ -9,6 +9,10 @@ mod flame;
 mod memory;
 mod picture;
 mod processes;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod tests_of_kernels;
 
 use std::io::{self, Write};
 

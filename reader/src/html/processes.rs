@@ -21,7 +21,7 @@ pub fn warnings(report: &Report, symbolizer: &Symbolizer) -> Vec<String> {
 pub fn section(report: &Report) -> Markup {
     let order: Vec<_> = tree(&report.processes)
         .into_iter()
-        .map(|(place, depth)| (&report.processes[place], depth.min(MAX_DEPTH)))
+        .map(|(index, depth)| (&report.processes[index], depth.min(MAX_DEPTH)))
         .collect();
     html! { .card { ul.tree { (branches(&order)) } } }
 }

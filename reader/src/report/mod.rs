@@ -30,8 +30,6 @@ pub mod sarif;
 mod suppress;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-mod tests_of_kernels;
 pub mod text;
 
 pub use explain::{Explanation, explain};

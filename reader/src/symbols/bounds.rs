@@ -179,7 +179,8 @@ impl Symbolizer {
                 };
                 let start = Start { below_cfa, above_sp: from(Base::StackPointer), from_fp: from(Base::FramePointer) };
                 let (variable, offset) = layout.owner(start)?;
-                (variable.size - offset <= known.size).then(|| named(variable, offset))
+                let fits_frame = variable.size - offset <= known.size;
+                fits_frame.then(|| named(variable, offset))
             }
             // The compiler knew the size, so the variable is the caller's. With no address to go by, it is
             // certain only if no other has room for that size.
@@ -187,7 +188,8 @@ impl Symbolizer {
                 let layout = self.layout(trace, *finding.stack.first()?)?;
                 let mut roomy = layout.variables.iter().filter(|each| each.is_aggregate && each.size >= known.size);
                 let variable = roomy.next().filter(|first| first.is_live && first.size == known.size)?;
-                roomy.all(|other| other.name == variable.name).then(|| named(variable, 0))
+                let is_only_one = roomy.all(|other| other.name == variable.name);
+                is_only_one.then(|| named(variable, 0))
             }
             Bound::Exact | Bound::Unknown => None,
         }

@@ -19,10 +19,13 @@ pub(super) fn fetch(build_id: &[u8]) -> Result<Option<PathBuf>, NoClient> {
     }
     // SAFETY: the name is a C string. The library stays loaded for good.
     let library = unsafe { libc::dlopen(c"libdebuginfod.so.1".as_ptr(), libc::RTLD_NOW) };
+    if library.is_null() {
+        return Err(NoClient);
+    }
     let function = |name: &CStr| {
         // SAFETY: the handle is dlopen's and the name is a C string.
-        let address = (!library.is_null()).then(|| unsafe { libc::dlsym(library, name.as_ptr()) });
-        address.filter(|address| !address.is_null()).ok_or(NoClient)
+        let address = unsafe { libc::dlsym(library, name.as_ptr()) };
+        if address.is_null() { Err(NoClient) } else { Ok(address) }
     };
     let addresses =
         (function(c"debuginfod_begin")?, function(c"debuginfod_find_debuginfo")?, function(c"debuginfod_end")?);

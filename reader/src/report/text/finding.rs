@@ -33,9 +33,12 @@ fn position(location: &Location) -> String {
 /// What starts a program or a thread is the same in every stack.
 fn outermost_of_interest(stack: &[Location]) -> usize {
     let find = |is_it: fn(&str) -> bool| stack.iter().position(|frame| frame.function.as_deref().is_some_and(is_it));
-    let start = find(|name| name.starts_with("__libc_start") || name == "_start").unwrap_or(stack.len());
+    let is_start = |name: &str| {
+        name.starts_with("__libc_start") || name == "_start" || name.contains("__rust_begin_short_backtrace")
+    };
+    let start = find(is_start).unwrap_or(stack.len());
     let own = || stack[..start].iter().rposition(|frame| !frame.is_library());
-    find(|name| name == "main" || name.ends_with("::main")).or_else(own).unwrap_or(stack.len().saturating_sub(1))
+    find(|name| name == "main").filter(|main| *main < start).or_else(own).unwrap_or(stack.len().saturating_sub(1))
 }
 
 impl Printer<'_> {

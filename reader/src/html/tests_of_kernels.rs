@@ -3,7 +3,8 @@ use cutrace_format::finding::{self as recorded, Access, Detail, Detection, Kind,
 use cutrace_format::record::{Frame, Process, Record};
 
 use super::tests::{assert_each_holds, outputs};
-use super::*;
+use crate::report::*;
+use crate::symbols::Symbolizer;
 use crate::trace::TraceBuilder;
 
 const START: u64 = 1 << 40;
