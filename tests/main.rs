@@ -25,6 +25,7 @@ mod case_files;
 mod command_line;
 mod compatibility;
 mod cuda;
+mod cuda_advice;
 mod durability;
 mod endings;
 mod every_call;
@@ -53,6 +54,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(command_line::trials());
     trials.extend(compatibility::trials());
     trials.extend(cuda::trials());
+    trials.extend(cuda_advice::trials());
     trials.extend(durability::trials());
     trials.extend(html_page::trials());
     trials.extend(launching::trials());

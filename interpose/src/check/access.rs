@@ -210,9 +210,9 @@ impl Checker {
         let is_guarded = table::span_at(start).is_some_and(|span| span.kind == span::Kind::Guarded);
         if outcome == Outcome::Ran && (touch.access == Access::Write || is_guarded) {
             damage::excuse(start..start.saturating_add(touch.length));
-            if matches!(buffer.home, Home::Cuda) {
-                device::blocks().excuse_damage(object.start);
-            }
+        }
+        if outcome == Outcome::Ran && matches!(buffer.home, Home::Cuda) {
+            device::blocks().excuse_call(object.start, touch.access);
         }
         let text = touch.text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
         let format = touch.format.map(|format| Detail::Format(format.start(FINDING_TEXT_UNITS)));

@@ -10,5 +10,6 @@ pub mod findings;
 pub mod frees;
 pub mod guard_sites;
 mod message;
+pub mod queued;
 mod stack;
 pub mod stores;

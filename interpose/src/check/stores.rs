@@ -4,7 +4,7 @@ use cutrace_format::finding::{Access, Detection, Finding, Outcome};
 use cutrace_format::options::OnError;
 
 use super::buffer::describe_block;
-use super::{ending, findings};
+use super::{device, ending, findings};
 use crate::env::config;
 use crate::heap::damage::{self, Damage};
 use crate::heap::span::Slot;
@@ -14,7 +14,7 @@ use crate::unwind::intern;
 #[cold]
 #[inline(never)]
 pub fn report(context: &mut Context, damage: &Damage, detection: Detection) {
-    let finding = Finding {
+    let mut finding = Finding {
         kind: damage.kind,
         access: Some(Access::Write),
         address: Some(damage.bytes.start as u64),
@@ -25,6 +25,7 @@ pub fn report(context: &mut Context, damage: &Damage, detection: Detection) {
         outcome: Outcome::Ran,
         ..Finding::default()
     };
+    device::blocks().name_launch(&mut finding);
     findings::report(context, finding, 1);
 }
 

@@ -3,7 +3,7 @@
 use libc::{siginfo_t, ucontext_t};
 
 use super::fault::{Delivery, Fault};
-use super::{dispositions, guard_fault, handled, report, termination};
+use super::{dispositions, guard_fault, handled, pinned_fault, report, termination};
 use crate::arch::{PAGE, signal_frame};
 use crate::env::{epoch, process};
 use crate::loader::symbols::call_address;
@@ -16,7 +16,9 @@ use crate::{sys, trace};
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
 fn is_resolved(fault: &Fault) -> bool {
     match (fault.signal(), fault.address()) {
-        (libc::SIGSEGV, Some(address)) => guard_fault::resolve(fault, address) || notice_fork(address),
+        (libc::SIGSEGV, Some(address)) => {
+            guard_fault::resolve(fault, address) || notice_fork(address) || pinned_fault::resolve(fault, address)
+        }
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
         _ => pause::park_if_asked(fault.info, fault.context),
     }

@@ -6,6 +6,7 @@ mod fault;
 mod guard_fault;
 mod handled;
 mod handler;
+mod pinned_fault;
 mod recursion;
 mod report;
 pub mod termination;

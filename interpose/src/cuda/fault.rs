@@ -1,11 +1,17 @@
 //! Device faults, which surface in whatever call comes later.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Detail, Detection, Finding, Kind, Outcome};
+use cutrace_format::record::Caveat;
 
 use super::host::report;
-use super::types::{FAULTS, Status};
-use super::zones::{blame, damage};
-use super::{driver, state};
+use super::memory::table::BlockTable;
+use super::types::{BREAKDOWNS, FAULTS, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, Status};
+use super::zones::history::{Argument, Issued};
+use super::zones::{blame, damage, service};
+use super::{driver, state, sync};
+use crate::env::caveats;
 
 pub fn is_fault(status: Status) -> bool {
     FAULTS.iter().any(|(fault, _)| *fault == status)
@@ -14,10 +20,32 @@ pub fn is_fault(status: Status) -> bool {
 /// Looks at a status on its way to the program.
 #[inline]
 pub fn notice(status: Status) -> Status {
-    if status >= FAULTS[0].0 {
+    if status != SUCCESS && status != NOT_READY {
         explain(status);
+        note_breakdown(status);
     }
     status
+}
+
+#[cold]
+fn note_breakdown(status: Status) {
+    if let Some((_, error)) = BREAKDOWNS.into_iter().find(|(breakdown, _)| *breakdown == status) {
+        sync::contexts().into_iter().for_each(service::report_damage);
+        caveats::note(Caveat::Cuda(format!("CUDA stopped with {error}, so its last launches were not checked.")));
+    }
+}
+
+/// Under `--guard` a freed block faults, where it would otherwise have shown the damage.
+fn name_unmapped_block(finding: &mut Finding, launch: &Issued, table: &BlockTable) {
+    // The unused parts of a structure often hold stale pointers.
+    let layout = launch.kernel.as_ref().and_then(|kernel| kernel.parameters()).unwrap_or_default();
+    let is_pointer = |argument: &&Argument| matches!(layout.get(argument.index as usize), Some((_, 8)));
+    let given = launch.arguments.iter().flatten().filter(is_pointer).filter_map(|argument| table.get(argument.block));
+    let mut unmapped: Vec<_> = given.filter(|block| block.is_unmapped).collect();
+    unmapped.dedup_by_key(|block| block.key());
+    if let [block] = unmapped[..] {
+        (finding.kind, finding.object) = (Kind::UseAfterFree, Some(block.object()));
+    }
 }
 
 #[cold]
@@ -55,6 +83,9 @@ fn explain(status: Status) -> Option<()> {
                 let offset = argument.address.wrapping_sub(block.start()) as i64;
                 finding.details.push(Detail::Argument { index: argument.index, offset, object });
             }
+        }
+        if let Some(launch) = culprit.filter(|_| status == ILLEGAL_ADDRESS) {
+            name_unmapped_block(&mut finding, launch, &state.table);
         }
         findings.push(finding);
         Some(findings)

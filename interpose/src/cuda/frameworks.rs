@@ -1,19 +1,31 @@
 //! Frameworks that keep tensors in pools of their own, and `--unpool`.
 
-use std::ffi::CString;
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use cutrace_format::record::Caveat;
 
+use super::environment::set;
 use super::host::{current_stack, frames, getenv, options};
 use super::memory::block::LARGE_GRANULE;
 use crate::env::caveats;
 use crate::loader::modules;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Framework {
+    PyTorch,
+    Jax,
+    CuPy,
+}
+
 /// Part of the path of the library that holds each framework's allocator.
-const POOLS: [(&str, &str); 3] =
-    [("libc10_cuda", "PyTorch"), ("xla_cuda_plugin", "JAX"), ("/cupy/cuda/memory", "CuPy")];
+const POOLS: [(&str, Framework); 3] =
+    [("libc10_cuda", Framework::PyTorch), ("xla_cuda_plugin", Framework::Jax), ("/cupy/cuda/memory", Framework::CuPy)];
+/// Libraries that allocate for themselves when a framework calls them.
+const OWN_ALLOCATORS: [&str; 6] = ["libcublas", "libcudnn", "libcufft", "libcusolver", "libcusparse", "libnccl"];
+const SEARCHED_FRAMES: usize = 24;
 /// How many allocations are searched for a framework's frames before the process is taken to have none.
 const SEARCHES: u32 = 4096;
 
@@ -36,43 +48,58 @@ fn with_async_backend(settings: &[u8]) -> Vec<u8> {
     others.chain([&b"backend:cudaMallocAsync"[..]]).collect::<Vec<_>>().join(&b',')
 }
 
-fn set(name: &str, value: Vec<u8>) {
-    if let (Ok(name), Ok(value)) = (CString::new(name), CString::new(value)) {
-        // SAFETY: this runs in the library's constructor, before the program has threads that read the environment.
-        unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) };
+/// The framework that is allocating, from the paths of the calling libraries, innermost first.
+fn allocating_framework(paths: impl Iterator<Item = String>) -> Option<Framework> {
+    let mut callers = paths.take_while(|path| !OWN_ALLOCATORS.iter().any(|part| path.contains(part)));
+    callers.find_map(|path| POOLS.into_iter().find(|(part, _)| path.contains(part))).map(|(_, framework)| framework)
+}
+
+/// Whether the framework was told to ask the driver for each tensor by itself.
+fn allocates_singly(framework: Framework) -> bool {
+    match framework {
+        Framework::PyTorch => getenv("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != b"0"),
+        Framework::Jax => getenv("XLA_PYTHON_CLIENT_ALLOCATOR") == Some(b"platform"),
+        Framework::CuPy => true,
     }
 }
 
+fn pool_caveat(framework: Framework) -> Caveat {
+    let (name, variable) = match framework {
+        Framework::PyTorch => ("PyTorch", "PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF"),
+        Framework::Jax => ("JAX", "XLA_PYTHON_CLIENT_ALLOCATOR"),
+        Framework::CuPy => {
+            let advice = "cupy.cuda.set_allocator(None) gives each array its own bounds";
+            return Caveat::Cuda(format!("CuPy's pool rounds and reuses blocks; {advice}."));
+        }
+    };
+    if !options().unpool {
+        return Caveat::PooledTensors(name.into());
+    }
+    Caveat::Cuda(format!(
+        "{name} kept its pool in spite of --unpool, which hides an overrun of one tensor. Does the program set {variable}?"
+    ))
+}
+
 /// Whether the allocation being made is a piece of a framework's pool. If so, the report will say that.
+///
+/// An unpooled framework uses the stream-ordered allocator, and does not come here.
 pub fn notice_segment(size: u64) -> bool {
-    static NOTED: [AtomicBool; POOLS.len()] = [const { AtomicBool::new(false) }; POOLS.len()];
     static MISSES: AtomicU32 = AtomicU32::new(0);
     if MISSES.load(Relaxed) >= SEARCHES {
         return false;
     }
-    let mut ids: Vec<_> = frames(current_stack()).into_iter().take(24).map(|frame| frame.module).collect();
+    let mut ids: Vec<_> = frames(current_stack()).into_iter().take(SEARCHED_FRAMES).map(|frame| frame.module).collect();
     ids.dedup();
-    let pool = ids.into_iter().filter_map(modules::by_id).find_map(|module| {
-        let path = String::from_utf8_lossy(&module.record.path);
-        POOLS.iter().position(|(part, _)| path.contains(part))
-    });
-    let Some(pool) = pool else {
+    let callers = ids.into_iter().filter_map(modules::by_id);
+    let paths = callers.map(|module| String::from_utf8_lossy(&module.record.path).into_owned());
+    let Some(framework) = allocating_framework(paths) else {
         MISSES.fetch_add(1, Relaxed);
         return false;
     };
+    let is_segment = size >= LARGE_GRANULE && !allocates_singly(framework);
     // CuPy asks for each array by itself, but rounds its size and reuses it.
-    let name = POOLS[pool].1;
-    let is_unpooled = options().unpool || getenv("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some();
-    let is_segment = size >= LARGE_GRANULE && name != "CuPy" && !is_unpooled;
-    if (is_segment || name == "CuPy") && !NOTED[pool].swap(true, Relaxed) {
-        caveats::note(if name == "CuPy" {
-            Caveat::Cuda(
-                "CuPy's pool rounds and reuses blocks; cupy.cuda.set_allocator(None) gives each array its own bounds."
-                    .into(),
-            )
-        } else {
-            Caveat::PooledTensors(name.into())
-        });
+    if is_segment || framework == Framework::CuPy {
+        caveats::note(pool_caveat(framework));
     }
     is_segment
 }
@@ -80,6 +107,13 @@ pub fn notice_segment(size: u64) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_librarys_workspace_is_no_pool() {
+        let caller = |paths: &[&str]| allocating_framework(paths.iter().map(|path| path.to_string()));
+        assert_eq!(caller(&["libcudart.so.13", "libc10_cuda.so", "python"]), Some(Framework::PyTorch));
+        assert_eq!(caller(&["libcublasLt.so.13", "xla_cuda_plugin.so"]), None);
+    }
 
     #[test]
     fn only_the_backend_is_replaced() {

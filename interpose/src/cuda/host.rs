@@ -14,8 +14,9 @@ use crate::check::buffer::describe_block;
 pub use crate::check::guard_sites::fingerprint;
 use crate::check::{findings, guard_sites};
 pub use crate::env::config::options;
-use crate::env::generation;
 pub use crate::env::identity::getenv;
+use crate::env::{generation, locals};
+pub use crate::heap::guard::Edge;
 use crate::heap::table;
 pub use crate::loader::symbols::find_anywhere as find_symbol;
 use crate::loader::symbols::real;
@@ -45,8 +46,13 @@ pub fn log(call: &'static Call, event: CudaEvent) {
     }
 }
 
-pub fn is_guarded_site(stack: StackId) -> bool {
-    guard_sites::named_edge(stack).is_some()
+pub fn thread_id() -> u32 {
+    locals::thread_id().get()
+}
+
+/// The edge at which `--guard` or `--guard-from` wants the blocks of this stack guarded.
+pub fn guarded_edge(stack: StackId) -> Option<Edge> {
+    guard_sites::named_edge(stack).or(options().guard.then_some(Edge::End))
 }
 
 /// Records a finding, and ends the process if its outcome says so.
@@ -91,6 +97,14 @@ pub fn release_range(start: usize, length: usize) {
 /// # Safety
 /// As for `dlsym`.
 pub unsafe fn real_dlsym(handle: usize, name: &CStr) -> usize {
-    // SAFETY: the caller's promise. The black box keeps this from becoming a jump, which would change the caller.
+    // SAFETY: the handle is one that `dlsym` takes, and the name a C string.
+    // The black box keeps this from becoming a jump, which would change the caller.
     std::hint::black_box(unsafe { real!(c"dlsym").call([handle, name.as_ptr() as usize]) })
+}
+
+/// Has the free of the heap block at `address` take the path that asks about queued work.
+pub fn watch_host_block(address: u64) {
+    if let Some(slot) = table::heap_span_at(address as usize).and_then(|span| span.slot_at(address as usize)) {
+        slot.watch();
+    }
 }

@@ -1,5 +1,7 @@
 //! Kernels' names and parameters, asked of the driver once.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -69,9 +71,13 @@ impl Kernel {
     /// The runtime can unload code past the hooks, and a stale layout would read beyond the launch's arguments.
     fn is_current(&self) -> bool {
         let last = self.parameters.as_deref().unwrap_or_default().iter().enumerate().next_back();
-        self.code.name().map_or(0, |name| name.as_ptr() as usize) == self.name_address
+        name_address(self.code) == self.name_address
             && last.is_none_or(|(index, parameter)| self.code.parameter(index) == Ok(*parameter))
     }
+}
+
+fn name_address(code: Code) -> usize {
+    code.name_address().map_or(0, |name| name as usize)
 }
 
 pub fn describe(handle: Handle) -> Option<Arc<Kernel>> {
@@ -82,9 +88,8 @@ pub fn describe(handle: Handle) -> Option<Arc<Kernel>> {
 #[cold]
 fn learn(handle: Handle) -> Option<Arc<Kernel>> {
     let named = [Code::Kernel(handle), Code::Function(handle)].into_iter().find_map(|code| Some((code, code.name()?)));
-    let code = named.map_or(Code::Function(handle), |(code, _)| code);
-    let name: Arc<[u8]> = named.map_or(&[][..], |(_, name)| name.to_bytes()).into();
-    let (name_address, parameters) = (named.map_or(0, |(_, name)| name.as_ptr() as usize), parameters_of(code));
+    let (code, name) = named.unwrap_or((Code::Function(handle), Vec::new()));
+    let (name, name_address, parameters) = (Arc::<[u8]>::from(name), name_address(code), parameters_of(code));
     let (kernel, is_new) = state::with(|state| {
         let next_id = state.kernels.ids.len() as u32 + 1;
         let id = *state.kernels.ids.entry(name.clone()).or_insert(next_id);

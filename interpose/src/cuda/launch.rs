@@ -10,17 +10,17 @@ use cutrace_format::StackId;
 use cutrace_format::event::CudaAction;
 
 use super::arguments::Arguments;
-use super::driver;
 use super::kernels::{self, Kernel};
 use super::memory::block::Block;
 use super::memory::table::BlockTable;
-use super::site::Site;
-use super::state;
-use super::types::{SUCCESS, Status};
+use super::site::{Site, caveat, is_default_stream};
+use super::state::{self, State};
+use super::types::{Handle, SUCCESS, Status};
 use super::zones::history::{Argument, Issued};
 use super::zones::plan::ServiceRequest;
 use super::zones::streak::Likeness;
-use super::zones::{CheckedStream, service};
+use super::zones::{CheckedStream, guests, service};
+use super::{driver, pending};
 use crate::sys::table::mix;
 
 pub struct Launch<'call> {
@@ -47,6 +47,11 @@ impl Launch<'_> {
         Some(found)
     }
 
+    fn words(&self, kernel: &Kernel) -> impl Iterator<Item = u64> {
+        let parameters = (0..).map_while(|index| self.arguments.parameter(kernel, index));
+        parameters.flat_map(|bytes| bytes.as_chunks().0).map(|word| u64::from_ne_bytes(*word))
+    }
+
     /// The CPU may damage a block between two launches, so each launch with such a block stands alone.
     fn likeness(&self, timeline: usize, stack: StackId, kernel: &Kernel, given: &[Argument]) -> Option<Likeness> {
         if given.iter().any(|each| each.host_visible) {
@@ -64,14 +69,19 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
     }
     let stream = CheckedStream::prepare(site.stream);
     let kernel = launch.as_ref().and_then(|launch| kernels::describe(launch.arguments.function()));
-    let mut arguments = None;
+    let (mut arguments, mut unarmed) = (None, Vec::new());
     let batch = state::with(|state| {
         let (known, stream) = (launch.as_ref().zip(kernel.as_deref()), stream?);
         arguments = known.and_then(|(launch, kernel)| launch.blocks_given(kernel, &state.table));
         let likeness = known
             .and_then(|(launch, kernel)| launch.likeness(stream.timeline, site.stack, kernel, arguments.as_ref()?));
+        unarmed = guests::unarmed_contexts(state, stream.context, arguments.as_deref());
         state.context(stream.context)?.join_batch(stream.timeline, likeness)
     });
+    guests::arm(unarmed);
+    if stream.is_none() {
+        note_unchecked(site.stream);
+    }
     let after = batch.or_else(|| service::run(stream?, ServiceRequest::launch(arguments.as_deref())));
     let status = real();
     let (grid, block) = launch.as_ref().map_or(([0; 3], [0; 3]), |launch| (launch.grid, launch.block));
@@ -88,6 +98,7 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
             number,
             clock,
             timeline: stream.timeline,
+            is_on_default_stream: is_default_stream(stream.handle),
             after,
             kernel,
             grid,
@@ -95,8 +106,31 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
             stack: site.stack,
             arguments,
         };
-        state.context(stream.context).filter(|_| ran).map(|context| context.launched(issued))
+        if ran {
+            record(state, stream.context, launch.as_ref(), issued);
+        }
+        Some(())
     });
     site.log(stream.map_or(0, |stream| stream.device), status, action);
     status
+}
+
+fn record(state: &mut State, context: Handle, launch: Option<&Launch>, issued: Issued) {
+    if let Some((launch, kernel)) = launch.zip(issued.kernel.as_deref()) {
+        state.registered.note_launch(launch.words(kernel), context, &issued);
+    }
+    pending::note_launch(&mut state.table, context, &issued);
+    guests::launched(state, context, &issued);
+    if let Some(context) = state.context(context) {
+        context.launched(issued);
+    }
+}
+
+/// A stream that the driver does not know is the program's affair, and a context without a checker has its caveat.
+#[cold]
+fn note_unchecked(stream: Handle) {
+    let is_known = |context| state::with(|state| state.context(context).map(drop)).is_some();
+    if driver::context_of(stream).is_ok_and(is_known) {
+        caveat("More than 127 streams had work at once, so some launches were checked late and go unnamed.");
+    }
 }

@@ -6,11 +6,12 @@ use cutrace_format::event::CudaAction;
 
 use super::memory::block::{Backing, Block};
 use super::site::Hook;
-use super::types::{Handle, STREAM_LEGACY, SUCCESS, Status};
+use super::state::{self, State};
+use super::types::{Handle, Out, STREAM_LEGACY, SUCCESS, Status};
 use super::zones::history::Sweep;
 use super::zones::plan::ServiceRequest;
-use super::zones::{damage, service};
-use super::{driver, fault, memory, state, sync};
+use super::zones::{damage, guests, service};
+use super::{driver, fault, memory, sync};
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
@@ -27,15 +28,19 @@ pub fn sweep_at_exit() {
     }
 }
 
+fn is_checked(context: Handle) -> bool {
+    !EXITING.load(Relaxed) && state::with(|state| state.context(context).map(drop)).is_some()
+}
+
 fn last_sweep(context: Handle) {
-    if EXITING.load(Relaxed)
-        || state::with(|state| (!state.faulted).then_some(state.context(context)?.handle)).is_none()
-    {
+    if !is_checked(context) || state::with(|state| Some(state.faulted)) != Some(false) {
         return;
     }
-    let waited =
-        driver::aside(context, || driver::executes(STREAM_LEGACY).then(|| service::wait_a_while(STREAM_LEGACY)));
-    if let Some(Err(status)) = waited {
+    let wait = || match driver::executes(STREAM_LEGACY) {
+        true => service::wait_a_while(STREAM_LEGACY, service::PATIENCE),
+        false => Ok(()),
+    };
+    if let Err(status) = driver::aside(context, wait) {
         fault::notice(status);
     }
     service::settle(context, ServiceRequest::sweep(Sweep::All));
@@ -51,27 +56,80 @@ pub fn destroy(hook: Hook, context: Handle, real: impl FnOnce() -> Status) -> St
     status
 }
 
-/// Runs a call that resets a device's primary context, or releases it and perhaps ends it that way.
-pub fn end_primary(hook: Hook, device: i32, is_reset: bool, real: impl FnOnce() -> Status) -> Status {
-    let Some(context) = state::is_used().then(|| driver::primary_context(device)).flatten() else { return real() };
-    if is_reset {
-        prepare_to_end(context);
-    } else if sync::is_idle(context) {
-        // Libraries retain and release the context all the time, so a release must not wait for kernels.
-        service::settle(context, ServiceRequest::sweep(Sweep::Device));
+/// Notes a call that takes one more reference to the context in `out`.
+pub fn attached(out: Out, status: Status) -> Status {
+    if let Some(out) = out.filter(|_| status == SUCCESS) {
+        state::change(|state| state.attachments.push(out.get()));
+    }
+    status
+}
+
+/// Runs a call that drops a reference to a context, which ends with its last one.
+pub fn detach(hook: Hook, context: Handle, real: impl FnOnce() -> Status) -> Status {
+    let attachment = |state: &mut State| state.attachments.iter().position(|attached| *attached == context);
+    if state::with(attachment).is_some() {
+        let status = real();
+        if status == SUCCESS {
+            state::with(|state| attachment(state).map(|index| state.attachments.swap_remove(index)));
+        }
+        return status;
+    }
+    match primary_contexts().into_iter().find(|(_, primary)| *primary == context) {
+        Some(primary) => release(hook, &[primary], real),
+        None => destroy(hook, context, real),
+    }
+}
+
+pub fn reset_primary(hook: Hook, device: i32, real: impl FnOnce() -> Status) -> Status {
+    match primary_context(device) {
+        Some(context) => destroy(hook, context, real),
+        None => real(),
+    }
+}
+
+pub fn release_primary(hook: Hook, device: i32, real: impl FnOnce() -> Status) -> Status {
+    release(hook, primary_context(device).map(|context| (device, context)).as_slice(), real)
+}
+
+/// A green context holds a reference to its device's primary one.
+pub fn destroy_green(hook: Hook, real: impl FnOnce() -> Status) -> Status {
+    release(hook, &primary_contexts(), real)
+}
+
+fn primary_context(device: i32) -> Option<Handle> {
+    if state::is_used() { driver::primary_context(device) } else { None }
+}
+
+/// Each device that has an active primary context, with that context.
+fn primary_contexts() -> Vec<(i32, Handle)> {
+    let devices = 0..driver::device_count().unwrap_or(0);
+    devices.filter_map(|device| Some((device, primary_context(device)?))).collect()
+}
+
+/// Runs a call that may drop the last reference to one of these primary contexts.
+fn release(hook: Hook, primaries: &[(i32, Handle)], real: impl FnOnce() -> Status) -> Status {
+    // Libraries retain and release the context all the time, so a release must not wait for kernels.
+    if !primaries.is_empty() && sync::is_at_rest() {
+        primaries.iter().for_each(|(_, context)| service::settle(*context, ServiceRequest::sweep(Sweep::Device)));
     }
     let status = real();
-    if status == SUCCESS && (is_reset || !driver::primary_context_is_active(device)) {
-        forget(hook, context);
+    for (device, context) in primaries {
+        if status == SUCCESS && !driver::primary_context_is_active(*device) {
+            forget(hook, *context);
+        }
     }
     status
 }
 
 fn prepare_to_end(context: Handle) {
     last_sweep(context);
-    // Pools and mappings outlive the context, and so would what is held of them.
-    if !EXITING.load(Relaxed) && state::with(|state| state.context(context).map(drop)).is_some() {
+    if is_checked(context) {
+        // Pools and mappings outlive the context, and so would what is held of them.
         memory::quarantine::empty(context);
+        state::change(|state| {
+            let own = state.table.iter().filter(|block| block.context == context);
+            own.filter_map(|block| block.pages.as_ref()).for_each(|pages| pages.give_up());
+        });
     }
 }
 
@@ -81,14 +139,17 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         let mut context = state.contexts.extract_if(.., |context| context.handle == handle).next();
         let findings = context.as_mut().map(|context| damage::collect(context, &mut state.table, true));
         state.unchecked.retain(|context| *context != handle);
+        state.attachments.retain(|context| *context != handle);
+        state.registered.forget_context(handle);
+        guests::forget_context(state, handle);
         state.kernels.forget_handles();
         state.faulted &= EXITING.load(Relaxed);
         let mut keys = Vec::new();
         for block in state.table.iter_mut().filter(|block| block.context == handle) {
-            (block.entry, block.context) = (None, 0);
+            (block.entry, block.context, block.users) = (None, 0, Default::default());
             // What is left when the runtime shuts down stays, for the leak search.
             let survives = block.freed.is_none() && (block.outlives_context || EXITING.load(Relaxed));
-            if !survives {
+            if !survives && !block.is_unmapped {
                 keys.push((block.key(), block.freed.is_none()));
                 block.freed.get_or_insert(site.stack);
             }
@@ -97,14 +158,15 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         Some((findings.unwrap_or_default(), ended.collect::<Vec<(Block, bool)>>()))
     })?;
     damage::announce(findings);
+    guests::check_ended();
     for (block, was_live) in ended.iter().filter(|(block, _)| block.backing != Backing::Spacer) {
         if *was_live {
             site.log(block.device, SUCCESS, CudaAction::Free { address: block.start() });
         }
         site.log(block.device, SUCCESS, CudaAction::Released { address: block.start() });
-        memory::unclaim(block);
+        memory::unclaim_ended(block);
         if block.backing == Backing::Guarded {
-            let _ = memory::guard::unmap(block);
+            let _ = memory::guard::destroy(block);
         }
     }
     Some(())

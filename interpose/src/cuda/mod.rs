@@ -1,11 +1,13 @@
 //! CUDA, seen at the driver.
 //!
 //! [`memory`] keeps the blocks, [`transfer`] checks copies against
-//! them, and [`zones`] finds what [`launch`]ed kernels store outside them. All of it shares one [`state`],
+//! them, [`zones`] finds what [`launch`]ed kernels store outside them, and [`pending`] finds the frees that
+//! overtake queued work. All of it shares one [`state`],
 //! calls the [`driver`] without linking it, and reports through [`host`]. The entry points are in `hooks::cuda`.
 
 pub mod arguments;
 mod driver;
+mod environment;
 pub mod fault;
 mod frameworks;
 mod host;
@@ -13,6 +15,7 @@ mod kernels;
 pub mod launch;
 pub mod lifetime;
 pub mod memory;
+pub mod pending;
 pub mod profiler;
 pub mod runtime;
 pub mod site;
@@ -23,12 +26,14 @@ pub mod transfer;
 pub mod types;
 mod zones;
 
+use std::ops::Range;
+
 use cutrace_format::StackId;
-use cutrace_format::finding::Object;
+use cutrace_format::finding::{Access, Finding, Object};
 use cutrace_format::fit::Bounds;
 use memory::block::{Backing, Block};
 
-use crate::check::device::DeviceBlocks;
+use crate::check::device::{DeviceBlocks, GuardHit};
 
 pub fn start() {
     if host::options().unpool {
@@ -61,8 +66,36 @@ impl DeviceBlocks for Blocks {
         aimed_at(address, Block::bounds)
     }
 
-    fn excuse_damage(&self, start: u64) {
-        state::with(|state| state.table.holding_mut(start).map(|block| block.reported.excused = true));
+    fn excuse_call(&self, start: u64, access: Access) {
+        state::with(|state| {
+            let block = state.table.holding_mut(start)?;
+            block.reported.excused |= access == Access::Write || block.pages.is_some();
+            Some(())
+        });
+    }
+
+    fn hit_guard(&self, address: usize) -> Option<GuardHit> {
+        if !state::is_used() {
+            return None;
+        }
+        state::with(|state| {
+            let block = state.table.holding_mut(address as u64)?;
+            // Within a live block, the protection is the program's.
+            let kind = block.bounds().judge(address as u64, 1)?;
+            if !block.pages.as_ref()?.open_page_of(address as u64) {
+                return None;
+            }
+            let was_reported = std::mem::replace(&mut block.reported.excused, true);
+            Some(GuardHit { kind, object: block.object(), was_reported })
+        })
+    }
+
+    fn overtaken_by_free(&self, block: Range<u64>, free: StackId, describe: &dyn Fn() -> Object) -> Option<Finding> {
+        pending::registered::check_free(block, free, describe)
+    }
+
+    fn name_launch(&self, finding: &mut Finding) {
+        pending::registered::name_launch(finding);
     }
 
     fn live(&self) -> Vec<(Object, StackId)> {

@@ -1,5 +1,7 @@
 //! Whether a profiler would see the checker kernel.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 

@@ -1,15 +1,20 @@
 //! All that is known of the program's CUDA memory, behind one lock. No driver call is made under it.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::kernels::Kernels;
+use super::memory::block::Key;
 use super::memory::mappings::MappedRange;
 use super::memory::table::BlockTable;
+use super::pending::registered::Registered;
 use super::types::Handle;
 use super::zones::context::ContextState;
 use crate::sys::lock::Lock;
+use crate::sys::table::Table;
 
 pub struct State {
     pub table: BlockTable,
@@ -17,6 +22,11 @@ pub struct State {
     pub contexts: Vec<ContextState>,
     /// Contexts in which zones cannot be checked.
     pub unchecked: Vec<Handle>,
+    /// A context's handle, once for each `cuCtxAttach` that no `cuCtxDetach` has undone.
+    pub attachments: Vec<Handle>,
+    pub registered: Registered,
+    /// The block that each side of each stack's copy was last in.
+    pub last_copied: Table<Key>,
     pub kernels: Kernels,
     pub launches: u64,
     /// Orders allocations, frees, launches and checks.
@@ -30,6 +40,9 @@ static STATE: Lock<State> = Lock::new(State {
     mappings: BTreeMap::new(),
     contexts: Vec::new(),
     unchecked: Vec::new(),
+    attachments: Vec::new(),
+    registered: Registered::new(),
+    last_copied: Table::new(),
     kernels: Kernels::new(),
     launches: 0,
     clock: 0,

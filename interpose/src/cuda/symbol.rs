@@ -1,5 +1,7 @@
 //! Finds the real functions behind the hooks. Nothing of CUDA's is linked.
 
+#![forbid(unsafe_code)]
+
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

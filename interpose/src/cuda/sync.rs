@@ -1,15 +1,58 @@
 //! The points at which the program orders its work or waits for it. Checks that are due run just before.
 
+#![forbid(unsafe_code)]
+
 use super::types::{Handle, SUCCESS, Status};
+use super::zones::context::ContextState;
 use super::zones::history::Sweep;
 use super::zones::plan::ServiceRequest;
-use super::zones::{CheckedStream, service};
+use super::zones::{CheckedStream, guests, service, setup};
 use super::{driver, state};
 
 /// Runs a call after which other streams may follow this one, or that ends it.
 pub fn after_checks(stream: Handle, real: impl FnOnce() -> Status) -> Status {
     CheckedStream::of(stream).and_then(|checked| service::run(checked, ServiceRequest::default()));
     real()
+}
+
+pub fn destroy_stream(stream: Handle, real: impl FnOnce() -> Status) -> Status {
+    if let Some(checked) = CheckedStream::of(stream) {
+        service::run(checked, ServiceRequest::default());
+        state::with(|state| state.context(checked.context).map(|context| context.disown(checked.timeline)));
+    }
+    real()
+}
+
+/// Runs a call that queues a gate: a wait for an event, a value or a host function. Until the stream has passed
+/// it, a call of ours that waits for the device might never return.
+pub fn gate(stream: Handle, real: impl FnOnce() -> Status) -> Status {
+    if !driver::executes(stream) {
+        return real();
+    }
+    let checked = CheckedStream::prepare(stream);
+    let status = real();
+    state::with(|state| {
+        let (now, checked) = (state.tick(), checked?);
+        let context = state.context(checked.context)?;
+        context.timelines[checked.timeline].last_gate = now;
+        context.pending.note_delay(now);
+        Some(())
+    });
+    status
+}
+
+/// Runs a call that puts a gate before all the streams of a context, which may be a green one.
+pub fn gate_context(real: impl FnOnce() -> Status) -> Status {
+    setup::current().inspect(|context| setup::prepare(*context));
+    let status = real();
+    state::change(|state| {
+        let now = state.tick();
+        for context in &mut state.contexts {
+            context.last_unplaced_work = now;
+            context.pending.note_delay(now);
+        }
+    });
+    status
 }
 
 pub fn synchronize(stream: Handle, real: impl FnOnce() -> Status) -> Status {
@@ -22,6 +65,7 @@ pub fn wait_for_stream(stream: Handle, real: impl FnOnce() -> Status) -> Status 
     checked.and_then(|checked| service::run(checked, ServiceRequest::sweep(Sweep::Device)));
     let status = real();
     checked.inspect(|checked| service::report_damage(checked.context));
+    guests::check_ended();
     status
 }
 
@@ -38,6 +82,7 @@ pub fn confirm_idle(stream: Handle, real: impl FnOnce() -> Status) -> Status {
             Some(())
         });
         service::report_damage(checked.context);
+        guests::check_ended();
     }
     status
 }
@@ -48,7 +93,8 @@ pub fn wait_for_context(context: Handle, real: impl FnOnce() -> Status) -> Statu
     let context = if context == 0 { driver::current_context().unwrap_or(0) } else { context };
     let status = after_everything(context, real);
     if status == SUCCESS {
-        service::settle(context, ServiceRequest::sweep(Sweep::Device));
+        service::settle(context, ServiceRequest { may_wait: is_at_rest(), ..ServiceRequest::sweep(Sweep::Device) });
+        guests::check_ended();
     }
     status
 }
@@ -58,6 +104,7 @@ pub fn wait_for_event(real: impl FnOnce() -> Status) -> Status {
     let status = real();
     if status == SUCCESS {
         contexts().into_iter().for_each(service::report_damage);
+        guests::check_ended();
     }
     status
 }
@@ -87,9 +134,9 @@ fn now() -> Option<u64> {
     state::with(|state| Some(state.tick()))
 }
 
-/// Whether all that was queued in a context is known to have ended.
-pub fn is_idle(context: Handle) -> bool {
-    state::with(|state| state.context(context)?.all_idle().then_some(())).is_some()
+/// Whether every launch and gate is known to have ended, so that waiting for the device takes no time.
+pub fn is_at_rest() -> bool {
+    state::with(|state| Some(state.contexts.iter().all(ContextState::is_at_rest))) == Some(true)
 }
 
 pub fn contexts() -> Vec<Handle> {

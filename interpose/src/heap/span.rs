@@ -12,7 +12,7 @@ use cutrace_format::fit::Bounds;
 use super::arena::Membership;
 use super::classes::{self, STRIDES};
 use super::granules::Granules;
-use super::word::{EXCUSED, Word};
+use super::word::Word;
 use crate::env::{epoch, generation};
 use crate::sys::list::List;
 use crate::sys::zeroed::forever;
@@ -237,7 +237,12 @@ impl Slot {
     }
 
     pub fn excuse(self) {
-        let _ = self.word.fetch_update(Relaxed, Relaxed, |word| (word != 0).then_some(word | EXCUSED));
+        let _ = self.word.fetch_update(Relaxed, Relaxed, |word| (word != 0).then_some(Word(word).excused().0));
+    }
+
+    /// Keeps a live block's free off the fast path.
+    pub fn watch(self) {
+        let _ = self.word.fetch_update(Relaxed, Relaxed, |word| Some(Word(word).watched().0));
     }
 
     #[inline(always)]

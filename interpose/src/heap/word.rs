@@ -25,7 +25,10 @@ impl Family {
 const FAMILY_SHIFT: u32 = 16;
 const FREED: u64 = 1 << 18;
 /// Damage to this slot has been reported, and is not to be again.
-pub const EXCUSED: u64 = 1 << 19;
+const EXCUSED: u64 = 1 << 19;
+/// In a live word this turns [`EXCUSED`] into a mere detour: the device may use the block, so its free takes the
+/// general path. It lies where a freed word has its stack.
+const WATCHED: u64 = 1 << 63;
 const STATE: u64 = 3 << FAMILY_SHIFT | FREED | EXCUSED;
 const ALLOCATED_SHIFT: u32 = 20;
 const FREED_SHIFT: u32 = ALLOCATED_SHIFT + STACK_BITS;
@@ -43,7 +46,7 @@ impl Word {
 
     #[inline(always)]
     pub fn freed(self, stack: StackId) -> Self {
-        Self(self.0 & !EXCUSED | FREED | u64::from(stack) << FREED_SHIFT)
+        Self(self.0 & !(EXCUSED | WATCHED) | FREED | u64::from(stack) << FREED_SHIFT)
     }
 
     #[inline(always)]
@@ -66,7 +69,15 @@ impl Word {
     }
 
     pub fn is_excused(self) -> bool {
-        self.0 & EXCUSED != 0
+        self.0 & EXCUSED != 0 && (self.is_freed() || self.0 & WATCHED == 0)
+    }
+
+    pub fn excused(self) -> Self {
+        Self(if self.is_freed() { self.0 } else { self.0 & !WATCHED } | EXCUSED)
+    }
+
+    pub fn watched(self) -> Self {
+        if self.is_live() && !self.is_excused() { Self(self.0 | EXCUSED | WATCHED) } else { self }
     }
 
     /// Live, of this family, and with nothing special about it.

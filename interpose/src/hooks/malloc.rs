@@ -5,7 +5,7 @@ use cutrace_format::event::Operation;
 use super::quick::Quick;
 use crate::arch::Registers;
 use crate::check::frees::{self, Release, Verdict};
-use crate::check::{guard_sites, stores};
+use crate::check::{guard_sites, queued, stores};
 use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
@@ -129,8 +129,12 @@ pub fn free(call: &'static Call, caller: Registers, address: usize, family: Fami
     let (freed, had_finding) = loop {
         match judge(&mut context, &release) {
             (Verdict::Ours(slot), had_finding) => {
+                let is_early = queued::check_free(&mut context, slot, release.stack);
                 if context.heap.mark_freed(slot, release.stack) {
-                    break (Some(slot), had_finding);
+                    if is_early {
+                        slot.excuse();
+                    }
+                    break (Some(slot), had_finding | is_early);
                 }
             }
             (_, true) => break (None, true),
@@ -216,10 +220,18 @@ pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: 
         request: Request { size, alignment: MINIMUM_ALIGNMENT, family, stack, zeroed: false },
     };
     loop {
-        let (verdict, had_finding) = judge(&mut context, &resize.release);
+        let (verdict, mut had_finding) = judge(&mut context, &resize.release);
         let outcome = match verdict {
             Verdict::Ours(old) if context.heap.can_resize(old, &resize.request) => resize.in_place(&mut context, old),
-            Verdict::Ours(old) => resize.elsewhere(&mut context, old),
+            Verdict::Ours(old) => {
+                let is_early = queued::check_free(&mut context, old, stack);
+                had_finding |= is_early;
+                resize.elsewhere(&mut context, old).inspect(|_| {
+                    if is_early {
+                        old.excuse();
+                    }
+                })
+            }
             Verdict::Bad => Ok(resize.afresh(&mut context)),
             Verdict::Foreign => return None,
         };

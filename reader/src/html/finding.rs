@@ -73,6 +73,7 @@ fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
     match finding.recorded.detection {
         _ if finding.kind == Kind::Leak => stacks = vec![("Allocated at", finding.allocation())],
         _ if finding.is_found_later() => stacks.push(("Noticed at", &finding.stack)),
+        _ if finding.is_overtaken_call() => stacks.insert(1, ("Queued at", &finding.stack)),
         Detection::Device => stacks.insert(1, ("Launched at", &finding.stack)),
         _ => stacks.insert(1, ("At", &finding.stack)),
     }

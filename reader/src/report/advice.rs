@@ -60,11 +60,18 @@ pub(super) fn likely_cause(finding: &Finding) -> Option<String> {
 pub(super) fn next_step(finding: &Finding) -> Option<String> {
     let recorded = &finding.recorded;
     let trace = finding.trace.to_string_lossy();
+    let region = finding.object.as_ref().map(|object| object.region);
     let is_range = detail!(recorded, Detail::LaunchRange { first, last, .. } => first != last) == Some(true);
     let is_wild = detail!(recorded, Detail::Signal(signal) => {
         signal.poison_in_registers || signal.number == libc::SIGSEGV && signal.address >= Some(NULL_PAGES)
     });
     Some(match finding.kind {
+        _ if finding.is_overtaken_call() => {
+            "free on the same stream, have the free's stream wait for an event, or synchronise first".into()
+        }
+        _ if finding.is_found_later() && region == Some(Region::Managed) => {
+            "managed memory cannot be guarded; to see the line that stored, watch that offset in a debugger".into()
+        }
         _ if finding.is_found_later() => {
             format!("to see the line that stored, run again with --guard-from {}", shell_word(&trace))
         }
@@ -95,6 +102,8 @@ pub(super) fn next_step(finding: &Finding) -> Option<String> {
         Kind::Crash if is_wild == Some(true) && !finding.follows_damage => {
             "--guard stops the program at its first stray load or store, which may be earlier".into()
         }
+        // A kernel passes the guard pages of these.
+        _ if matches!(region, Some(Region::Pinned | Region::Managed)) => return None,
         Kind::Overflow | Kind::Underflow | Kind::DeviceFault if is_range && finding.kernel_stack.is_empty() => {
             "--guard makes the stray access fault in the launch that makes it".into()
         }

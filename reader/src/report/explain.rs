@@ -123,6 +123,9 @@ fn consequence(finding: &Finding) -> Option<&'static str> {
     Some(match (finding.kind, detection, outcome) {
         (Kind::Leak | Kind::Crash | Kind::StackExhaustion, ..) => return None,
         (Kind::DeviceFault, ..) => "the context is lost, so every later CUDA call fails with this error",
+        _ if finding.is_overtaken_call() => {
+            "the free was seen to take effect first, so the bytes may be another block's"
+        }
         (_, Detection::AtFree, _) => "memory was damaged; that came to light when the block was freed or resized",
         (_, Detection::AtReuse, _) => "memory was damaged; that came to light when the block left quarantine",
         (_, Detection::AtExit, _) => "memory was damaged; that came to light at exit",

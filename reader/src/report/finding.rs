@@ -259,6 +259,11 @@ impl Finding {
         self.kind != Kind::Leak && matches!(self.recorded.detection, AtFree | AtReuse | AtExit | AtCrash)
     }
 
+    /// Whether a free took effect while the finding's call was still queued on a stream.
+    pub(crate) fn is_overtaken_call(&self) -> bool {
+        self.recorded.detection == Detection::Device && self.kind == Kind::UseAfterFree && self.call.is_some()
+    }
+
     /// Whether bytes were written that the program does not own.
     pub fn damaged_memory(&self) -> bool {
         let strays = matches!(self.kind, Kind::Overflow | Kind::Underflow | Kind::UseAfterFree);

@@ -64,6 +64,14 @@ fn by_kind(finding: &Finding) -> String {
     let call = finding.call.as_deref().unwrap_or("a call");
     let block = |is_freed| finding.object.as_ref().map_or("a buffer".into(), |object| describe(object, is_freed));
     match finding.kind {
+        _ if finding.is_overtaken_call() => {
+            let verb = if finding.access == Some(Access::Read) { "read" } else { "write" };
+            let amount = finding.size.map_or("it".into(), |size| bytes(size) + " of it");
+            format!("{} is freed while {call} is still queued to {verb} {amount}", block(false))
+        }
+        Kind::UseAfterFree if finding.access.is_none() && recorded.detection == Detection::Device => {
+            format!("{} is given {}, and stops the GPU", kernel(finding), block(true))
+        }
         Kind::Overflow | Kind::Underflow | Kind::UseAfterFree => {
             let block = block(finding.kind == Kind::UseAfterFree);
             if recorded.detection == Detection::Call {

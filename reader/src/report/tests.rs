@@ -111,3 +111,21 @@ fn every_kind_has_words_even_with_absurd_numbers() {
         }
     }
 }
+
+#[test]
+fn a_free_under_a_queued_copy_is_told_from_a_kernels_store() {
+    let queued = overflow("cudaMemcpyAsync", 16, 16);
+    let said = words(recorded::Finding { kind: Kind::UseAfterFree, detection: Detection::Device, ..queued });
+    assert_eq!(
+        said.headline,
+        "a 16-byte heap block is freed while cudaMemcpyAsync is still queued to write 16 bytes of it"
+    );
+    assert!(said.help.concat().contains("wait for an event"));
+}
+
+#[test]
+fn guard_from_is_not_offered_for_memory_that_it_cannot_guard() {
+    let mut finding = recorded::Finding { detection: Detection::AtExit, call: None, ..overflow("", 90, 16) };
+    finding.object.iter_mut().for_each(|object| object.region = Region::Managed);
+    assert!(!words(finding).help.concat().contains("--guard"));
+}

@@ -1,5 +1,5 @@
 // Under --guard a load from a freed block faults.
-// expect: kind=device-fault kernel=load
+// expect: kind=use-after-free object=1000 kernel=load
 // options: --guard
 // flags: -lcuda
 #include "kit.h"
@@ -7,7 +7,7 @@
 int main(void) {
   start();
   char *block = device_block(1000);
-  OK(cuMemFree_v2(block));
+  OK(cuMemFree_v2(block)); // freed
   device_block(1000);
   launch(load, NULL, block, 0, 1); // here
   cuCtxSynchronize();

@@ -17,11 +17,8 @@
 
 static Handle context, store, store_too, store_through, load;
 
-static void start(void) {
+static void load_kernels(void) {
   Handle module;
-  OK(cuInit(0));
-  OK(cuDevicePrimaryCtxRetain(&context, 0));
-  OK(cuCtxSetCurrent(context));
   OK(cuModuleLoadData(&module, ".version 6.3\n.target sm_50\n.address_size 64\n"
       KERNEL("store", "", "st.u8 [at], 1;") KERNEL("store_too", "", "st.u8 [at], 1;")
       KERNEL("store_through", "ld.u64 p, [p];", "st.u8 [at], 1;") KERNEL("load", "", "ld.volatile.u8 v, [at];")));
@@ -31,12 +28,22 @@ static void start(void) {
   OK(cuModuleGetFunction(&load, module, "load"));
 }
 
+static void start(void) {
+  OK(cuInit(0));
+  OK(cuDevicePrimaryCtxRetain(&context, 0));
+  OK(cuCtxSetCurrent(context));
+  load_kernels();
+}
+
 static int launch(Handle kernel, Handle stream, void *bytes, long from, long to) {
   return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&bytes, &from, &to}, NULL);
 }
 
 // A macro, so that each use is a site of its own.
 #define device_block(size) ({ char *allocated; OK(cuMemAlloc_v2(&allocated, size)); allocated; })
+
+#define pool_block(size, stream) ({ char *allocated; OK(cuMemAllocAsync(&allocated, size, stream)); allocated; })
+#define pinned_block(size) ({ char *allocated; OK(cuMemAllocHost_v2(&allocated, size)); allocated; })
 
 static Handle new_stream(void) {
   Handle stream;
@@ -49,4 +56,12 @@ static void follow(Handle stream, Handle leader) {
   OK(cuEventCreate(&event, 0));
   OK(cuEventRecord(event, leader));
   OK(cuStreamWaitEvent(stream, event, 0));
+}
+
+// Holds a stream up until the result is set to 1.
+static volatile int *gate(Handle stream) {
+  int *flag = (int *)pinned_block(8);
+  *flag = 0;
+  OK(cuStreamWaitValue32_v2(stream, flag, 1, 0));
+  return flag;
 }

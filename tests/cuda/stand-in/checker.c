@@ -22,3 +22,5 @@ void run_checker(const struct Work *work) {
   for (u32 job = 0; job < header->orders + header->entries; job++) serve(header, parameters->orders, job);
   if (!fault) mark(header, header->board->done[header->timeline]);
 }
+
+void run_witness(const struct Work *work) { witness(*(const struct Question *)work->parameters); }

@@ -1,16 +1,21 @@
 // The stand-in driver's memory. Like the real one it packs blocks first-fit, refuses copies that do not fit,
 // and hands a pool's block out again as soon as it is freed on a stream.
+#include <errno.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "internal.h"
 
-enum Kind { DEVICE, POOL, PINNED, MANAGED, MAPPING, KINDS };
-enum { SMALL = 512, LARGE = 2 << 20, CAPACITY = 1 << 30, MOST = 8192, NOT_FOUND = 500 };
+enum Kind { PINNED, MANAGED, DEVICE, POOL, MAPPING, KINDS, REGISTERED };
+enum { SMALL = 512, PAGE = 4096, LARGE = 2 << 20, CAPACITY = 1 << 30, MOST = 8192, NOT_FOUND = 500 };
 
 static struct Allocation {
   char *start;
   size_t size;
   enum Kind kind;
+  struct Context *context;
 } all[MOST];
 static int count;
 // For each kind, one range for small blocks and one for large ones.
@@ -32,30 +37,50 @@ int is_allocated(const void *address, size_t size) {
 
 int reach(const void *address) {
   size_t offset = (const char *)address - arena;
-  if (offset >= 2ul * KINDS * CAPACITY || (offset >= 2ul * MAPPING * CAPACITY && !holding(address))) fault = ILLEGAL_ADDRESS;
+  if (offset >= 2ul * MAPPING * CAPACITY && !holding(address)) fault = fault_status;
   return !fault;
 }
 
 static char *range_of(enum Kind kind, int is_large) {
   if (!arena) {
-    // The CPU can still read it, but a leak search passes it over as it does a real device.
+    // The CPU can still read it, but a leak search passes it over.
     arena = mmap(NULL, 2ul * KINDS * CAPACITY + LARGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     arena = (char *)round_up((size_t)arena, LARGE);
+    shut_memory();
   }
   return arena + (2ul * kind + is_large) * CAPACITY;
+}
+
+static char *shut_pages[MOST];
+static int shut_count;
+
+static void protect_device(int protection) {
+  if (arena) mprotect(range_of(DEVICE, 0), 2ul * (KINDS - DEVICE) * CAPACITY, protection);
+}
+
+void open_memory(void) {
+  protect_device(PROT_WRITE);
+  for (int i = 0; i < count; i++)
+    for (char *page = (char *)round_up((size_t)all[i].start, PAGE); all[i].kind == PINNED && page < all[i].start + all[i].size; page += PAGE)
+      if (syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0) && errno == EFAULT) mprotect(shut_pages[shut_count++] = page, PAGE, PROT_WRITE);
+}
+
+void shut_memory(void) {
+  protect_device(PROT_NONE);
+  while (shut_count) mprotect(shut_pages[--shut_count], PAGE, PROT_NONE);
 }
 
 static int record(char *start, size_t size, enum Kind kind) {
   if (count == MOST) return OUT_OF_MEMORY;
   int at = count++;
   for (; at > 0 && all[at - 1].start > start; at--) all[at] = all[at - 1];
-  all[at] = (struct Allocation){start, size, kind};
+  all[at] = (struct Allocation){start, size, kind, current_context()};
   return 0;
 }
 
 static size_t unused(void) {
   size_t left = CAPACITY;
-  for (int i = 0; i < count; i++) left -= all[i].kind == PINNED ? 0 : footprint(all[i].size);
+  for (int i = 0; i < count; i++) left -= all[i].kind == PINNED || all[i].kind == REGISTERED ? 0 : footprint(all[i].size);
   return left;
 }
 
@@ -78,11 +103,11 @@ static int release(void *address, unsigned kinds, int waits) {
   return 0;
 }
 
-void drop_memory(void) {
+void drop_memory(struct Context *context) {
   int kept = 0;
   for (int i = 0; i < count; i++)
-    if (all[i].kind == POOL || all[i].kind == MAPPING) all[kept++] = all[i];
-    else madvise(all[i].start - (size_t)all[i].start % 4096, all[i].size, MADV_DONTNEED);
+    if (all[i].kind == POOL || all[i].kind == MAPPING || all[i].context != context) all[kept++] = all[i];
+    else if (all[i].kind != REGISTERED) madvise((char *)round_up((size_t)all[i].start, PAGE), all[i].size / PAGE * PAGE, MADV_DONTNEED);
   count = kept;
 }
 
@@ -93,8 +118,9 @@ int cuMemAllocManaged(char **out, size_t size, unsigned flags) { return allocate
 int cuMemAllocAsync(char **out, size_t size, Handle stream) { return allocate(out, size, POOL); }
 int cuMemFree_v2(void *address) { return release(address, 1 << DEVICE | 1 << POOL | 1 << MANAGED, 1); }
 int cuMemFreeHost(void *address) { return release(address, 1 << PINNED, 1); }
-int cuMemFreeAsync(void *address, Handle stream) { return release(address, 1 << DEVICE | 1 << POOL, 0); }
-int cuMemHostRegister_v2(void *address, size_t size, unsigned flags) { return 0; }
+int cuMemFreeAsync(void *address, Handle stream) { return is_forbidden() ?: release(address, 1 << DEVICE | 1 << POOL, 0); }
+int cuMemHostRegister_v2(void *address, size_t size, unsigned flags) { return record(address, size, REGISTERED); }
+int cuMemHostUnregister(void *address) { return release(address, 1 << REGISTERED, 1); }
 
 int cuMemAllocPitch_v2(char **out, size_t *pitch, size_t width, size_t rows, unsigned element) {
   *pitch = round_up(width, SMALL);
@@ -107,11 +133,22 @@ int cuMemGetAddressRange_v2(char **start, size_t *size, void *address) {
   return *start = found->start, *size = found->size, 0;
 }
 
+static int mappings_allow_rdma;
+
+int cuPointerSetAttribute(const void *value, int attribute, void *address) { return holding(address)->kind == MAPPING ? NOT_SUPPORTED : 0; }
+
+int cuPointerGetAttribute(void *value, int attribute, void *address) {
+  struct Allocation *found = holding(address);
+  if (!found || attribute != RDMA_CAPABLE) return INVALID_VALUE;
+  return *(int *)value = found->kind != MAPPING || mappings_allow_rdma, 0;
+}
+
 int cuMemGetAllocationGranularity(size_t *granule, const void *properties, int option) { return *granule = LARGE, 0; }
-int cuMemCreate(Handle *memory, size_t size, const struct MemoryProperties *properties, unsigned long flags) { return 0; }
+int cuMemCreate(Handle *memory, size_t size, const struct MemoryProperties *properties, unsigned long flags) { return mappings_allow_rdma = properties->rdma_capable, 0; }
 int cuMemRelease(Handle memory) { return 0; }
 int cuMemMap(char *address, size_t size, size_t offset, Handle memory, unsigned long flags) { return record(address, size, MAPPING); }
 int cuMemUnmap(char *address, size_t size) { return release(address, 1 << MAPPING, 0); }
+int cuMemAddressFree(char *address, size_t size) { return 0; }
 int cuMemSetAccess(char *address, size_t size, const struct Access *access, size_t count) { return 0; }
 
 int cuMemAddressReserve(char **out, size_t size, size_t alignment, void *address, unsigned long flags) {
@@ -120,15 +157,22 @@ int cuMemAddressReserve(char **out, size_t size, size_t alignment, void *address
   return *out = range_of(MAPPING, 0) + reserved, reserved += size, 0;
 }
 
-// Memory that the driver does not know passes as pageable host memory.
-static int is_usable(const void *address, size_t size) { return !size || !holding(address) || is_allocated(address, size); }
-static void run_copy(const struct Work *work) { memmove(work->to, work->from, work->size); }
-static void run_set(const struct Work *work) { memset(work->to, work->parameters[0], work->size); }
+int is_usable(const void *address, size_t size) { return !size || !holding(address) || is_allocated(address, size); }
+void run_copy(const struct Work *work) { memmove(work->to, work->from, work->size); }
+void run_set(const struct Work *work) { memset(work->to, work->parameters[0], work->size); }
+static void run_staged(const struct Work *work) { run_copy(work), free((void *)work->from); }
 
 int cuMemcpyAsync(void *to, const void *from, size_t size, Handle stream) {
   if (!is_usable(to, size) || !is_usable(from, size)) return INVALID_VALUE;
-  return enqueue(stream, (struct Work){.run = run_copy, .to = to, .from = from, .size = size});
+  // Pageable memory is done with when the call returns.
+  int is_staged = size && !holding(from), status;
+  status = enqueue(stream, (struct Work){.run = is_staged ? run_staged : run_copy, .to = to, .from = is_staged ? memcpy(malloc(size), from, size) : from, .size = size});
+  return status || !size || holding(to) ? status : finish_stream(stream);
 }
+
+int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, Handle stream) { return cuMemcpyAsync(to, from, size, stream); }
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, Handle stream) { return cuMemcpyAsync(to, from, size, stream); }
+int cuMemcpyWithAttributesAsync(void *to, const void *from, size_t size, const int *attributes, Handle stream) { return cuMemcpyAsync(to, from, size, stream); }
 
 static int copy_now(void *to, const void *from, size_t size, const void *device) {
   if (size && !is_allocated(device, size)) return INVALID_VALUE;

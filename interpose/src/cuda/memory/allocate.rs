@@ -1,21 +1,22 @@
 //! Allocations: the program gets its block, and the driver is asked for the zones as well.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::event::CudaAction;
-use cutrace_format::finding::Region;
 
 use super::block::{Backing, Block, Layout, Point, SMALL_GRANULE};
+use super::pinned::HostAllocator;
 use super::{guard, quarantine};
-use crate::cuda::host::{is_guarded_site, options};
+use crate::cuda::host::guarded_edge;
 use crate::cuda::site::{Site, caveat};
 use crate::cuda::types::*;
-use crate::cuda::zones::checker::fill_on_host;
 use crate::cuda::zones::plan::ServiceRequest;
-use crate::cuda::zones::protocol::{FRONT_BYTES, Phase, Zone};
+use crate::cuda::zones::protocol::FRONT_BYTES;
 use crate::cuda::zones::{CheckedStream, service, setup};
-use crate::cuda::{driver, frameworks, state, sync};
+use crate::cuda::{driver, frameworks, profiler, state};
 
 /// Larger requests can only fail, and would overflow the arithmetic.
 const LARGEST: u64 = 1 << 56;
@@ -56,8 +57,35 @@ impl From<CheckedStream> for Owner {
     }
 }
 
-/// `real` allocates a number of bytes and puts the address in `out`.
-pub fn linear(site: Site, backing: Backing, out: Out, size: u64, real: impl Fn(u64) -> Status) -> Status {
+/// A new allocation with a block placed in it, or the driver's error.
+type Attempt = Result<Block, Status>;
+
+/// What the program asked for.
+#[derive(Clone, Copy)]
+struct Wanted {
+    site: Site,
+    owner: Owner,
+    backing: Backing,
+    size: u64,
+}
+
+impl Wanted {
+    fn can_pad(&self) -> bool {
+        let is_allowed = self.backing != Backing::Managed || is_concurrent(self.owner);
+        self.owner.context != 0 && self.size < LARGEST && is_allowed
+    }
+
+    fn padded_layout(&self) -> Layout {
+        Layout::of(self.backing, self.size, POOLS_ARE_SHARED.load(Relaxed))
+    }
+
+    fn block_at(&self, base: u64, layout: Layout) -> Block {
+        Block { base, layout, size: self.size, backing: self.backing, ..Block::default() }
+    }
+}
+
+/// `real` allocates a number of bytes on the device, and puts the address in `out`.
+pub fn on_device(site: Site, backing: Backing, out: Out, size: u64, real: impl Fn(u64) -> Status) -> Status {
     let Some(out) = out.filter(|_| size != 0) else { return real(size) };
     let owner = match backing {
         // A graph's allocations come and go with its launches, and are left alone.
@@ -65,12 +93,31 @@ pub fn linear(site: Site, backing: Backing, out: Out, size: u64, real: impl Fn(u
         Backing::Pool => CheckedStream::prepare(site.stream).map_or_else(Owner::default, Owner::from),
         _ => Owner::of_thread(),
     };
-    let can_pad = owner.context != 0 && size < LARGEST && (backing != Backing::Managed || is_concurrent(owner));
-    let padded = can_pad.then(|| Layout::of(backing, size, POOLS_ARE_SHARED.load(Relaxed)));
-    let attempt = |layout: Layout| check(real(layout.padded)).map(|()| (out.get(), layout));
-    let placed =
-        place(site, owner, backing, size, padded.map(|layout| move || attempt(layout)), || attempt(Layout::bare(size)));
-    finish(site, owner, backing, out, size, placed)
+    let wanted = Wanted { site, owner, backing, size };
+    let attempt = |layout: Layout| check(real(layout.padded)).map(|()| wanted.block_at(out.get(), layout));
+    let obtained = match guarded_on_device(wanted) {
+        Some(block) => Ok(block),
+        None => obtain(wanted, || attempt(wanted.padded_layout()), || attempt(Layout::bare(size))),
+    };
+    finish(wanted, out, obtained)
+}
+
+pub fn host_visible(site: Site, allocator: HostAllocator, size: u64) -> Status {
+    let wanted = Wanted { site, owner: Owner::of_thread(), backing: allocator.backing, size };
+    // Under a profiler it is the CPU that copies a pinned block's zones.
+    let edge = guarded_edge(site.stack).filter(|_| wanted.backing == Backing::Pinned && !profiler::is_active());
+    let padded = || match edge {
+        Some(edge) => allocator.allocate_guarded(size, edge),
+        None => allocator.allocate(size, wanted.padded_layout()),
+    };
+    let obtained = obtain(wanted, padded, || allocator.allocate(size, Layout::bare(size)));
+    if guarded_edge(site.stack).is_some() && obtained.as_ref().is_ok_and(|block| block.pages.is_none()) {
+        caveat(match wanted.backing {
+            Backing::Pinned => "Some pinned blocks were not guarded: a profiler ran, or the kernel refused.",
+            _ => "Managed blocks cannot be guarded, so only their zones were checked.",
+        });
+    }
+    finish(wanted, allocator.out(), obtained)
 }
 
 /// `real` allocates a number of rows, and puts the address and the pitch in `out` and `pitch`.
@@ -80,99 +127,71 @@ pub fn pitched(site: Site, (out, pitch): (Out, Out), width: u64, rows: u64, real
     let (Some(out), Some(pitch), Some(usual_pitch), Some(size)) = (out, pitch, usual_pitch, size) else {
         return real(rows);
     };
-    let owner = Owner::of_thread();
-    // A guarded block does not come from the driver, which otherwise replaces this.
-    pitch.set(usual_pitch);
-    let attempt = |extra: u64| {
-        check(real(rows + extra))?;
-        Ok((out.get(), Layout::with_apron(pitch.get() * rows, pitch.get() * (rows + extra))))
+    let wanted = Wanted { site, owner: Owner::of_thread(), backing: Backing::Plain, size };
+    if let Some(block) = guarded_on_device(wanted) {
+        pitch.set(usual_pitch);
+        return finish(wanted, out, Ok(block));
+    }
+    let attempt = |extra_rows: u64| {
+        check(real(rows + extra_rows))?;
+        let (size, padded) = (pitch.get() * rows, pitch.get() * (rows + extra_rows));
+        Ok(Block { size, ..wanted.block_at(out.get(), Layout::with_apron(size, padded)) })
     };
-    let extra = (Layout::tail_for(size) + FRONT_BYTES).div_ceil(usual_pitch);
-    let padded = (owner.context != 0).then_some(|| attempt(extra));
-    let placed = place(site, owner, Backing::Plain, size, padded, || attempt(0));
-    finish(site, owner, Backing::Plain, out, pitch.get() * rows, placed)
+    let extra_rows = (Layout::tail_for(size) + FRONT_BYTES).div_ceil(usual_pitch);
+    finish(wanted, out, obtain(wanted, || attempt(extra_rows), || attempt(0)))
 }
 
-type Attempt = Result<(u64, Layout), Status>;
+fn guarded_on_device(wanted: Wanted) -> Option<Block> {
+    let Owner { context, device, .. } = wanted.owner;
+    guarded_edge(wanted.site.stack)?;
+    if !wanted.can_pad() || wanted.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) {
+        return None;
+    }
+    // Guarded blocks that were freed on a stream can be unmapped only once it has passed the free.
+    if wanted.backing == Backing::Pool && state::with(|state| Some(state.context(context)?.held.is_overfull()))? {
+        service::settle(context, ServiceRequest::default());
+    }
+    let Some((base, layout)) = driver::aside(context, || guard::map(device.into(), wanted.size)) else {
+        caveat("Some device blocks were not guarded: each guarded one takes at least 2 MiB of the device.");
+        return None;
+    };
+    Some(Block { backing: Backing::Guarded, ..wanted.block_at(base, layout) })
+}
 
 /// Gets the memory. Neither the quarantine nor the zones may be why the program runs out of it.
-fn place(
-    site: Site,
-    owner: Owner,
-    backing: Backing,
-    size: u64,
-    padded: Option<impl Fn() -> Attempt>,
-    bare: impl Fn() -> Attempt,
-) -> Result<(u64, Layout, Backing), Status> {
-    let wants_guard = match backing {
-        Backing::Plain => true,
-        Backing::Pool => !POOLS_ARE_CHOSEN.load(Relaxed),
-        _ => false,
-    };
-    if wants_guard && padded.is_some() && (options().guard || is_guarded_site(site.stack)) {
-        // Guarded blocks that were freed on a stream can be unmapped only once it has passed the free.
-        if backing == Backing::Pool
-            && state::with(|state| state.context(owner.context)?.held.is_overfull().then_some(())).is_some()
-        {
-            service::settle(owner.context, ServiceRequest::default());
-        }
-        match driver::aside(owner.context, || guard::map(owner.device.into(), size)) {
-            Some((base, layout)) => return Ok((base, layout, Backing::Guarded)),
-            None => caveat("Some device blocks were not guarded: each guarded one takes at least 2 MiB of the device."),
-        }
-    }
-    let first_choice = || padded.as_ref().map_or_else(&bare, |padded| padded());
+fn obtain(wanted: Wanted, padded: impl Fn() -> Attempt, bare: impl Fn() -> Attempt) -> Attempt {
+    let can_pad = wanted.can_pad();
+    let first_choice = || if can_pad { padded() } else { bare() };
     let mut result = first_choice();
-    if result == Err(OUT_OF_MEMORY)
-        && sync::contexts().into_iter().filter(|context| quarantine::empty(*context)).count() > 0
-    {
+    if matches!(result, Err(OUT_OF_MEMORY)) && quarantine::make_room(wanted.backing, wanted.size) {
         result = first_choice();
     }
-    if padded.is_some() && matches!(result, Err(OUT_OF_MEMORY | INVALID_VALUE)) {
+    if can_pad && matches!(result, Err(OUT_OF_MEMORY | INVALID_VALUE)) {
         result = bare().inspect(|_| caveat("Some CUDA blocks have no zones, because memory ran short."));
     }
-    result.map(|(base, layout)| (base, layout, backing))
+    result
 }
 
-fn finish(
-    site: Site,
-    owner: Owner,
-    asked: Backing,
-    out: &Cell<u64>,
-    size: u64,
-    placed: Result<(u64, Layout, Backing), Status>,
-) -> Status {
-    let mut block = Block {
-        size,
-        backing: asked,
-        context: owner.context,
-        device: owner.device,
-        allocated: site.stack,
-        ..Block::default()
+fn finish(wanted: Wanted, out: &Cell<u64>, obtained: Attempt) -> Status {
+    let Wanted { site, owner, backing: asked, .. } = wanted;
+    let log = |status, address, size| {
+        site.log(owner.device, status, CudaAction::Allocate { address, size, region: asked.region() });
+        status
     };
-    let log = |status, address, region| site.log(owner.device, status, CudaAction::Allocate { address, size, region });
-    let region = block.region();
-    match placed {
-        Ok(placed) => (block.base, block.layout, block.backing) = placed,
-        Err(status) => {
-            log(status, 0, region);
-            return status;
-        }
-    }
+    let mut block = match obtained {
+        Ok(block) => Block { context: owner.context, device: owner.device, allocated: site.stack, ..block },
+        Err(status) => return log(status, 0, wanted.size),
+    };
     if block.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) && !is_on_device(block.base, owner.device) {
         block.context = 0;
     }
-    block.segment = region == Region::Device && asked == Backing::Plain && frameworks::notice_segment(size);
+    block.segment = asked == Backing::Plain && frameworks::notice_segment(block.size);
     block.outlives_context = asked == Backing::Pool;
-    block.prefilled = block.host_visible() && block.layout.has_zones();
-    if block.prefilled {
-        [Zone::Front, Zone::Tail].into_iter().for_each(|zone| fill_on_host(block.order(Phase::Armed).span(zone)));
-    }
-    out.set(block.start());
+    let (start, size) = (block.start(), block.size);
     let timeline = owner.timeline.filter(|_| block.backing == Backing::Pool && block.context != 0);
     enter(block, timeline);
-    log(SUCCESS, out.get(), region);
-    SUCCESS
+    out.set(start);
+    log(SUCCESS, start, size)
 }
 
 fn enter(mut block: Block, timeline: Option<usize>) {
@@ -194,7 +213,7 @@ fn enter(mut block: Block, timeline: Option<usize>) {
         state.table.insert(block);
         Some(stale)
     });
-    stale.iter().flatten().for_each(super::unclaim);
+    stale.iter().flatten().for_each(super::unclaim_ended);
     super::claim(&claimed);
 }
 

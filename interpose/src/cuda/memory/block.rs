@@ -1,9 +1,14 @@
 //! A block that the program got from CUDA, and where its zones lie.
 
+#![forbid(unsafe_code)]
+
+use std::sync::Arc;
+
 use cutrace_format::StackId;
 use cutrace_format::finding::{Object, Region};
 use cutrace_format::fit::Bounds;
 
+use super::pinned::PinnedPages;
 use crate::cuda::host::frames;
 use crate::cuda::types::Handle;
 use crate::cuda::zones::protocol::{FRONT_BYTES, HOST_VISIBLE, LONGEST_TAIL, Order, PREFILLED, Phase};
@@ -12,8 +17,10 @@ use crate::cuda::zones::protocol::{FRONT_BYTES, HOST_VISIBLE, LONGEST_TAIL, Orde
 const LARGEST_SMALL: u64 = 1 << 20;
 pub const SMALL_GRANULE: u64 = 512;
 pub const LARGE_GRANULE: u64 = 2 << 20;
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 const SHORTEST_TAIL: u64 = 1024;
+/// A `double4`. An offset in bytes that is added to a typed pointer goes this many times too far.
+const LARGEST_ELEMENT: u64 = 32;
 
 /// How the driver provided a block's memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -23,10 +30,25 @@ pub enum Backing {
     Pool,
     Pinned,
     Managed,
-    /// Mapped between unmapped pages.
+    /// Mapped between unmapped pages, which count as its allocation too.
     Guarded,
     /// cutrace's own memory, which only provides the next block's front zone.
     Spacer,
+}
+
+impl Backing {
+    pub fn region(self) -> Region {
+        match self {
+            Self::Pinned => Region::Pinned,
+            Self::Managed => Region::Managed,
+            Self::Plain | Self::Pool | Self::Guarded | Self::Spacer => Region::Device,
+        }
+    }
+
+    /// Whether the driver waits for the device before it takes such memory back.
+    pub fn waits_when_freed(self) -> bool {
+        !matches!(self, Self::Pool | Self::Guarded)
+    }
 }
 
 /// A block's place in the allocation that holds it.
@@ -89,7 +111,7 @@ pub struct Point {
 }
 
 /// Names one life of one address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub struct Key {
     pub base: u64,
     pub generation: u64,
@@ -136,6 +158,14 @@ pub struct Block {
     pub segment: bool,
     /// A pointer to it was copied to the device, where the leak search cannot look.
     pub uploaded: bool,
+    /// Its last use, and its last use on any other timeline.
+    pub users: [Point; 2],
+    /// It was guarded and is freed, so only its addresses are left.
+    pub is_unmapped: bool,
+    /// It is guarded, and the program has asked for copies of it to be synchronous.
+    pub has_synchronous_copies: bool,
+    /// Its pages, if it is pinned and guarded against the CPU.
+    pub pages: Option<Arc<PinnedPages>>,
     pub reported: Reported,
 }
 
@@ -157,15 +187,25 @@ impl Block {
     }
 
     pub fn region(&self) -> Region {
-        match self.backing {
-            Backing::Pinned => Region::Pinned,
-            Backing::Managed => Region::Managed,
-            Backing::Plain | Backing::Pool | Backing::Guarded | Backing::Spacer => Region::Device,
-        }
+        self.backing.region()
     }
 
     pub fn host_visible(&self) -> bool {
         self.region() != Region::Device
+    }
+
+    /// How far outside this device block an address lies, if a wrong index or unit can account for that.
+    pub fn miss(&self, address: u64) -> Option<u64> {
+        let distance = self.start().saturating_sub(address).max(address.saturating_sub(self.bounds().end()));
+        let reach = self.size.saturating_mul(LARGEST_ELEMENT).max(LARGE_GRANULE);
+        (distance <= reach && !self.host_visible()).then_some(distance)
+    }
+
+    pub fn note_user(&mut self, user: Point) {
+        if user.timeline != self.users[0].timeline {
+            self.users[1] = self.users[0];
+        }
+        self.users[0] = user;
     }
 
     pub fn has_apron(&self) -> bool {

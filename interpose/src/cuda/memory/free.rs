@@ -1,5 +1,7 @@
 //! Frees: the bad ones are reported and refused, and the good ones go into quarantine.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::event::CudaAction;
 use cutrace_format::finding::{Detail, Finding, Kind, Outcome};
 
@@ -10,7 +12,7 @@ use crate::cuda::types::{INVALID_VALUE, NOT_SUPPORTED, OUT_OF_MEMORY, SUCCESS, S
 use crate::cuda::zones::history::Sweep;
 use crate::cuda::zones::plan::ServiceRequest;
 use crate::cuda::zones::{CheckedStream, service};
-use crate::cuda::{driver, state, sync};
+use crate::cuda::{driver, pending, state, sync};
 
 /// Which of the driver's frees was called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,7 @@ fn allocator_of(block: &Block) -> &'static str {
         Backing::Pinned => "cudaMallocHost",
         Backing::Managed => "cudaMallocManaged",
         Backing::Pool => "cudaMallocAsync",
+        Backing::Guarded if block.outlives_context => "cudaMallocAsync",
         Backing::Plain | Backing::Guarded | Backing::Spacer => "cudaMalloc",
     }
 }
@@ -77,8 +80,10 @@ fn refuse(site: Site, call: FreeCall, address: u64, block: &Block) -> Option<Sta
         (Backing::Managed, FreeCall::OnStream) => (Kind::MismatchedFree, NOT_SUPPORTED),
         _ => return None,
     };
-    let details =
-        Vec::from_iter((kind == Kind::MismatchedFree).then(|| Detail::AllocatedWith(allocator_of(block).into())));
+    let details = match kind {
+        Kind::MismatchedFree => vec![Detail::AllocatedWith(allocator_of(block).into())],
+        _ => Vec::new(),
+    };
     report(Finding {
         address: Some(address),
         object: Some(block.object()),
@@ -90,7 +95,11 @@ fn refuse(site: Site, call: FreeCall, address: u64, block: &Block) -> Option<Sta
 
 fn return_block(site: Site, call: FreeCall, block: &Block, real: impl FnOnce(u64) -> Status) -> Status {
     let log = || site.log(block.device, SUCCESS, CudaAction::Free { address: block.start() });
-    let stream = (call == FreeCall::OnStream).then(|| CheckedStream::of(site.stream)).flatten();
+    let stream = if call == FreeCall::OnStream { CheckedStream::of(site.stream) } else { None };
+    if call != FreeCall::OnStream {
+        pending::frees::check_at_once(site, block);
+    }
+    let has_doubtful_users = stream.is_some_and(|stream| pending::frees::check_on_stream(site, block, stream));
     let is_ordered = match call {
         FreeCall::OnStream => stream.is_some_and(|stream| stream.context == block.context),
         FreeCall::Device | FreeCall::Host => block.entry.is_some() && wait_for_users(block),
@@ -104,9 +113,11 @@ fn return_block(site: Site, call: FreeCall, block: &Block, real: impl FnOnce(u64
     };
     log();
     match stream {
-        Some(stream) if is_overfull => drop(service::run(stream, ServiceRequest::default())),
+        // A block is poisoned at once if a kernel on another stream may yet store into it.
+        Some(stream) if is_overfull || has_doubtful_users => drop(service::run(stream, ServiceRequest::default())),
         Some(_) => {}
-        None => service::settle(block.context, ServiceRequest::sweep(Sweep::Device)),
+        None if block.backing == Backing::Pool => service::settle(block.context, ServiceRequest::sweep(Sweep::Device)),
+        None => service::settle(block.context, ServiceRequest::after_waiting()),
     }
     SUCCESS
 }
@@ -133,6 +144,9 @@ fn hold(site: Site, key: Key, stream: Option<CheckedStream>) -> Option<bool> {
         (block.freed, block.since) =
             (Some(site.stack), Point { timeline: stream.map(|stream| stream.timeline), clock });
         context.schedule(block);
+        if let Some(pages) = &block.pages {
+            pages.shut_all();
+        }
         let leaves_in_order = stream.is_some() && block.backing != Backing::Guarded;
         let quarantine = if leaves_in_order { &mut context.held_on_streams } else { &mut context.held };
         quarantine.hold(block);
@@ -167,7 +181,7 @@ fn free_at_once(site: Site, block: &Block, log: impl FnOnce(), real: impl FnOnce
 
 fn wait_and_unmap(block: &Block) -> Status {
     match sync::wait_like_a_free(block.context) {
-        SUCCESS => super::guard::unmap(block).err().unwrap_or(SUCCESS),
+        SUCCESS => super::guard::destroy(block).err().unwrap_or(SUCCESS),
         status => status,
     }
 }

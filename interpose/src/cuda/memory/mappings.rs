@@ -1,5 +1,7 @@
 //! Device memory that has no zones: virtual memory mappings, and other processes' blocks.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::StackId;
 use cutrace_format::event::CudaAction;
 use cutrace_format::finding::{Object, Region};

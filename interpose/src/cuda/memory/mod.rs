@@ -5,6 +5,7 @@ pub mod block;
 pub mod free;
 pub mod guard;
 pub mod mappings;
+pub mod pinned;
 pub mod quarantine;
 pub mod query;
 pub mod table;
@@ -20,7 +21,19 @@ pub fn claim(block: &Block) {
     }
 }
 
+/// For a block that the driver has taken back by itself.
+pub fn unclaim_ended(block: &Block) {
+    if let Some(pages) = &block.pages {
+        pages.forget();
+    }
+    unclaim(block);
+}
+
+/// For a block that is about to go back to the driver.
 pub fn unclaim(block: &Block) {
+    if let Some(pages) = &block.pages {
+        pages.give_up();
+    }
     if block.host_visible() {
         release_range(block.base as usize, block.layout.padded as usize);
     }

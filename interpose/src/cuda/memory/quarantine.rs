@@ -1,18 +1,22 @@
 //! Freed blocks that are held back, so that their addresses still mean them.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 
-use super::block::{Backing, Block, Key};
+use super::block::{Backing, Block, Key, LARGE_GRANULE};
+use super::guard;
 use crate::cuda::types::Handle;
 use crate::cuda::zones::plan::ServiceRequest;
 use crate::cuda::zones::service;
-use crate::cuda::{state, sync};
+use crate::cuda::{driver, state, sync};
 
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_BLOCKS: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Evict {
+    Nothing,
     #[default]
     Excess,
     All,
@@ -48,8 +52,8 @@ impl Quarantine {
 
     pub fn evict(&mut self, evict: Evict, can_go: impl Fn(Key) -> bool, victims: &mut Vec<Key>) {
         let mut index = 0;
-        while let Some((key, weight)) =
-            self.blocks.get(index).copied().filter(|_| evict == Evict::All || self.exceeds(1))
+        while (evict == Evict::All || evict == Evict::Excess && self.exceeds(1))
+            && let Some((key, weight)) = self.blocks.get(index).copied()
         {
             if can_go(key) {
                 self.blocks.remove(index);
@@ -66,37 +70,63 @@ impl Quarantine {
     }
 }
 
-/// The device memory that a context holds back.
-pub fn held_bytes(context: Handle) -> u64 {
-    let sum = state::with(|state| {
+/// The size of each device block that a context holds back.
+fn held_sizes(context: Handle) -> Vec<u64> {
+    let size = |block: &Block| match block.backing {
+        Backing::Pinned => 0,
+        Backing::Guarded => guard::mapped_bytes(block),
+        _ => block.layout.padded,
+    };
+    let sizes = state::with(|state| {
         let (context, table) = state.parts(context)?;
-        let blocks = context.held.keys().chain(context.held_on_streams.keys()).filter_map(|key| table.get(key));
-        Some(blocks.filter(|block| block.backing != Backing::Pinned).map(|block| block.layout.padded).sum())
+        let keys = context.held.keys().chain(context.held_on_streams.keys());
+        Some(keys.map(|key| table.get(key).map_or(0, size)).collect())
     });
-    sum.unwrap_or(0)
+    sizes.unwrap_or_default()
 }
 
-fn holds_any(context: Handle) -> bool {
-    state::with(|state| {
-        state.context(context).and_then(|known| known.held.keys().chain(known.held_on_streams.keys()).next())
-    })
-    .is_some()
+pub fn held_bytes(context: Handle) -> u64 {
+    held_sizes(context).into_iter().sum()
+}
+
+fn evict_all(context: Handle) {
+    service::settle(context, ServiceRequest { evict: Evict::All, may_wait: true, ..ServiceRequest::default() });
 }
 
 /// Gives everything back, waiting for the device if need be. Says whether there was anything.
 pub fn empty(context: Handle) -> bool {
-    holds_any(context) && {
+    let holds_any = !held_sizes(context).is_empty();
+    if holds_any {
         sync::wait_like_a_free(context);
-        service::settle(context, ServiceRequest { evict: Evict::All, ..ServiceRequest::default() });
-        true
+        evict_all(context);
     }
+    holds_any
 }
 
 /// Gives everything back if that takes no waiting, for a program that asks how much memory is in use.
-pub fn empty_if_idle(context: Handle) {
-    if sync::is_idle(context) && holds_any(context) {
-        service::settle(context, ServiceRequest { evict: Evict::All, ..ServiceRequest::default() });
+pub fn empty_if_at_rest(context: Handle) {
+    if sync::is_at_rest() && !held_sizes(context).is_empty() {
+        evict_all(context);
     }
+}
+
+/// Gives everything back after an allocation has failed, and says whether it is worth another try.
+///
+/// That waits for the device, which the allocation would not have. So a hopeless request is left to fail.
+pub fn make_room(backing: Backing, size: u64) -> bool {
+    let contexts = sync::contexts();
+    let held = contexts.iter().flat_map(|context| held_sizes(*context));
+    let gain: u64 = held.map(|size| size.next_multiple_of(LARGE_GRANULE)).sum();
+    let is_hopeless = match (backing, driver::memory_info()) {
+        (Backing::Plain, Ok((free, _))) => size > free + gain + LARGE_GRANULE,
+        // A pool has spare memory that does not count as free.
+        (Backing::Pool, Ok((_, total))) => size > total,
+        _ => false,
+    };
+    if is_hopeless && !sync::is_at_rest() {
+        return false;
+    }
+    contexts.into_iter().filter(|context| empty(*context)).count() > 0
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Every block by address, and the ones released lately.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,6 +12,7 @@ use crate::sys::table::SPREAD;
 
 /// The host runs ahead of the device, so damage may be seen in a block that is long gone.
 const REMEMBERED: usize = 16_384;
+const NEIGHBOURS: usize = 64;
 const HINT_BITS: u32 = 13;
 /// The driver reserves addresses in pieces of about this size.
 const DISTRICT: u64 = 32 << 20;
@@ -53,7 +56,7 @@ impl BlockTable {
             let bit = hash(district, DISTRICT_BITS);
             self.districts[bit / 64] |= 1 << (bit % 64);
         }
-        let oldest = (self.released.len() > REMEMBERED).then(|| self.released.pop_back()).flatten();
+        let oldest = if self.released.len() > REMEMBERED { self.released.pop_back() } else { None };
         let index = oldest.unwrap_or(self.blocks.len() as BlockIndex);
         [block.base, block.start()].into_iter().for_each(|address| self.hints[hash(address, HINT_BITS)].set(index));
         if let Some(replaced) = self.present.insert(block.base, index) {
@@ -160,6 +163,17 @@ impl BlockTable {
         };
         let chosen = fit::blame(below.map(Block::bounds), above.map(Block::bounds), address, length)?;
         below.filter(|block| block.bounds() == chosen).or(above)
+    }
+
+    /// The nearest device block whose index gone wrong could lead to `address`, which is in no allocation.
+    pub fn missed_by(&self, address: u64) -> Option<&Block> {
+        let below = self.present.range(..=address).rev().take(NEIGHBOURS);
+        let above = self.present.range(address..).take(NEIGHBOURS);
+        let blocks = below.chain(above).map(|(_, index)| self.at(*index));
+        let live = blocks.filter(|block| block.freed.is_none() && block.backing != Backing::Spacer);
+        live.filter_map(|block| Some((block.miss(address)?, block)))
+            .min_by_key(|(miss, _)| *miss)
+            .map(|(_, block)| block)
     }
 
     /// The blocks whose allocations reach into the range.

@@ -33,6 +33,8 @@ pub struct Transfer {
     pub from: Option<Operand>,
     pub shape: Shape,
     pub is_memset: bool,
+    /// The source is read in stream order, and not perhaps before the call returns.
+    pub reads_in_order: bool,
 }
 
 pub fn at(stated: Stated, address: u64) -> Option<Operand> {
@@ -71,12 +73,18 @@ impl Shape {
 
 impl Transfer {
     pub fn linear(to: Option<Operand>, from: Option<Operand>, width: u64) -> Self {
-        Self { to, from, shape: Shape { width, rows: 1, layers: 1 }, is_memset: false }
+        Self { to, from, shape: Shape { width, rows: 1, layers: 1 }, is_memset: false, reads_in_order: true }
     }
 
     pub fn memset(address: u64, pitch: u64, element: u64, count: u64, rows: u64) -> Self {
         let to = Some(Operand { stated: Stated::Either, address, pitch, layer_pitch: 0 });
-        Self { to, from: None, shape: Shape { width: count.saturating_mul(element), rows, layers: 1 }, is_memset: true }
+        Self {
+            to,
+            from: None,
+            shape: Shape { width: count.saturating_mul(element), rows, layers: 1 },
+            is_memset: true,
+            reads_in_order: true,
+        }
     }
 
     /// With an array on one side the units are that array's elements, so only a lower bound is known.
@@ -89,7 +97,22 @@ impl Transfer {
             ..Side3d::default()
         };
         let [width, height, depth] = copy.extent;
-        Copy3d { from: side(copy.from), to: side(copy.to), width, height, depth }.transfer()
+        let transfer = Copy3d { from: side(copy.from), to: side(copy.to), width, height, depth }.transfer();
+        Self { reads_in_order: copy.order == SOURCE_IN_STREAM_ORDER, ..transfer }
+    }
+
+    pub fn of_fabric(copy: FabricCopy) -> Self {
+        let side = |side: FabricSide| at(Stated::Either, side.address).filter(|_| side.kind == OPERAND_POINTER);
+        Self::linear(side(copy.to), side(copy.from), copy.size)
+    }
+
+    /// How much is written is known only afterwards.
+    pub fn of_decompression(job: Decompression) -> Self {
+        Self::linear(None, at(Stated::Either, job.from), job.size)
+    }
+
+    pub fn of_memset_node(node: MemsetNode) -> Self {
+        Self::memset(node.to, node.pitch, node.element.into(), node.count, node.rows)
     }
 }
 
@@ -134,7 +157,7 @@ impl Description for Copy3d {
             Some(Operand { stated, address: start.wrapping_add(offset), pitch, layer_pitch })
         };
         let shape = Shape { width: self.width, rows: self.height, layers: self.depth };
-        Transfer { to: operand(&self.to), from: operand(&self.from), shape, is_memset: false }
+        Transfer { to: operand(&self.to), from: operand(&self.from), shape, is_memset: false, reads_in_order: true }
     }
 
     fn with_shape(&self, shape: Shape) -> Self {

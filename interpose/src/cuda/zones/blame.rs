@@ -1,5 +1,7 @@
 //! Which launches could have done some damage.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Detail, Finding, Launch};
 
 use super::history::{History, Issued, Sweep};
@@ -29,13 +31,13 @@ pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim
         .launches()
         .filter(|launch| launch.clock > all_cleared.max(cleared[launch.timeline]) && had_begun(launch))
         .collect();
-    let was_given = |launch: &&Issued| {
-        launch.arguments.as_ref().is_none_or(|arguments| arguments.iter().any(|each| each.block == victim.key()))
-    };
+    suspects.extend(history.guests.iter().map(|guest| &guest.launch).filter(|launch| launch.was_given(victim.key())));
+    suspects.sort_by_key(|launch| launch.number);
+    let was_given = |launch: &&Issued| launch.arguments.is_none() || launch.was_given(victim.key());
     if suspects.iter().any(was_given) {
         suspects.retain(was_given);
-    } else if victim.host_visible() && suspects.len() == 1 {
-        // The CPU is as likely as a kernel that was not given the block.
+    } else if victim.host_visible() && victim.pages.is_none() && suspects.len() == 1 {
+        // The CPU is as likely as a kernel that was not given the block, unless a guard page stops the CPU.
         suspects.clear();
     }
     suspects

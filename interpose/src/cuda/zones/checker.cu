@@ -8,7 +8,7 @@ typedef unsigned long long u64;
 typedef unsigned int u32;
 typedef unsigned short u16;
 
-enum { PATTERN = 0xcb, FRONT_BYTES = 512, POISON_BYTES = 4096, TIMELINES = 128, REPORTS = 512, MOST_REPEATS = 1000 };
+enum { PATTERN = 0x86, FRONT_BYTES = 512, POISON_BYTES = 4096, TIMELINES = 128, REPORTS = 512, MOST_REPEATS = 1000 };
 enum { BARE, ARMED, POISONED, DEAD, PHASES };
 enum { FRONT, BODY, TAIL, ZONES };
 enum { HOST_VISIBLE = 1, PREFILLED = 2 };
@@ -54,6 +54,11 @@ struct Header {
 struct Parameters {
   struct Header header;
   struct Order orders[ORDERS];
+};
+
+struct Question {
+  const u64 *watched;
+  u64 awaited, *own, answer;
 };
 
 #ifdef __CUDACC__
@@ -237,7 +242,15 @@ FUNCTION void mark(const struct Header *header, u64 before) {
   SHARED(u64, header->mailbox->done[header->timeline]) = header->ticket;
 }
 
+// Says whether another stream had passed a mark when this one came here.
+FUNCTION void witness(struct Question question) {
+  SHARED(u64, *question.own) = question.answer + (SHARED(u64, *question.watched) < question.awaited);
+  __threadfence_system();
+}
+
 #ifdef __CUDACC__
+extern "C" __global__ void cutrace_witness(const struct Question question) { witness(question); }
+
 extern "C" __global__ void __launch_bounds__(256) cutrace_check(const struct Parameters parameters) {
   const struct Header *header = &parameters.header;
   u64 before = SHARED(u64, header->board->done[header->timeline]);

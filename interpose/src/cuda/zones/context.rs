@@ -1,5 +1,7 @@
 //! What is known of one CUDA context: its streams' progress, and the entries of its table.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use super::staging::Staging;
 use super::streak::{Likeness, Streak};
 use crate::cuda::memory::block::{Block, Key, Point};
 use crate::cuda::memory::quarantine::Quarantine;
+use crate::cuda::pending::Pending;
 use crate::cuda::types::Handle;
 
 /// The timeline of cutrace's own stream.
@@ -25,6 +28,8 @@ pub struct Timeline {
     pub last_launch: u64,
     /// Its last launch whose arguments are unknown.
     pub last_opaque_launch: u64,
+    /// Its last gate: a wait for an event, a value or a host function.
+    pub last_gate: u64,
     /// A service follows every launch before this time.
     pub served: u64,
     /// Its own last service.
@@ -56,6 +61,9 @@ pub struct ContextState {
     /// Freed blocks that go back while the program is waiting anyway.
     pub held: Quarantine,
     pub history: History,
+    pub pending: Pending,
+    /// The last launch or gate on a stream that has no timeline, or on the whole context.
+    pub last_unplaced_work: u64,
     streak: Streak,
     /// Damage whose service may have more to report.
     pub early: Vec<Damage>,
@@ -77,6 +85,8 @@ impl ContextState {
             held_on_streams: Quarantine::default(),
             held: Quarantine::default(),
             history: History::default(),
+            pending: Pending::default(),
+            last_unplaced_work: 0,
             streak: Streak::default(),
             early: Vec::new(),
             staging: None,
@@ -84,7 +94,7 @@ impl ContextState {
     }
 
     /// Whether the device has passed the point.
-    fn has_passed(&self, point: Point) -> bool {
+    pub fn has_passed(&self, point: Point) -> bool {
         point.timeline.is_none_or(|timeline| {
             self.synced.max(self.timelines[timeline].synced) >= point.clock
                 || self.checker.done(timeline) >= point.clock
@@ -104,6 +114,14 @@ impl ContextState {
         (0..self.timelines.len()).all(|timeline| self.is_idle(timeline))
     }
 
+    /// Whether nothing is known that could keep a stream from ending by itself.
+    pub fn is_at_rest(&self) -> bool {
+        let is_open = |(index, timeline): (usize, &Timeline)| {
+            self.has_passed(Point { timeline: Some(index), clock: timeline.last_gate })
+        };
+        self.all_idle() && self.synced >= self.last_unplaced_work && self.timelines.iter().enumerate().all(is_open)
+    }
+
     /// A stream's timeline. When all are taken, the idle one that was seen longest ago changes hands.
     pub fn timeline_for(&mut self, stream_id: u64, now: u64) -> Option<usize> {
         let timeline = match self.timelines.iter().position(|timeline| timeline.stream_id == Some(stream_id)) {
@@ -112,12 +130,24 @@ impl ContextState {
                 self.timelines.push(Timeline::default());
                 self.timelines.len() - 1
             }
-            None => (1..TIMELINES)
-                .filter(|timeline| self.is_idle(*timeline))
-                .min_by_key(|timeline| self.timelines[*timeline].last_seen)?,
+            None => self.take_idle_timeline(now)?,
         };
         (self.timelines[timeline].stream_id, self.timelines[timeline].last_seen) = (Some(stream_id), now);
         Some(timeline)
+    }
+
+    fn take_idle_timeline(&mut self, now: u64) -> Option<usize> {
+        self.last_unplaced_work = now;
+        let idle = (1..TIMELINES).filter(|timeline| self.is_idle(*timeline));
+        let timeline = idle.min_by_key(|timeline| self.timelines[*timeline].last_seen)?;
+        self.pending.disown(timeline);
+        Some(timeline)
+    }
+
+    /// The stream is being destroyed, and an old driver may give its id to another.
+    pub fn disown(&mut self, timeline: usize) {
+        self.timelines[timeline].stream_id = None;
+        self.pending.disown(timeline);
     }
 
     /// Gives a new block an entry, and has its zones filled before the next launch.
@@ -163,6 +193,7 @@ impl ContextState {
             Some(arguments) => timeline.due.extend(arguments.iter().map(|argument| argument.block)),
             None => timeline.last_opaque_launch = launch.clock,
         }
+        self.pending.note_delay(launch.clock);
         self.history.launched(launch);
     }
 

@@ -1,5 +1,7 @@
 //! Turns changed zones into findings, one for each bug.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Access, Detail, Detection, Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
 
@@ -21,13 +23,17 @@ pub fn collect(context: &mut ContextState, table: &mut BlockTable, is_final: boo
     if let Some(staging) = &mut context.staging {
         context.early.extend(staging.examine(checker));
     }
+    // A copy that a free has overtaken explains the damage that it goes on to do.
+    let mut findings = context.pending.verdicts(checker, table);
     if !context.early.iter().any(is_complete) {
-        return Vec::new();
+        return findings;
     }
     let mut complete: Vec<_> = context.early.extract_if(.., |damage| is_complete(damage)).collect();
     complete.extend(checker.take_reports());
     complete.sort_by_key(|damage| (damage.ticket, damage.low));
-    complete.iter().filter_map(|damage| judge(context, table, damage, &complete)).collect()
+    findings.extend(context.pending.verdicts(checker, table));
+    findings.extend(complete.iter().filter_map(|damage| judge(context, table, damage, &complete)));
+    findings
 }
 
 /// Reports what was collected. `--on-error abort` comes too late to prevent it, and stops the rest.
@@ -54,13 +60,14 @@ fn judge(context: &ContextState, table: &mut BlockTable, damage: &Damage, batch:
         .any(|other| other.zone == Zone::Front && (span.end..owner.allocation_end() + EDGE).contains(&other.low));
     let is_underrun = damage.zone == Zone::Tail && to_end && !from_start && front_too;
     let reported = &mut table.recall(damage.start, damage.generation)?.reported;
-    reported.spills |= to_end && !is_underrun && (continues || damage.zone != Zone::Front);
+    reported.spills |=
+        owner.backing != Backing::Guarded && to_end && !is_underrun && (continues || damage.zone != Zone::Front);
     let is_known = std::mem::replace(&mut reported.checksums[damage.zone as usize], damage.checksum) == damage.checksum;
     if is_known || continues || is_underrun || reported.excused {
         return None;
     }
 
-    let above = is_apron.then(|| table.began_at(owner.allocation_end(), damage.ticket)).flatten();
+    let above = if is_apron { table.began_at(owner.allocation_end(), damage.ticket) } else { None };
     let victim = above.unwrap_or(&owner).clone();
     if victim.backing == Backing::Spacer {
         return None;
@@ -80,18 +87,22 @@ fn judge(context: &ContextState, table: &mut BlockTable, damage: &Damage, batch:
     } else {
         blame::accuse(&mut finding, &suspects)
     };
-    if suspects.is_empty() && victim.host_visible() && kind != Kind::UseAfterFree {
-        finding.detection = if victim.freed.is_some() { Detection::AtFree } else { Detection::AtExit };
-        finding.stack = victim.freed.map(frames).unwrap_or_default();
+    if suspects.is_empty() && victim.host_visible() {
+        (finding.detection, finding.stack) = match victim.freed {
+            _ if kind == Kind::UseAfterFree => (Detection::AtReuse, Vec::new()),
+            Some(free) => (Detection::AtFree, frames(free)),
+            None => (Detection::AtExit, Vec::new()),
+        };
     }
 
     // Further damage to the same zone is news only if it can be pinned on another launch.
     let blamed = &mut table.recall(victim.start(), victim.generation)?.reported.blamed[zone as usize];
     let clock = culprit.map_or(0, |launch| launch.clock);
-    blamed.is_none_or(|earlier| clock > earlier).then(|| {
-        *blamed = Some(suspects.last().map_or(0, |launch| launch.clock));
-        finding
-    })
+    if blamed.is_some_and(|earlier| clock <= earlier) {
+        return None;
+    }
+    *blamed = Some(suspects.last().map_or(0, |launch| launch.clock));
+    Some(finding)
 }
 
 fn describe(kind: Kind, damage: &Damage, victim: &Block) -> Finding {

@@ -1,5 +1,7 @@
 //! A context's recent launches and services.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -7,7 +9,8 @@ use cutrace_format::StackId;
 
 use crate::arch::vector;
 use crate::cuda::kernels::Kernel;
-use crate::cuda::memory::block::Key;
+use crate::cuda::memory::block::{Key, Point};
+use crate::cuda::types::Handle;
 
 /// Several times what the driver lets a stream queue.
 const LENGTH: usize = 8192;
@@ -20,11 +23,12 @@ pub struct Argument {
     pub host_visible: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Issued {
     pub number: u64,
     pub clock: u64,
     pub timeline: usize,
+    pub is_on_default_stream: bool,
     /// The ticket of the service just before it.
     pub after: u64,
     /// `None` for a graph.
@@ -34,6 +38,22 @@ pub struct Issued {
     pub stack: StackId,
     /// `None` where they are unknown.
     pub arguments: Option<Vec<Argument>>,
+}
+
+impl Issued {
+    pub fn point(&self) -> Point {
+        Point { timeline: Some(self.timeline), clock: self.clock }
+    }
+
+    pub fn was_given(&self, block: Key) -> bool {
+        self.arguments.iter().flatten().any(|argument| argument.block == block)
+    }
+}
+
+/// Another context's launch that was given a block of this one, and has not been checked yet.
+pub struct Guest {
+    pub context: Handle,
+    pub launch: Issued,
 }
 
 /// Which blocks a service checks without being given them one by one.
@@ -61,6 +81,7 @@ pub struct Served {
 pub struct History {
     launches: VecDeque<Issued>,
     services: VecDeque<Served>,
+    pub guests: VecDeque<Guest>,
 }
 
 /// `owned` is the memory that dropping an item writes to. The oldest have long left the cache.
@@ -82,7 +103,7 @@ impl History {
         append(&mut self.services, service, |old| old.visited.as_ptr() as usize);
     }
 
-    pub fn launches(&self) -> impl Iterator<Item = &Issued> {
+    pub fn launches(&self) -> impl DoubleEndedIterator<Item = &Issued> {
         self.launches.iter()
     }
 

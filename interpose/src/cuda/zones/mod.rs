@@ -2,13 +2,15 @@
 //!
 //! Each stream has a *timeline*. Between its launches a *service* runs on it: [`plan`] decides which blocks to
 //! fill, check and retire, and [`service`] has the [`checker`] kernel do it, or under a profiler [`staging`]'s
-//! copies. A service ends by marking its *ticket* as done. [`damage`] reads what was seen, and [`blame`]
-//! works out from the [`history`] and the marks which launches could have done it.
+//! copies. A service ends by storing its *ticket*. [`damage`] reads what was seen, and [`blame`]
+//! works out from the [`history`] and those tickets which launches could have done it. [`guests`] has a context
+//! check its blocks for the launches of another.
 
 pub mod blame;
 pub mod checker;
 pub mod context;
 pub mod damage;
+pub mod guests;
 pub mod history;
 pub mod plan;
 pub mod protocol;
@@ -17,6 +19,7 @@ pub mod setup;
 pub mod staging;
 pub mod streak;
 
+use super::site::is_default_stream;
 use super::types::Handle;
 use super::{driver, state};
 
@@ -40,7 +43,7 @@ impl CheckedStream {
 
     /// Any stream, if there can be something to check on it.
     pub fn of(stream: Handle) -> Option<Self> {
-        (state::is_used() && driver::executes(stream)).then(|| Self::in_known_context(stream))?
+        if state::is_used() && driver::executes(stream) { Self::in_known_context(stream) } else { None }
     }
 
     /// cutrace's own stream in a context.
@@ -49,6 +52,12 @@ impl CheckedStream {
             let known = state.context(context)?;
             Some(Self { context, device: known.device, timeline: context::PRIVATE, handle: known.checker.stream })
         })
+    }
+
+    /// Runs driver calls that queue work on the stream.
+    pub fn within<T>(self, work: impl FnOnce() -> T) -> T {
+        // Which stream a default handle means depends on the current context, which may be a green one.
+        if is_default_stream(self.handle) { work() } else { driver::within(self.context, work) }
     }
 
     fn in_known_context(stream: Handle) -> Option<Self> {

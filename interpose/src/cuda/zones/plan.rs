@@ -1,5 +1,7 @@
 //! Decides what a service does.
 
+#![forbid(unsafe_code)]
+
 use std::sync::Arc;
 
 use super::checker::DeviceChecker;
@@ -24,6 +26,8 @@ pub struct ServiceRequest<'a> {
     pub arguments: &'a [Argument],
     pub sweep: Sweep,
     pub evict: Evict,
+    /// The program's call may wait for the whole device, as most frees do.
+    pub may_wait: bool,
     /// A block to retire, which goes back to the driver without quarantine.
     pub retire: Option<Key>,
 }
@@ -36,6 +40,11 @@ impl<'a> ServiceRequest<'a> {
 
     pub fn sweep(sweep: Sweep) -> Self {
         Self { sweep, ..Self::default() }
+    }
+
+    /// For a call that has just waited for the whole context.
+    pub fn after_waiting() -> Self {
+        Self { sweep: Sweep::Device, may_wait: true, ..Self::default() }
     }
 }
 
@@ -76,12 +85,9 @@ impl Planner<'_> {
         let mut keys = Vec::with_capacity(ORDERS);
         let (unserved, sweep) = self.take_timelines(request, &mut keys);
         let victims = self.victims(request);
-        let is_idle = keys.is_empty() && victims.is_empty() && !unserved && sweep == Sweep::None;
-        if is_idle
-            && !request.before_launch
-            && !rebuilds
-            && (self.timeline != PRIVATE || self.context.unarmed.is_empty())
-        {
+        let has_blocks = !keys.is_empty() || !victims.is_empty() || !request.arguments.is_empty();
+        let arms = self.timeline == PRIVATE && !self.context.unarmed.is_empty();
+        if !(has_blocks || arms || unserved || sweep != Sweep::None || request.before_launch || rebuilds) {
             return None;
         }
         keys.append(&mut self.context.unarmed);
@@ -114,7 +120,7 @@ impl Planner<'_> {
     fn choose_means(&mut self) -> bool {
         let context = &mut *self.context;
         let Some(profiled) = self.profiled else { return false };
-        if profiled || context.checker.function.is_none() {
+        if profiled || !context.checker.has_kernels() {
             context.staging.get_or_insert_default();
             return false;
         }
@@ -194,6 +200,9 @@ impl Planner<'_> {
             table.get(key).is_none_or(|block| {
                 context.follows(timeline, block.since)
                     && (context.staging.is_none() || context.follows(timeline, block.ordered))
+                    && (timeline != PRIVATE || request.may_wait || !block.backing.waits_when_freed())
+                    // Work that the free has overtaken would fault on an unmapped block.
+                    && (block.backing != Backing::Guarded || block.users.iter().all(|user| context.has_passed(*user)))
             })
         };
         if timeline != PRIVATE || request.evict == Evict::All {
@@ -244,6 +253,17 @@ impl Planner<'_> {
                 self.context.return_entry(entry, Point { timeline: Some(self.timeline), clock: self.ticket });
             }
         }
-        victims.iter().filter(|key| kept != Some(**key)).filter_map(|key| self.table.release(*key)).collect()
+        let mut evicted = Vec::new();
+        for key in victims.iter().filter(|key| kept != Some(**key)) {
+            match self.table.get_mut(*key) {
+                // Its addresses stay reserved, and go on meaning it.
+                Some(block) if block.backing == Backing::Guarded => {
+                    block.is_unmapped = true;
+                    evicted.push(block.clone());
+                }
+                _ => evicted.extend(self.table.release(*key)),
+            }
+        }
+        evicted
     }
 }

@@ -1,10 +1,13 @@
 //! What the host and the checker kernel exchange. checker.cu declares the same structures.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-/// As a float of any width this is an ordinary number, so a masked-out stray load stays harmless.
-pub const PATTERN: u8 = 0xcb;
+/// As a float of any width this is a tiny ordinary number: a stray `+=` changes it, and a masked-out stray
+/// load stays harmless. As a pointer it is invalid.
+pub const PATTERN: u8 = 0x86;
 pub const FRONT_BYTES: u64 = 512;
 /// How much of a freed block is filled and watched.
 pub const POISON_BYTES: u64 = 4096;
@@ -12,6 +15,7 @@ pub const LONGEST_TAIL: u64 = 4096;
 /// How many streams of a context can have unfinished work that is being checked.
 pub const TIMELINES: usize = 128;
 pub const REPORTS: usize = 512;
+pub const MARKS: usize = 4096;
 pub const ORDERS: usize = 24;
 pub const ENTRIES: u32 = 65_000;
 pub const ENTRY_BYTES: u64 = 64;
@@ -102,6 +106,17 @@ pub struct Parameters {
     pub orders: [Order; ORDERS],
 }
 
+/// Asks the witness kernel whether the word at `watched` has reached `awaited`. It stores `answer` at `own`,
+/// plus one if not.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Question {
+    pub watched: u64,
+    pub awaited: u64,
+    pub own: u64,
+    pub answer: u64,
+}
+
 #[repr(C)]
 pub struct Report {
     /// The report's number plus one, written last.
@@ -141,4 +156,20 @@ pub struct Damage {
     pub done: Vec<u64>,
     /// Whether the other timelines had come no further than `done`.
     pub done_is_exact: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PATTERN;
+
+    #[test]
+    fn the_pattern_absorbs_no_sum_and_is_no_pointer() {
+        let (single, double) = (f32::from_ne_bytes([PATTERN; 4]), f64::from_ne_bytes([PATTERN; 8]));
+        assert!(single.is_normal() && single + 1e-30 != single && double.is_normal() && double + 1e-200 != double);
+        let bits = u16::from_ne_bytes([PATTERN; 2]);
+        let bfloat = f32::from_bits(u32::from(bits) << 16);
+        let half_exponent = i32::from(bits >> 10 & 31) - 15;
+        assert!(bfloat.abs() < 1e-30 && half_exponent == -14);
+        assert!(![0, -1].contains(&(i64::from_ne_bytes([PATTERN; 8]) >> 56)));
+    }
 }

@@ -1,5 +1,7 @@
 //! Carries out services.
 
+#![forbid(unsafe_code)]
+
 use std::time::{Duration, Instant};
 
 use cutrace_format::event::CudaAction;
@@ -11,50 +13,63 @@ use super::protocol::{Header, SWEEP_HOST_VISIBLE};
 use super::{CheckedStream, damage, staging};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::guard;
-use crate::cuda::site::{Name, Site, is_default_stream};
+use crate::cuda::site::{Name, Site};
 use crate::cuda::types::{Handle, NOT_READY, SUCCESS, Status};
 use crate::cuda::{driver, fault, profiler, state};
 use crate::sys::lock::Lock;
 
 /// How long the end of a process or context waits for kernels, which may never end.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs a service on the program's stream without waiting, and returns its ticket.
 pub fn run(stream: CheckedStream, request: ServiceRequest) -> Option<u64> {
-    let work = || {
+    stream.within(|| {
         let (service, result) = issue(stream, request)?;
         // If the service did not start, the zones are still being watched and must stay ours.
-        for block in service.evicted.iter().filter(|_| result.is_ok()) {
-            log_release(block);
-            let _ = driver::free_on(block.base, stream.handle);
+        if result.is_ok() && !service.evicted.is_empty() {
+            // A free on any stream would spoil a capture that another one is in.
+            driver::relaxed(|| {
+                for block in &service.evicted {
+                    log_release(block);
+                    let _ = driver::free_on(block.base, stream.handle);
+                }
+            });
         }
         Some(service.ticket)
-    };
-    // Which stream a default handle means depends on the current context, which may be a green one.
-    if is_default_stream(stream.handle) { work() } else { driver::within(stream.context, work) }
+    })
 }
 
 /// Runs a service on cutrace's own stream, waits for it, and reports what it saw.
 pub fn settle(context: Handle, request: ServiceRequest) {
-    let Some(stream) = CheckedStream::private(context) else { return };
-    driver::aside(context, || {
-        let Some((service, issued)) = issue(stream, request) else { return };
-        let wait = |()| {
-            if request.sweep == Sweep::All { wait_a_while(stream.handle) } else { driver::synchronize(stream.handle) }
-        };
-        match issued.and_then(wait) {
-            Ok(()) => service.evicted.iter().for_each(|block| release(block, stream.handle)),
-            Err(status) => drop(fault::notice(status)),
-        }
-    });
-    report_damage(context);
+    let patience = (request.sweep == Sweep::All).then_some(PATIENCE);
+    settle_within(context, request, patience);
 }
 
-pub fn wait_a_while(stream: Handle) -> Result<(), Status> {
+/// The same, for a call that cannot wait for ever. Returns whether the service has ended.
+pub fn settle_within(context: Handle, request: ServiceRequest, patience: Option<Duration>) -> bool {
+    let Some(stream) = CheckedStream::private(context) else { return false };
+    let ended = driver::aside(context, || {
+        let Some((service, issued)) = issue(stream, request) else { return Ok(()) };
+        issued?;
+        match patience {
+            Some(patience) => wait_a_while(stream.handle, patience)?,
+            None => driver::synchronize(stream.handle)?,
+        }
+        service.evicted.iter().for_each(|block| release(block, stream.handle));
+        Ok(())
+    });
+    if let Err(status) = ended {
+        driver::within(context, || fault::notice(status));
+    }
+    report_damage(context);
+    ended.is_ok()
+}
+
+pub fn wait_a_while(stream: Handle, patience: Duration) -> Result<(), Status> {
     let began = Instant::now();
     loop {
         match driver::query(stream) {
-            Err(NOT_READY) if began.elapsed() < PATIENCE => std::thread::yield_now(),
+            Err(NOT_READY) if began.elapsed() < patience => std::thread::yield_now(),
             result => return result,
         }
     }
@@ -109,7 +124,7 @@ fn release(block: &Block, stream: Handle) {
     crate::cuda::memory::unclaim(block);
     let _ = match block.backing {
         Backing::Pinned => driver::free_host(block.base),
-        Backing::Guarded => guard::unmap(block),
+        Backing::Guarded => guard::unmap_and_keep(block),
         // A pool counts a block as unused only once a wait has followed its free.
         Backing::Pool => driver::free_on(block.base, stream).and_then(|()| driver::synchronize(stream)),
         Backing::Plain | Backing::Managed | Backing::Spacer => driver::free(block.base),

@@ -1,6 +1,9 @@
-//! Sets a context up for checking, before its first allocation or launch.
+//! Sets a context up for checking, before its first allocation, launch or gate.
 //!
-//! Loading a module can wait for running kernels, which is harmless only because none has been launched yet.
+//! Loading a module waits for every stream, which is harmless only because none has been given a kernel or a
+//! gate yet.
+
+#![forbid(unsafe_code)]
 
 use super::checker::{DEVICE_BYTES, DeviceChecker};
 use super::context::ContextState;
@@ -12,9 +15,7 @@ use crate::cuda::{driver, lifetime, profiler, state, symbol};
 use crate::sys::lock::Lock;
 
 fn is_known(context: Handle) -> bool {
-    let unknown =
-        state::with(|state| (state.context(context).is_none() && !state.unchecked.contains(&context)).then_some(()));
-    unknown.is_none()
+    state::with(|state| Some(state.context(context).is_some() || state.unchecked.contains(&context))).unwrap_or(true)
 }
 
 /// The context that owns what this thread allocates.
@@ -24,7 +25,10 @@ pub fn current() -> Option<Handle> {
         return Some(current);
     }
     // A green context stands for the primary one. Only a stream tells, and not during a capture.
-    driver::executes(STREAM_LEGACY).then(|| driver::context_of(STREAM_LEGACY).unwrap_or(current))
+    if !driver::executes(STREAM_LEGACY) {
+        return None;
+    }
+    Some(driver::context_of(STREAM_LEGACY).unwrap_or(current))
 }
 
 pub fn prepare(handle: Handle) {
@@ -44,18 +48,18 @@ pub fn prepare(handle: Handle) {
             "Kernels were not checked in a context where cutrace could not get a stream and 4 MiB of memory.",
         );
     };
-    if checker.function.is_none() {
+    if !checker.has_kernels() {
         if !profiler::is_injected() {
             caveat("The driver could not compile cutrace's PTX, so zones were checked by copies, which is slower.");
         }
         profiler::expect_copies();
     }
     // The driver puts the program's first small and first large block right after these.
-    let spacers = [Some(checker.table + DEVICE_BYTES - FRONT_BYTES), small_spacer];
+    let spacers = [Some((checker.table, DEVICE_BYTES)), small_spacer.map(|base| (base, FRONT_BYTES))];
     state::change(|state| {
         let mut context = ContextState::new(handle, device, checker);
-        for base in spacers.into_iter().flatten() {
-            let layout = Layout { front: Some(0), ..Layout::bare(FRONT_BYTES) };
+        for (base, size) in spacers.into_iter().flatten() {
+            let layout = Layout { front: Some(size - FRONT_BYTES), ..Layout::bare(size) };
             let (backing, generation) = (Backing::Spacer, state.tick());
             let mut spacer = Block { base, layout, backing, generation, context: handle, device, ..Block::default() };
             context.admit(&mut spacer);

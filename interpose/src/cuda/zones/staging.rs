@@ -1,11 +1,12 @@
 //! Does the checker kernel's work with copies, which a profiler does not count as launches.
 
+#![forbid(unsafe_code)]
+
 use super::CheckedStream;
 use super::checker::DeviceChecker;
 use super::context::PRIVATE;
 use super::plan::Service;
 use super::protocol::{Damage, FRONT_BYTES, LONGEST_TAIL, Order, PATTERN, POISON_BYTES, Phase, TIMELINES, Zone};
-use crate::cuda::driver;
 use crate::cuda::memory::block::{Backing, Block, Point};
 use crate::cuda::types::Status;
 
@@ -50,7 +51,8 @@ impl Staging {
     pub fn may_touch(block: &Block, timeline: usize, is_in_order: bool) -> bool {
         is_in_order
             && match block.backing {
-                Backing::Pinned => timeline == PRIVATE,
+                // The driver makes that copy on the CPU, which a guard page would stop.
+                Backing::Pinned => timeline == PRIVATE && block.pages.is_none(),
                 Backing::Pool => timeline == PRIVATE || block.since.timeline == Some(timeline),
                 Backing::Plain | Backing::Managed | Backing::Guarded | Backing::Spacer => true,
             }
@@ -70,11 +72,12 @@ impl Staging {
 
     /// Looks at the copies that have arrived.
     pub fn examine(&mut self, checker: &DeviceChecker) -> Vec<Damage> {
-        let mut found = Vec::new();
+        let (mut found, mut cell) = (Vec::new(), Vec::new());
         for snapshot in self.snapshots.extract_if(.., |snapshot| checker.done(snapshot.timeline) >= snapshot.ticket) {
+            checker.read_cell(snapshot.cell, &mut cell);
             for (zone, offset) in zones_in(snapshot.block.phase()) {
                 let span = snapshot.block.span(zone);
-                let bytes = &checker.cell(snapshot.cell)[offset as usize..][..(span.end - span.start) as usize];
+                let bytes = &cell[offset as usize..][..(span.end - span.start) as usize];
                 let Some((low, high, checksum)) = changes(bytes) else { continue };
                 found.push(Damage {
                     generation: snapshot.block.generation(),
@@ -108,18 +111,19 @@ fn changes(bytes: &[u8]) -> Option<(u64, u64, u32)> {
 
 pub fn carry_out(service: &Service, stream: CheckedStream) -> Result<(), Status> {
     let checker = &service.checker;
-    let copy = |to, from, size| if size == 0 { Ok(()) } else { driver::copy(to, from, size, stream.handle) };
     for visit in &service.visits {
         for (zone, offset) in zones_in(visit.had) {
             let span = visit.order.span(zone);
-            if let Some(cell) = visit.cell {
-                copy(checker.cell_address(cell) + offset, span.start, span.end - span.start)?;
+            if let Some(cell) = visit.cell.filter(|_| !span.is_empty()) {
+                checker.fetch(span, cell, offset, stream.handle)?;
             }
         }
         for (zone, _) in zones_in(visit.order.phase()).skip(zones_in(visit.had).count()) {
             let span = visit.order.span(zone);
-            copy(span.start, checker.pattern(), span.end - span.start)?;
+            if !span.is_empty() {
+                checker.fill(span, stream.handle)?;
+            }
         }
     }
-    checker.mark(stream.handle, stream.timeline, service.ticket)
+    checker.end_ticket(stream.handle, stream.timeline, service.ticket)
 }

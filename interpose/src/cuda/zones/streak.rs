@@ -1,6 +1,8 @@
 //! Long runs of one launch, over and over. They are checked in batches, which halves the cost of tiny
 //! kernels and loses little: every launch of a batch has the same kernel, stack, grid and blocks.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::StackId;
 
 const LAUNCHES_BEFORE_BATCHING: u64 = 256;

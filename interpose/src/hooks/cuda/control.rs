@@ -1,4 +1,4 @@
-//! The driver's entry points, launches, synchronisation and lifetimes, and CUPTI's switches.
+//! The driver's entry points, launches and lifetimes, and CUPTI's switches.
 
 use std::ffi::c_char;
 
@@ -7,7 +7,7 @@ use crate::cuda::arguments::{Arguments, PointerList};
 use crate::cuda::launch::{self, Launch};
 use crate::cuda::symbol::Symbol;
 use crate::cuda::types::*;
-use crate::cuda::{lifetime, profiler, state, sync};
+use crate::cuda::{lifetime, profiler, state};
 
 fn unloaded(status: Status) -> Status {
     state::change(|state| state.kernels.forget_handles());
@@ -20,10 +20,16 @@ fn old_style(function: Handle, width: u32, height: u32) -> Option<Launch<'static
 }
 
 cuda_hooks! { Symbol::address;
-    "cuGetProcAddress" [cuGetProcAddress] (name: *const c_char, out: Out, version: i32, flags: u64) =>
-        |_, real| substitute_address(name, out, real(name, out, version, flags));
-    "cuGetProcAddress" [cuGetProcAddress_v2] (name: *const c_char, out: Out, version: i32, flags: u64, found: u64) =>
-        |_, real| substitute_address(name, out, real(name, out, version, flags, found));
+    "cuGetProcAddress" [cuGetProcAddress] (name: *const c_char, out: Out, version: i32, flags: u64) => |_, real| {
+        let status = real(name, out, version, flags);
+        // SAFETY: the driver has just read the name as a C string.
+        unsafe { substitute_address(name, out, status) }
+    };
+    "cuGetProcAddress" [cuGetProcAddress_v2] (name: *const c_char, out: Out, version: i32, flags: u64, found: u64) => |_, real| {
+        let status = real(name, out, version, flags, found);
+        // SAFETY: the driver has just read the name as a C string.
+        unsafe { substitute_address(name, out, status) }
+    };
 
     "cuLaunchKernel" [cuLaunchKernel cuLaunchKernel_ptsz]
         (function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, each: PointerList, packed: PointerList) =>
@@ -59,26 +65,15 @@ cuda_hooks! { Symbol::address;
     "cuModuleUnload" [cuModuleUnload] (module: Handle) => |_, real| unloaded(real(module));
     "cuLibraryUnload" [cuLibraryUnload] (library: Handle) => |_, real| unloaded(real(library));
 
-    "cuCtxSynchronize" [cuCtxSynchronize] () => |_, real| sync::wait_for_context(0, || real());
-    "cuCtxSynchronize" [cuCtxSynchronize_v2] (context: Handle) => |_, real| sync::wait_for_context(context, || real(context));
-    "cuStreamSynchronize" [cuStreamSynchronize cuStreamSynchronize_ptsz] (stream: Handle) =>
-        |hook, real| sync::synchronize(hook.resolve(stream), || real(stream));
-    "cuStreamQuery" [cuStreamQuery cuStreamQuery_ptsz] (stream: Handle) =>
-        |hook, real| sync::confirm_idle(hook.resolve(stream), || real(stream));
-    "cuStreamDestroy" [cuStreamDestroy_v2] (stream: Handle) => |hook, real| sync::after_checks(hook.resolve(stream), || real(stream));
-    "cuEventRecord" [cuEventRecord cuEventRecord_ptsz] (event: Handle, stream: Handle) =>
-        |hook, real| sync::after_checks(hook.resolve(stream), || real(event, stream));
-    "cuEventRecordWithFlags" [cuEventRecordWithFlags cuEventRecordWithFlags_ptsz] (event: Handle, stream: Handle, flags: u32) =>
-        |hook, real| sync::after_checks(hook.resolve(stream), || real(event, stream, flags));
-    "cuEventSynchronize" [cuEventSynchronize] (event: Handle) => |_, real| sync::wait_for_event(|| real(event));
-    "cuEventQuery" [cuEventQuery] (event: Handle) => |_, real| sync::wait_for_event(|| real(event));
-
     "cuCtxDestroy" [cuCtxDestroy] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));
     "cuCtxDestroy" [cuCtxDestroy_v2] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));
-    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset] (device: i32) => |hook, real| lifetime::end_primary(hook, device, true, || real(device));
-    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset_v2] (device: i32) => |hook, real| lifetime::end_primary(hook, device, true, || real(device));
-    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease] (device: i32) => |hook, real| lifetime::end_primary(hook, device, false, || real(device));
-    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease_v2] (device: i32) => |hook, real| lifetime::end_primary(hook, device, false, || real(device));
+    "cuCtxAttach" [cuCtxAttach] (out: Out, flags: u32) => |_, real| lifetime::attached(out, real(out, flags));
+    "cuCtxDetach" [cuCtxDetach] (context: Handle) => |hook, real| lifetime::detach(hook, context, || real(context));
+    "cuGreenCtxDestroy" [cuGreenCtxDestroy] (green: Handle) => |hook, real| lifetime::destroy_green(hook, || real(green));
+    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset] (device: i32) => |hook, real| lifetime::reset_primary(hook, device, || real(device));
+    "cuDevicePrimaryCtxReset" [cuDevicePrimaryCtxReset_v2] (device: i32) => |hook, real| lifetime::reset_primary(hook, device, || real(device));
+    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease] (device: i32) => |hook, real| lifetime::release_primary(hook, device, || real(device));
+    "cuDevicePrimaryCtxRelease" [cuDevicePrimaryCtxRelease_v2] (device: i32) => |hook, real| lifetime::release_primary(hook, device, || real(device));
 
     "cuptiActivityEnable" [cuptiActivityEnable] (kind: u32) => |_, real| profiler::switch_activity(kind, true, real(kind));
     "cuptiActivityDisable" [cuptiActivityDisable] (kind: u32) => |_, real| profiler::switch_activity(kind, false, real(kind));

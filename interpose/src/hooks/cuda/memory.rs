@@ -1,37 +1,63 @@
 //! The driver's allocations, frees, mappings and queries.
 
-use cutrace_format::event::CudaAction;
-
 use super::elements;
 use crate::cuda::memory::block::Backing;
 use crate::cuda::memory::free::{FreeCall, free};
+use crate::cuda::memory::pinned::HostAllocator;
+use crate::cuda::memory::query::{Answer, Description};
 use crate::cuda::memory::{allocate, mappings, query};
-use crate::cuda::site::Site;
+use crate::cuda::pending::registered;
+use crate::cuda::site::Hook;
 use crate::cuda::symbol::Symbol;
 use crate::cuda::types::*;
 
-fn logged(site: Site, action: CudaAction, status: Status) -> Status {
-    site.log(0, status, action);
-    status
+/// # Safety
+/// As for [`HostAllocator::new`].
+unsafe fn host_visible(hook: Hook, backing: Backing, out: Out, size: u64, real: &dyn Fn(u64) -> Status) -> Status {
+    let site = hook.site(0);
+    let Some(out) = out.filter(|_| size != 0) else { return real(size) };
+    // SAFETY: `real` allocates into `out`, as this function requires.
+    allocate::host_visible(site, unsafe { HostAllocator::new(backing, out, real) }, size)
+}
+
+/// # Safety
+/// `value` is null, or where the driver has just put this attribute.
+unsafe fn correct(description: Description, attribute: u32, value: *mut u8) {
+    match description.answer(attribute).filter(|_| !value.is_null()) {
+        // SAFETY: the attributes with such an answer are a word long.
+        Some(Answer::Word(word)) => unsafe { value.cast::<u64>().write_unaligned(word) },
+        // SAFETY: a boolean has at least one byte, and the driver has zeroed the rest.
+        Some(Answer::Yes) => unsafe { value.write(1) },
+        None => {}
+    }
 }
 
 cuda_hooks! { Symbol::address;
     "cuMemAlloc" [cuMemAlloc_v2] (out: Out, size: u64) =>
-        |hook, real| allocate::linear(hook.site(0), Backing::Plain, out, size, |size| real(out, size));
+        |hook, real| allocate::on_device(hook.site(0), Backing::Plain, out, size, |size| real(out, size));
     "cuMemAllocPitch" [cuMemAllocPitch_v2] (out: Out, pitch: Out, width: u64, rows: u64, element: u32) =>
         |hook, real| allocate::pitched(hook.site(0), (out, pitch), width, rows, |rows| real(out, pitch, width, rows, element));
     "cuMemAllocManaged" [cuMemAllocManaged] (out: Out, size: u64, flags: u32) =>
-        |hook, real| allocate::linear(hook.site(0), Backing::Managed, out, size, |size| real(out, size, flags));
+        |hook, real| {
+            // SAFETY: on success this call puts in `out` that many new bytes, which the CPU can write.
+            unsafe { host_visible(hook, Backing::Managed, out, size, &|size| real(out, size, flags)) }
+        };
     "cuMemAllocHost" [cuMemAllocHost_v2] (out: Out, size: u64) =>
-        |hook, real| allocate::linear(hook.site(0), Backing::Pinned, out, size, |size| real(out, size));
+        |hook, real| {
+            // SAFETY: on success this call puts in `out` that many new bytes, which the CPU can write.
+            unsafe { host_visible(hook, Backing::Pinned, out, size, &|size| real(out, size)) }
+        };
     "cuMemHostAlloc" [cuMemHostAlloc] (out: Out, size: u64, flags: u32) =>
-        |hook, real| allocate::linear(hook.site(0), Backing::Pinned, out, size, |size| real(out, size, flags));
+        |hook, real| {
+            // SAFETY: on success this call puts in `out` that many new bytes, which the CPU can write.
+            unsafe { host_visible(hook, Backing::Pinned, out, size, &|size| real(out, size, flags)) }
+        };
     "cuMemAllocAsync" [cuMemAllocAsync cuMemAllocAsync_ptsz] (out: Out, size: u64, stream: Handle) =>
-        |hook, real| allocate::linear(hook.site(stream), Backing::Pool, out, size, |size| real(out, size, stream));
+        |hook, real| allocate::on_device(hook.site(stream), Backing::Pool, out, size, |size| real(out, size, stream));
     "cuMemAllocFromPoolAsync" [cuMemAllocFromPoolAsync cuMemAllocFromPoolAsync_ptsz] (out: Out, size: u64, pool: Handle, stream: Handle) =>
         |hook, real| {
             allocate::note_choice_of_pool();
-            allocate::linear(hook.site(stream), Backing::Pool, out, size, |size| real(out, size, pool, stream))
+            allocate::on_device(hook.site(stream), Backing::Pool, out, size, |size| real(out, size, pool, stream))
         };
     "cuMemPoolCreate" [cuMemPoolCreate] (out: Out, properties: Option<&PoolProperties>) => |_, real| {
         allocate::note_pool(properties);
@@ -44,9 +70,9 @@ cuda_hooks! { Symbol::address;
         |hook, real| free(hook.site(stream), FreeCall::OnStream, address, |base| real(base, stream));
 
     "cuMemHostRegister" [cuMemHostRegister_v2] (address: u64, size: u64, flags: u32) =>
-        |hook, real| logged(hook.site(0), CudaAction::Register { address, size }, real(address, size, flags));
+        |hook, real| registered::register(hook.site(0), address, size, real(address, size, flags));
     "cuMemHostUnregister" [cuMemHostUnregister] (address: u64) =>
-        |hook, real| logged(hook.site(0), CudaAction::Unregister { address }, real(address));
+        |hook, real| registered::unregister(hook.site(0), address, real(address));
     "cuMemMap" [cuMemMap] (address: u64, size: u64, offset: u64, memory: Handle, flags: u64) =>
         |hook, real| mappings::mapped(hook.site(0), address, size, real(address, size, offset, memory, flags));
     "cuMemUnmap" [cuMemUnmap] (address: u64, size: u64) => |hook, real| mappings::unmapped(hook.site(0), address, size, real(address, size));
@@ -58,13 +84,25 @@ cuda_hooks! { Symbol::address;
 
     "cuMemGetAddressRange" [cuMemGetAddressRange_v2] (start: Out, size: Out, address: u64) =>
         |_, real| query::address_range(start, size, address, |address| real(start, size, address));
-    "cuPointerGetAttribute" [cuPointerGetAttribute] (place: *mut u64, attribute: u32, address: u64) =>
-        |_, real| query::attributes([(attribute, place)].into_iter(), address, |address| real(place, attribute, address));
-    "cuPointerGetAttributes" [cuPointerGetAttributes] (count: u32, attributes: *const u32, places: *const *mut u64, address: u64) =>
+    "cuPointerGetAttribute" [cuPointerGetAttribute] (value: *mut u8, attribute: u32, address: u64) => |_, real| {
+        // SAFETY: this runs once the driver has put the attribute there.
+        let amend = |description| unsafe { correct(description, attribute, value) };
+        query::describe(address, |address| real(value, attribute, address), amend)
+    };
+    "cuPointerGetAttributes" [cuPointerGetAttributes] (count: u32, attributes: *const u32, values: *const *mut u8, address: u64) =>
         |_, real| {
-            let answers = elements(attributes, count.into()).zip(elements(places, count.into()));
-            query::attributes(answers, address, |address| real(count, attributes, places, address))
+            // SAFETY: this runs once the driver has read both arrays, and put each attribute in its place.
+            let amend = |description| unsafe {
+                for (attribute, value) in elements(attributes, count.into()).into_iter().zip(elements(values, count.into())) {
+                    correct(description, attribute, value);
+                }
+            };
+            query::describe(address, |address| real(count, attributes, values, address), amend)
         };
+    "cuPointerSetAttribute" [cuPointerSetAttribute] (value: Option<&u8>, attribute: u32, address: u64) =>
+        |_, real| query::set_attribute(attribute, value.is_some_and(|value| *value != 0), address, real(value, attribute, address));
+    "cuMemRetainAllocationHandle" [cuMemRetainAllocationHandle] (out: u64, address: u64) =>
+        |_, real| query::on_mapping(address, |address| real(out, address));
     "cuStreamAttachMemAsync" [cuStreamAttachMemAsync cuStreamAttachMemAsync_ptsz] (stream: Handle, address: u64, length: u64, flags: u32) =>
         |_, real| query::on_whole_block(address, length, |address, length| real(stream, address, length, flags));
     "cuMemGetInfo" [cuMemGetInfo_v2] (free: Out, total: Out) => |_, real| query::free_memory(free, || real(free, total));

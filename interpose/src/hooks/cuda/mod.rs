@@ -2,6 +2,8 @@
 
 /// Declares hooks. A row is the name in the trace, the symbol, the per-thread-stream symbol if there is
 /// one, the parameters, and a body that gets the [`Hook`](crate::cuda::site::Hook) and the real function.
+///
+/// Only these bodies trust the program's pointers, and only as far as the real function is about to.
 macro_rules! cuda_hooks {
     ($find:path; $($name:literal [$symbol:ident $($per_thread:ident)?] $parameters:tt => |$hook:pat_param, $real:ident| $body:expr;)*) => {
         pub static EXPORTS: &[&[&super::Export]] = &[$({
@@ -15,21 +17,22 @@ macro_rules! cuda_hooks {
     };
     (@body ($($parameter:ident: $kind:ty),*) $hook:pat_param, $real:ident, $body:expr) => {
         #[allow(clippy::too_many_arguments)]
-        fn body($hook: $crate::cuda::site::Hook, $real: extern "C" fn($($kind),*) -> Status, $($parameter: $kind),*) -> Status {
+        unsafe fn body($hook: $crate::cuda::site::Hook, $real: extern "C" fn($($kind),*) -> Status, $($parameter: $kind),*) -> Status {
             $body
         }
     };
     (@symbol $find:path, $symbol:ident, $default_stream:ident, ($($parameter:ident: $kind:ty),*)) => {{
         static EXPORT: super::Export =
             super::Export { real: $crate::cuda::symbol::Symbol::new(concat!(stringify!($symbol), "\0")), hook: || hook as *const () as usize };
-        extern "C" fn hook($($parameter: $kind),*) -> Status {
+        unsafe extern "C" fn hook($($parameter: $kind),*) -> Status {
             $crate::lifecycle::ensure_traced();
             // A program may find our export on a machine that has no CUDA.
             let Some(real) = $find(&EXPORT.real) else { return NO_DEVICE };
             // SAFETY: the row has the signature that NVIDIA's header gives the symbol.
             let real = unsafe { std::mem::transmute::<usize, extern "C" fn($($kind),*) -> Status>(real) };
             let hook = $crate::cuda::site::Hook { name: &NAME, default_stream: $default_stream };
-            $crate::cuda::fault::notice(body(hook, real, $($parameter),*))
+            // SAFETY: the arguments are the program's, and so are what the real function requires.
+            $crate::cuda::fault::notice(unsafe { body(hook, real, $($parameter),*) })
         }
         plain_entry_point!(stringify!($symbol), hook);
         &EXPORT
@@ -37,8 +40,10 @@ macro_rules! cuda_hooks {
 }
 
 mod control;
+mod graphs;
 mod memory;
 mod runtime;
+mod streams;
 mod transfer;
 
 use std::ffi::{CStr, c_char};
@@ -56,7 +61,12 @@ pub struct Export {
 }
 
 fn driver_exports() -> impl Iterator<Item = &'static Export> {
-    [control::EXPORTS, memory::EXPORTS, transfer::EXPORTS].into_iter().flatten().copied().flatten().copied()
+    [control::EXPORTS, graphs::EXPORTS, memory::EXPORTS, streams::EXPORTS, transfer::EXPORTS]
+        .into_iter()
+        .flatten()
+        .copied()
+        .flatten()
+        .copied()
 }
 
 fn runtime_exports() -> impl Iterator<Item = &'static Export> {
@@ -86,26 +96,33 @@ pub fn substitute(name: &CStr, found: usize) -> usize {
 }
 
 /// Swaps the function that `cuGetProcAddress` gave for its hook. The address settles version and variant.
-fn substitute_address(name: *const c_char, out: Out, status: Status) -> Status {
-    if let Some(out) = out.filter(|out| status == SUCCESS && out.get() != 0 && !name.is_null()) {
-        // SAFETY: the driver has just read it as a C string.
-        let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-        let mut variants = driver_exports().filter(|export| export.real.name.to_bytes().starts_with(name));
-        // Under a profiler two libraries export every name, and the address may be either's.
-        let found = out.get() as usize;
-        let exports = modules::at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
-        if let Some(export) = exports.and_then(|exports| {
-            variants.find(|export| exports.address(export.real.name, Version::Current) == Some(found))
-        }) {
-            export.real.set(found);
-            out.set((export.hook)() as u64);
-        }
+///
+/// # Safety
+/// If the call has succeeded, `name` is null or a C string.
+unsafe fn substitute_address(name: *const c_char, out: Out, status: Status) -> Status {
+    let Some(out) = out.filter(|out| status == SUCCESS && out.get() != 0 && !name.is_null()) else { return status };
+    // SAFETY: the call has succeeded, and the name is not null.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    // Under a profiler two libraries export every name, and the address may be either's.
+    let found = out.get() as usize;
+    let library = modules::at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
+    let Some(library) = library else { return status };
+    let mut variants = driver_exports().filter(|export| export.real.name.to_bytes().starts_with(name));
+    if let Some(export) = variants.find(|export| library.address(export.real.name, Version::Current) == Some(found)) {
+        export.real.set(found);
+        out.set((export.hook)() as u64);
     }
     status
 }
 
-/// The elements of an array that the driver is about to read.
-fn elements<T: Copy>(start: *const T, count: u64) -> impl Iterator<Item = T> {
-    // SAFETY: the program says that there are so many.
-    (0..if start.is_null() { 0 } else { count as usize }).map(move |index| unsafe { start.add(index).read_unaligned() })
+/// Copies an array that the program has passed.
+///
+/// # Safety
+/// `start` is null, or points to `count` elements.
+unsafe fn elements<T: Copy>(start: *const T, count: u64) -> Vec<T> {
+    if start.is_null() {
+        return Vec::new();
+    }
+    // SAFETY: each index is below the count.
+    (0..count as usize).map(|index| unsafe { start.add(index).read_unaligned() }).collect()
 }

@@ -65,7 +65,11 @@ impl Printer<'_> {
             let outside = finding.stack.iter().rposition(is_repeat).map_or(0, |last| last + 1);
             self.stack("from", &finding.stack[outside..], Excerpts::None)?;
         } else if finding.kind != Kind::Leak && !finding.is_found_later() {
-            let label = if finding.recorded.detection == Detection::Device { "launched at" } else { "at" };
+            let label = match finding.recorded.detection {
+                _ if finding.is_overtaken_call() => "queued at",
+                Detection::Device => "launched at",
+                _ => "at",
+            };
             self.stack(label, &finding.stack, Excerpts::Site)?;
         }
         if let Some(object) = &finding.object {

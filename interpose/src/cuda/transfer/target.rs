@@ -1,0 +1,61 @@
+//! One side of a transfer, and what lies there.
+
+use cutrace_format::event::Side;
+use cutrace_format::finding::{Access, Finding, Kind, Object, Outcome, Region};
+
+use super::shape::{Operand, Shape, Stated};
+use crate::cuda::memory::block::Block;
+use crate::cuda::memory::mappings;
+use crate::cuda::pending::copies;
+use crate::cuda::site::Site;
+use crate::cuda::state::{self, State};
+
+pub struct Target {
+    pub operand: Operand,
+    pub access: Access,
+    pub extent: u64,
+    pub region: Option<Region>,
+    pub device: Option<u16>,
+    /// What is wrong with the access to a block of CUDA's.
+    pub fault: Option<(Kind, Block)>,
+    /// The memory could be freed while the transfer is queued.
+    pub is_at_risk: bool,
+}
+
+impl Target {
+    pub fn find(site: Site, operand: Operand, access: Access, shape: Shape) -> Self {
+        let extent = shape.extent(&operand);
+        let mut target = Self { operand, access, extent, region: None, device: None, fault: None, is_at_risk: false };
+        state::change(|state| target.look_up(site, state));
+        target
+    }
+
+    fn look_up(&mut self, site: Site, state: &mut State) {
+        let address = self.operand.address;
+        if let Some(block) = state.table.aimed_at(address, self.extent) {
+            (self.region, self.device) = (Some(block.region()), Some(block.device));
+            self.fault = block.bounds().judge(address, self.extent).map(|kind| (kind, block.clone()));
+            self.is_at_risk = copies::is_at_risk(block);
+            state.last_copied.insert(self.key(site), block.key());
+        } else if mappings::contains(state, address) {
+            self.region = Some(Region::Device);
+        } else {
+            self.is_at_risk = state.registered.contains(address);
+        }
+    }
+
+    /// This side of this stack's copies, in [`State::last_copied`].
+    pub fn key(&self, site: Site) -> u64 {
+        2 * u64::from(site.stack) + self.access as u64 + 1
+    }
+
+    pub fn finding(&self, site: Site, kind: Kind, object: Object, outcome: Outcome) -> Finding {
+        let (access, address, size) = (Some(self.access), Some(self.operand.address), Some(self.extent));
+        Finding { access, address, size, object: Some(object), ..site.finding(kind, outcome) }
+    }
+
+    pub fn side(&self) -> Side {
+        let stated = (self.operand.stated == Stated::Device).then_some(Region::Device);
+        Side { address: self.operand.address, extent: self.extent, region: self.region.or(stated) }
+    }
+}
