@@ -18,6 +18,7 @@ const RETURN_ADDRESSES: u32 = 0x8000_0008;
 const MULTIPROCESSORS: u32 = 0x8000_000b;
 const GRIDS: u32 = 0x8000_000c;
 const THREADS: u32 = 0x8000_000f;
+const ASSERTION: u32 = 12;
 const MOST_CALLERS: usize = 32;
 const INSTRUCTION_BYTES: u64 = 16;
 
@@ -36,7 +37,7 @@ impl std::fmt::Display for Exception {
             6 | 11 => "misaligned address",
             7 => "address in the wrong memory space",
             8 => "invalid program counter",
-            12 => "failed assertion",
+            ASSERTION => "failed assertion",
             15 | 16 => "atomic operation that this memory does not support",
             17 => "cluster address out of range",
             18 => "access to a block of the cluster that is not running",
@@ -113,9 +114,9 @@ impl<'a> Dump<'a> {
         let device = self.parent(&block)?.table.info;
         let grid =
             self.rows(GRIDS).find(|grid| grid.table.info == device && u64_at(grid.bytes, 0) == u64_at(block.bytes, 0));
-        // A thread stops after its trap, but an assertion's place is on record.
-        let past_trap = if exception(&thread).is_none() { INSTRUCTION_BYTES } else { 0 };
-        let address = error_address(&warp).or(u64_at(thread.bytes, 0)?.checked_sub(past_trap))?;
+        // A thread stops after its trap, or after the call that reports its assertion.
+        let overshoot = if matches!(exception(&thread), None | Some(ASSERTION)) { INSTRUCTION_BYTES } else { 0 };
+        let address = error_address(&warp).or(u64_at(thread.bytes, 0))?.checked_sub(overshoot)?;
         let mut fault = self.fault(exception(&thread).unwrap_or(0), address, grid);
         (fault.block, fault.thread) = (triple_at(block.bytes, 8), triple_at(thread.bytes, 20));
         let is_own = |row: &Row| (row.table.link, row.table.info) == (thread.table.index, thread.index);

@@ -52,7 +52,8 @@
 //!                    for a check of such a pointer:      lowest and highest value that passes
 //! table            rows, mailbox, 0, 0; then rows that cover all addresses in order:
 //!                    from, to, clock * 8 + kind, the exclusive or of those three
-//! mailbox          reserved, lost, 14 unused; consumed, 15 unused; then a ring of 16-word records
+//! mailbox          reserved, lost, 14 unused; consumed, 15 unused; then a ring of 512 records:
+//!                    number + 1, thread and block for x, y and z, and 11 words of the judge's frame, 1 unused
 //! ```
 
 #![forbid(unsafe_code)]

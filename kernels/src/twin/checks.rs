@@ -1,11 +1,10 @@
-//! The text of a checkpoint: a quick test of each group, and a slow path that hands them to the judge.
+//! The text of the quick test of a group, and of loading its address and bounds.
 
 use super::access::{Condition, Size};
 use super::body::Writer;
 use super::bounds::Bounds;
-use super::judge;
-use super::output::{MemberRow, count, emit};
-use super::plan::{Checkpoint, Group};
+use super::output::{count, emit};
+use super::plan::Group;
 use super::strides::Stride;
 use super::values::Version;
 use super::{Object, Region};
@@ -29,7 +28,7 @@ shr.u64 %cutrace_x, %cutrace_x, %cutrace_w;
 cvt.sat.s32.u64 %cutrace_w, %cutrace_x;";
 
 impl Writer<'_, '_> {
-    /// Sets `%cutrace_bad` if the group needs a closer look. One with a stride also lowers `turns` to those that are safe.
+    /// Sets `%cutrace_bad` if the group needs a closer look. One with a stride also lowers the count of safe `turns`.
     pub fn test(&mut self, group: &Group, turns: &str) {
         count(&mut self.output.statistics.checks, 1);
         if self.test_window(group).is_none() {
@@ -94,58 +93,7 @@ impl Writer<'_, '_> {
         }
     }
 
-    pub fn slow_path(&mut self, checkpoint: &Checkpoint) {
-        self.load_context(checkpoint.groups.iter().any(|group| registers_of(group.bounds).is_some()));
-        for (field, register) in [(judge::TABLE, "table"), (judge::CLOCK, "clock"), (judge::TAGS, "tags")] {
-            emit!(self.text, "st.local.u64 {field}, %cutrace_{register};");
-        }
-        // All go into the frame before the first call, so that none has to be kept in registers.
-        for groups in checkpoint.groups.chunks(judge::MOST_GROUPS) {
-            let slots: Vec<_> = groups.iter().zip((0..).map(judge::offset_of)).collect();
-            slots.iter().for_each(|(group, slot)| self.store_group(group, *slot));
-            for run in slots.chunk_by(|(one, _), (two, _)| (one.bounds, one.space) == (two.bounds, two.space)) {
-                self.judge(run);
-            }
-        }
-    }
-
-    fn store_group(&mut self, group: &Group, slot: usize) {
-        let (first, (low, _)) = (self.output.members.len(), group.span());
-        self.output.members.extend(group.members.iter().zip(1..).map(|(member, number)| MemberRow {
-            offset: member.offset.saturating_sub(low) as u32,
-            size: if group.size.is_some() { 0 } else { member.size },
-            slack: member.slack,
-            site: member.site,
-            is_last: number == group.members.len(),
-        }));
-        emit!(self.text, "mov.pred %cutrace_out, 1;");
-        self.and_conditions(group, "%cutrace_out");
-        self.load_group(group);
-        emit!(self.text, "selp.b32 %cutrace_w, {first}, -1, %cutrace_out;");
-        emit!(self.text, "st.local.u64 [cutrace_frame+{slot}], %cutrace_at;");
-        emit!(self.text, "st.local.v2.u32 [cutrace_frame+{}], {{%cutrace_w, %cutrace_size}};", slot.saturating_add(8));
-    }
-
-    /// For groups that have the same bounds, each with its place in the frame.
-    fn judge(&mut self, run: &[(&Group, usize)]) {
-        let (Some((group, first)), Some((_, last))) = (run.first(), run.last()) else { return };
-        self.load_bounds_of(group);
-        emit!(self.text, "st.local.u64 {}, %cutrace_start;", judge::START);
-        emit!(self.text, "st.local.u64 {}, %cutrace_length;", judge::LENGTH);
-        emit!(self.text, "st.local.u32 {}, %cutrace_object;", judge::OBJECT);
-        emit!(self.text, "st.local.v2.u32 {}, {{{first}, {}}};", judge::GROUPS, last.saturating_add(16));
-        emit!(self.text, "{}", judge::CALL);
-        if let Some(name) = registers_of(group.bounds) {
-            emit!(self.text, "ld.local.u64 {name}_start, {};", judge::START);
-            emit!(self.text, "ld.local.u64 {name}_length, {};", judge::LENGTH);
-        }
-        for (statement, slot) in run.iter().filter_map(|(group, slot)| Some((group.skips?, slot))) {
-            emit!(self.text, "ld.local.u32 %cutrace_w, [cutrace_frame+{}];", slot.saturating_add(12));
-            emit!(self.text, "setp.eq.or.s32 %cutrace_skip{statement}, %cutrace_w, -1, %cutrace_skip{statement};");
-        }
-    }
-
-    fn and_conditions(&mut self, group: &Group, result: &str) {
+    pub fn and_conditions(&mut self, group: &Group, result: &str) {
         for condition in &group.conditions {
             match *condition {
                 Condition::Predicate { register, is_negated } => {
@@ -170,7 +118,7 @@ impl Writer<'_, '_> {
     }
 
     /// Sets `%cutrace_at` to the group's first byte, on the scale of its bounds, and `%cutrace_size`.
-    fn load_group(&mut self, group: &Group) {
+    pub fn load_group(&mut self, group: &Group) {
         self.load_wide("%cutrace_at", group.base);
         if matches!(group.space, Space::Shared | Space::Local) {
             emit!(self.text, "cvt.u32.u64 %cutrace_offset, %cutrace_at;");
@@ -204,7 +152,7 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn load_bounds_of(&mut self, group: &Group) {
+    pub fn load_bounds_of(&mut self, group: &Group) {
         self.load_bounds(Some(group.bounds));
         if is_narrow(group) {
             emit!(self.text, "mov.u64 %cutrace_start, 0;");

@@ -1,24 +1,29 @@
 //! Writes a twin. Each function that the kernel reaches goes through these steps:
 //!
 //! ```text
+//! sink     products move next to their sums
 //! trace    what each register's value came from        (origin)
 //! access   what each instruction touches
 //! bounds   what that must stay within
 //! plan     where checks stand, and which are merged     (seams, values, strides)
-//! body     the text                                     (checks, judge)
+//! body     the text                                     (print, checkpoint, checks, slow_path, judge)
 //! ```
 
 mod access;
 mod body;
 mod bounds;
+mod checkpoint;
 mod checks;
 mod judge;
 mod module;
 mod origin;
 mod output;
 mod plan;
+mod print;
 mod reach;
 mod seams;
+mod sink;
+mod slow_path;
 mod strides;
 mod trace;
 mod values;
@@ -39,6 +44,7 @@ const MOST_CALLERS: usize = 32;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Options {
     /// Skips a stray access after reporting it, and a load then gives zero. Such a twin is slower.
+    /// That includes [`Landing::Unlisted`](crate::Landing), so tell the user of each of those, even in valid memory.
     pub clamp: bool,
     /// The original's `CU_FUNC_ATTRIBUTE_NUM_REGS`. With it, a twin fits as many threads on a multiprocessor as the
     /// original, and so can be launched whenever that can.

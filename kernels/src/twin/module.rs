@@ -7,6 +7,7 @@ use super::body::{self, Whole, extra_parameters};
 use super::bounds::{Analysis, needs};
 use super::output::{Output, emit};
 use super::reach::Reach;
+use super::sink::sink_products;
 use super::variables::{Resolver, Variables};
 use super::{Object, Options, Region, Statistics, Twin, judge};
 use crate::error::{Error, Result};
@@ -24,7 +25,8 @@ pub fn write(unit: &Arc<Unit>, kernel: &str, options: Options, resolve: &mut Res
     if !unit.has_wide_addresses {
         return Err(Error::Unsupported("32-bit addresses"));
     }
-    let reach = Reach::of(unit, kernel)?;
+    let mut reach = Reach::of(unit, kernel)?;
+    reach.functions.iter_mut().for_each(sink_products);
     let entry = reach.functions.first().ok_or(Error::NoSuchKernel)?;
     let mut instructions = reach.functions.iter().flat_map(Function::instructions);
     let mut output = Output {

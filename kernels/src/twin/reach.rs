@@ -84,6 +84,9 @@ fn admit(function: &Function, instruction: &Instruction) -> Result<()> {
     if functions != usize::from(is_direct) || is_direct != (instruction.name() == "call") {
         return Err(Error::FunctionPointer);
     }
+    if instruction.name() == "alloca" {
+        return Err(Error::Unsupported("alloca, whose stack may have no room for checks"));
+    }
     if instruction.name() == "setmaxnreg" {
         return Err(Error::Unsupported("setmaxnreg, which leaves no registers for checks"));
     }

@@ -31,7 +31,7 @@ impl<'a> Seams<'a> {
             let product = sources.filter_map(|source| products.get(&source)).min().copied();
             let result = match instruction.name() {
                 "mov" | "neg" => product,
-                "mul" | "div" if may_fuse && is_unrounded(instruction) => Some(index),
+                _ if may_fuse && is_product(instruction) => Some(index),
                 "add" | "sub" if is_unrounded(instruction) => {
                     *latest = product.unwrap_or(index);
                     None
@@ -69,13 +69,18 @@ impl<'a> Seams<'a> {
     }
 }
 
+/// The assembler ends its approximations of quotients, roots and powers with a multiplication.
+pub fn is_product(instruction: &Instruction) -> bool {
+    instruction.name() == "mul" && is_unrounded(instruction) || instruction.has("approx") || instruction.has("full")
+}
+
 /// Floating-point arithmetic that leaves the rounding to the assembler.
 pub fn is_unrounded(instruction: &Instruction) -> bool {
     instruction.is_floating() && !["rn", "rz", "rm", "rp"].iter().any(|mode| instruction.has(mode))
 }
 
 /// Many labels serve only debug information, and nothing branches to them.
-fn beginnings(function: &Function) -> Vec<bool> {
+pub fn beginnings(function: &Function) -> Vec<bool> {
     let mut named = BTreeSet::new();
     for statement in &function.statements {
         match statement {
