@@ -39,6 +39,7 @@ const LIFE: &str = r#"
     int main(int count, char **words) {
       cache(50 << 20); name_all(); make_tables(); churn(); tidy();
       if (!strcmp(words[1], "crash")) *(volatile int *)0 = 0;
+      if (!strcmp(words[1], "term")) kill(getpid(), SIGTERM), pause();
       if (!strcmp(words[1], "kill")) raise(SIGKILL);
       if (!strcmp(words[1], "exec")) execl("/bin/true", "true", NULL);
       if (!strcmp(words[1], "wait")) write(1, "ready", 5), pause();
@@ -76,7 +77,7 @@ fn after_tidying() -> Value {
 fn live_blocks_outlive_the_wrap_however_the_process_ends() {
     let scratch = with_main(LIFE);
     for way in WAYS {
-        for ending in ["exit", "crash", "kill", "exec"] {
+        for ending in ["exit", "crash", "term", "kill", "exec"] {
             finish(&mut way(&scratch, &SMALL_RING, &["./app", ending]));
             let process = &processes(&scratch)[0];
             assert_eq!(live(process, "heap"), after_tidying(), "{ending}");

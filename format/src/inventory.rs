@@ -17,6 +17,8 @@ use crate::finding::Region;
 pub const STREAM: u32 = u32::MAX - 1;
 /// A sheet is closed once its rows have this many bytes.
 pub const SHEET_BYTES: usize = 4000;
+/// Either kind of row has two 64-bit numbers, a 32-bit one and a variant.
+const LONGEST_ROW: usize = 10 + 10 + 5 + 1;
 
 /// When an inventory was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -141,8 +143,8 @@ impl Rows {
 
     #[inline]
     fn push(&mut self, row: &impl Serialize) {
-        // Writing to a vector cannot fail.
-        self.open = postcard::to_extend(row, std::mem::take(&mut self.open)).unwrap_or_default();
+        let mut buffer = [0; LONGEST_ROW];
+        self.open.extend_from_slice(postcard::to_slice(row, &mut buffer).unwrap_or_default());
         if self.open.len() >= SHEET_BYTES {
             self.full.push(std::mem::take(&mut self.open));
             self.previous = Previous::default();
@@ -199,7 +201,12 @@ mod tests {
             stack: (index as StackId / 7).wrapping_mul(0x9e37_79b9),
             origin: Origin::New,
         };
-        let total = |stack| Total { region: Region::Device, stack, blocks: 2, bytes: u64::MAX };
+        let total = |stack: StackId| Total {
+            region: Region::Device,
+            stack: StackId::MAX - stack,
+            blocks: u64::MAX,
+            bytes: u64::MAX,
+        };
         let (mut totals, mut list) = (Rows::default(), Rows::default());
         (0..1000).for_each(|stack| totals.push_total(&total(stack)));
         (0..5000).for_each(|index| list.push_block(block(index)));

@@ -6,6 +6,9 @@ use std::process::ExitCode;
 use cutrace_reader::diff::{Diff, Run};
 use cutrace_reader::replay::Replay;
 use cutrace_reader::report::Report;
+use cutrace_reader::stats::Profile;
+use cutrace_reader::symbols::Symbolizer;
+use cutrace_reader::trace::Trace;
 
 use super::analysis::{self, Format};
 use super::input;
@@ -38,24 +41,39 @@ pub struct Arguments {
     symbols: input::SymbolArguments,
 }
 
+/// What is read of one run before its events.
+struct Recording {
+    traces: Vec<Trace>,
+    symbols: Symbolizer,
+    report: Report,
+}
+
+impl Recording {
+    fn open(path: &PathBuf, arguments: &Arguments) -> anyhow::Result<Self> {
+        let traces = input::open(std::slice::from_ref(path))?;
+        let symbols = arguments.symbols.symbolizer(&traces)?;
+        let suppressions = input::suppressions(&arguments.suppress, &traces)?;
+        let report = Report::with_suppressions(&traces, &symbols, &suppressions);
+        Ok(Self { traces, symbols, report })
+    }
+
+    fn with<'a>(&'a self, profiles: &'a [Profile<'a>]) -> Run<'a> {
+        Run { report: &self.report, profiles, symbols: &self.symbols }
+    }
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let read = |place| -> anyhow::Result<_> {
-        let traces = input::open(std::slice::from_ref(place))?;
-        let symbolizer = arguments.symbols.symbolizer(&traces)?;
-        let report =
-            Report::with_suppressions(&traces, &symbolizer, &input::suppressions(&arguments.suppress, &traces)?);
-        Ok((traces, symbolizer, report))
-    };
-    let sides = [read(&arguments.old)?, read(&arguments.new)?];
-    let profiles = sides.each_ref().map(|(traces, ..)| analysis::profiles(Replay::new(traces)));
-    let [old, new] =
-        [0, 1].map(|side| Run { report: &sides[side].2, profiles: &profiles[side], symbols: &sides[side].1 });
-    let diff = Diff::new(old, new, arguments.top);
+    let old = Recording::open(&arguments.old, &arguments)?;
+    let new = Recording::open(&arguments.new, &arguments)?;
+    let old_profiles = analysis::profiles(Replay::new(&old.traces));
+    let new_profiles = analysis::profiles(Replay::new(&new.traces));
+    let diff = Diff::new(old.with(&old_profiles), new.with(&new_profiles), arguments.top);
     let output = &arguments.output;
     output.write(|out| match output.format {
         Format::Text => diff.write_text(out, output.has_colour()),
         Format::Json => diff.write_json(out),
     })?;
-    sides.iter().for_each(|(_, symbolizer, _)| output::warn_of_missing(symbolizer));
+    output::warn_of_missing(&old.symbols);
+    output::warn_of_missing(&new.symbols);
     Ok(super::status(!diff.new.is_empty()))
 }

@@ -102,7 +102,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         replay = analysis::with_bar(replay);
     }
     let listing = Listing { filter: &filter, form, stacks: arguments.stacks, symbols };
-    let (has_events, mut none_match) = (replay.traces().any(|trace| trace.events() > 0), false);
+    let has_events = replay.traces().any(|trace| trace.events() > 0);
+    let mut none_match = false;
     output.write(|out| match arguments.live_at {
         Some(event) => listing.write_live(&replay, event, out),
         None => listing.write_events(&replay, out).map(|listed| none_match = has_events && listed == 0),
@@ -122,7 +123,11 @@ fn is_piped() -> bool {
 fn narrow_to<'a>(finding: &Finding, replay: Replay<'a>, filter: &mut Filter) -> Replay<'a> {
     let recorded = &finding.recorded;
     let block = recorded.object.as_ref().filter(|_| recorded.offset().is_some());
-    filter.address = block.map(|block| block.start).or(recorded.address.filter(|_| recorded.call.is_some()));
+    filter.address = match block {
+        Some(block) => Some(block.start),
+        None if recorded.call.is_some() => recorded.address,
+        None => None,
+    };
     if filter.address.is_none() {
         filter.threads = vec![finding.thread];
         filter.micros.get_or_insert(0..=recorded.micros);
@@ -143,7 +148,10 @@ fn finding_number(text: &str) -> Result<NonZeroUsize, &'static str> {
 }
 
 fn call(text: &str) -> Result<String, &'static str> {
-    Some(text.trim()).filter(|name| !name.is_empty()).map(Into::into).ok_or("expected a function, such as memcpy")
+    match text.trim() {
+        "" => Err("expected a function, such as memcpy"),
+        name => Ok(name.into()),
+    }
 }
 
 fn address(text: &str) -> Result<u64, &'static str> {
@@ -153,7 +161,10 @@ fn address(text: &str) -> Result<u64, &'static str> {
 
 /// `A..B`, `A..`, `..B` or `A`, with both ends included.
 fn range(text: &str, value: impl Fn(&str) -> Option<u64>) -> Option<RangeInclusive<u64>> {
-    let (low, high) = text.split_once("..").or((!text.trim().is_empty()).then_some((text, text)))?;
+    if text.trim().is_empty() {
+        return None;
+    }
+    let (low, high) = text.split_once("..").unwrap_or((text, text));
     let end = |text: &str, open| if text.trim().is_empty() { Some(open) } else { value(text.trim()) };
     Some(end(low, 0)?..=end(high, u64::MAX)?).filter(|range| !range.is_empty())
 }
@@ -167,7 +178,8 @@ fn times(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let micros = |time: &str| {
         let units = [("us", 1.0), ("µs", 1.0), ("ms", 1e3), ("s", 1e6), ("", 1e6)];
         let (number, scale) = units.into_iter().find_map(|(unit, scale)| Some((time.strip_suffix(unit)?, scale)))?;
-        number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| (number * scale).round() as u64)
+        let number: f64 = number.trim().parse().ok()?;
+        if number >= 0.0 { Some((number * scale).round() as u64) } else { None }
     };
     range(text, micros).ok_or("expected a rising range of seconds, such as 1.5..2, 20ms.. or ..500us")
 }

@@ -66,7 +66,7 @@ fn pprof_has_a_sample_for_each_stack_and_region() {
     write_pprof(&mut file, &Replay::new(&sample()).profile(), &Symbolizer::default()).unwrap();
     flate2::read::GzDecoder::new(&file[..]).read_to_end(&mut profile).unwrap();
     let strings = texts(&profile, &[6]);
-    let named = |path| numbers(&profile, path).into_iter().map(|place| strings[place as usize]).collect::<Vec<_>>();
+    let named = |path| numbers(&profile, path).into_iter().map(|index| strings[index as usize]).collect::<Vec<_>>();
     assert_eq!((strings[0], named(&[14])), ("", vec!["peak_space"]));
     assert_eq!(
         numbers(&profile, &[2, 2]),

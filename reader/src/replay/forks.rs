@@ -55,7 +55,7 @@ impl<'a> Replay<'a> {
 
     /// The processes that will be observed.
     pub fn traces(&self) -> impl Iterator<Item = &'a Trace> {
-        self.traces.iter().zip(&self.wanted).filter_map(|(trace, wanted)| wanted.then_some(trace))
+        self.traces.iter().zip(&self.wanted).filter(|(_, wanted)| **wanted).map(|(trace, _)| trace)
     }
 
     /// Replays. `observe` makes each process's observer from its trace and the memory that it inherits.
@@ -72,7 +72,7 @@ impl<'a> Replay<'a> {
         let (roots, mut children) = self.family_tree();
         let mut start = |index: usize, memory: Memory, gaps: Gaps| {
             let trace = &self.traces[index];
-            let observer = self.wanted[index].then(|| observe(trace, &memory));
+            let observer = if self.wanted[index] { Some(observe(trace, &memory)) } else { None };
             let merge = Merge::new(trace, read(trace), memory, gaps, &self.progress);
             Running { index, merge, observer, children: std::mem::take(&mut children[index]) }
         };

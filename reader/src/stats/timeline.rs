@@ -55,7 +55,7 @@ impl Timeline {
     /// Microseconds since the process image's start, and the levels from then on.
     pub fn steps(&self) -> impl Iterator<Item = (u64, Levels)> + '_ {
         self.spans.iter().flat_map(|span| {
-            let fall = (span.last != span.highest).then_some((span.last_micros, span.last));
+            let fall = if span.last == span.highest { None } else { Some((span.last_micros, span.last)) };
             std::iter::once((span.first_micros, span.highest)).chain(fall)
         })
     }

@@ -150,7 +150,9 @@ impl<'a> Verifier<'a> {
             tally.possible += 1;
             if fault.certain && !is_drivers && !(own_new && fault.kind == Kind::MismatchedFree) {
                 tally.certain += 1;
-                tally.example = tally.example.or((!has_finding).then_some((number, *fault)));
+                if !has_finding {
+                    tally.example.get_or_insert((number, *fault));
+                }
             }
         }
     }
