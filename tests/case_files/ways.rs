@@ -7,8 +7,14 @@ use super::verdict;
 use crate::support::needs::{self, Need};
 use crate::support::{CUTRACE, FINDINGS_STATUS, Scratch, TRACES, finish, on_overlayfs, under_gvisor};
 
-/// Whether `Overlayfs` and `Gvisor` run without `CUTRACE_TEST_CONTAINERS`.
-const CONTAINERS_BY_DEFAULT: bool = false;
+/// gVisor is slow to start, so it gets the founding cases and those that need what it lacks.
+fn is_for_gvisor(case: &Case) -> bool {
+    let name = case.file_name();
+    case.folder_name() == "founding"
+        || name.starts_with("guarded-")
+        || name.contains("without-handlers")
+        || std::env::var_os("CUTRACE_TEST_ALL_UNDER_GVISOR").is_some()
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
@@ -37,13 +43,11 @@ impl Way {
 
     pub fn suits(self, case: &Case) -> bool {
         let is_host = case.device == Device::None;
-        let has_containers = CONTAINERS_BY_DEFAULT || std::env::var_os("CUTRACE_TEST_CONTAINERS").is_some();
         match self {
             Self::Run => true,
             Self::Preload => case.subcommand() == "run",
-            Self::General => is_host,
-            Self::Overlayfs => is_host && has_containers,
-            Self::Gvisor => is_host && has_containers && case.folder_name() == "founding",
+            Self::General | Self::Overlayfs => is_host,
+            Self::Gvisor => is_host && is_for_gvisor(case),
         }
     }
 
