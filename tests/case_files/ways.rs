@@ -7,11 +7,12 @@ use super::verdict;
 use crate::support::needs::{self, Need};
 use crate::support::{CUTRACE, FINDINGS_STATUS, Scratch, TRACES, finish, on_overlayfs, under_gvisor};
 
-/// gVisor is slow to start, so it gets the founding cases and those that need what it lacks.
+/// gVisor is slow to start, so it gets the founding cases and those that need what it lacks, if its limit on
+/// guarded blocks allows.
 fn is_for_gvisor(case: &Case) -> bool {
     let name = case.file_name();
     case.folder_name() == "founding"
-        || name.starts_with("guarded-")
+        || name.starts_with("guarded-") && !name.contains("among-many")
         || name.contains("without-handlers")
         || std::env::var_os("CUTRACE_TEST_ALL_UNDER_GVISOR").is_some()
 }

@@ -11,6 +11,7 @@ use super::dispositions;
 use crate::arch::{Registers, WORD, signal_frame};
 use crate::loader::dynamic::Version;
 use crate::loader::symbols;
+use crate::sys::memory::read_available;
 use crate::thread::context::Context;
 use crate::thread::masks::Mask;
 use crate::unwind::cache::MOST_FRAMES;
@@ -90,7 +91,8 @@ impl Fault<'_> {
     }
 
     pub fn access(&self) -> Access {
-        if signal_frame::is_write(self.context) { Access::Write } else { Access::Read }
+        let is_write = signal_frame::is_write(self.context, self.address().unwrap_or(0), read_available);
+        if is_write { Access::Write } else { Access::Read }
     }
 
     pub fn is_from_abort(&self) -> bool {

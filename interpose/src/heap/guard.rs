@@ -44,8 +44,9 @@ pub enum Edge {
 /// Two mappings for each block, and a quarter of them left to the program.
 fn blocks_within_mapping_limit() -> usize {
     let text = File::open(b"/proc/sys/vm/max_map_count", libc::O_RDONLY).and_then(|file| file.read_all());
-    let limit = String::from_utf8_lossy(&text.unwrap_or_default()).trim().parse();
-    limit.unwrap_or(USUAL_MAPPING_LIMIT) * 3 / 8
+    let limit = String::from_utf8_lossy(&text.unwrap_or_default()).trim().parse().ok();
+    // gVisor claims to have none, and ends the process when it reaches its host's.
+    limit.filter(|limit| *limit < i32::MAX as usize).unwrap_or(USUAL_MAPPING_LIMIT) * 3 / 8
 }
 
 /// Maps memory that cannot be touched until it is opened.

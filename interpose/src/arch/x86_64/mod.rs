@@ -6,6 +6,7 @@ pub mod arguments;
 pub mod builtins;
 pub mod signal_frame;
 mod steps;
+mod stores;
 #[macro_use]
 mod thread_storage;
 pub mod variadic;

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 
 use libc::{siginfo_t, ucontext_t};
 
-use super::{RED_ZONE, Registers, WORD};
+use super::{RED_ZONE, Registers, WORD, stores};
 
 /// Defines `$name`, a signal handler that calls `$function` with its entry's stack pointer as a fourth argument.
 macro_rules! signal_entry_point {
@@ -41,9 +41,19 @@ pub fn has_interrupted_a_call(context: &ucontext_t) -> bool {
     register(libc::REG_RAX) == -i64::from(libc::EINTR) && register(libc::REG_RCX) == register(libc::REG_RIP)
 }
 
-/// Whether a page fault came from a store.
-pub fn is_write(context: &ucontext_t) -> bool {
-    context.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 != 0
+/// Whether a page fault at `address` came from a store. `read` gives as many of some bytes as there are.
+pub fn is_write(context: &ucontext_t, address: usize, read: fn(usize, usize) -> Vec<u8>) -> bool {
+    const WRITE: usize = 2;
+    let register = |index: i32| context.uc_mcontext.gregs[index as usize] as usize;
+    match register(libc::REG_ERR) {
+        // The processor's code always says that a program made the access. gVisor leaves it out.
+        0 => {
+            let distance = |pointer| address.abs_diff(register(pointer));
+            let code = read(register(libc::REG_RIP), stores::LONGEST_INSTRUCTION);
+            stores::is_store(&code, distance(libc::REG_RDI) < distance(libc::REG_RSI))
+        }
+        error => error & WRITE != 0,
+    }
 }
 
 /// Where the context lies if the kernel itself entered a handler with this stack pointer.
