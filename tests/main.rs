@@ -22,10 +22,12 @@ macro_rules! tests {
 mod analysis;
 mod bad_jumps;
 mod case_files;
+mod children;
 mod command_line;
 mod compatibility;
 mod cuda;
 mod cuda_advice;
+mod delivery;
 mod durability;
 mod endings;
 mod every_call;
@@ -51,10 +53,12 @@ fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
     trials.extend(analysis::trials());
     trials.extend(bad_jumps::trials());
+    trials.extend(children::trials());
     trials.extend(command_line::trials());
     trials.extend(compatibility::trials());
     trials.extend(cuda::trials());
     trials.extend(cuda_advice::trials());
+    trials.extend(delivery::trials());
     trials.extend(durability::trials());
     trials.extend(html_page::trials());
     trials.extend(launching::trials());

@@ -105,6 +105,15 @@ pub fn alone(kind: ChunkKind, extension: &Extension) -> Vec<u8> {
     })
 }
 
+/// Frames [`Extension::Caveat`] as [`alone`] does for essentials, without allocating. `None` if it does not fit.
+pub fn caveat_in<'a>(buffer: &'a mut [u8], sentence: &str) -> Option<&'a [u8]> {
+    const VARIANT: u8 = 3;
+    record::framed_in(buffer, |payload| {
+        let length = postcard::to_slice(&(VARIANT, sentence), payload).ok()?.len();
+        Some(postcard::to_slice(&(ALONE, length, VARIANT, sentence), payload).ok()?.len())
+    })
+}
+
 /// An intact record with all that this release knows of its extensions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -179,6 +188,15 @@ mod tests {
         });
         let expected = Extended { record: Some(Record::Exited(3)), extensions: vec![setting()], count: 1 };
         assert_eq!(records(KIND, &body).collect::<Vec<_>>(), [Ok(expected)]);
+    }
+
+    #[test]
+    fn a_caveat_is_framed_alike_without_allocating() {
+        for sentence in ["short".into(), "long ".repeat(40)] {
+            let usual = alone(KIND, &Extension::Caveat(sentence.clone()));
+            assert_eq!(caveat_in(&mut [0xff; 300], &sentence), Some(&usual[..]));
+            assert_eq!(caveat_in(&mut [0; 20], &sentence), None);
+        }
     }
 
     #[test]

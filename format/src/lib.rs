@@ -20,6 +20,7 @@ pub mod inventory;
 pub mod options;
 pub mod record;
 pub mod ring;
+pub mod variables;
 
 /// The extension of a trace file.
 pub const EXTENSION: &str = "cutrace";

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// Set by `cutrace run` to a number that names the run: the rings are drained, and findings are printed for the library.
 pub const COLLECTOR_VARIABLE: &str = "CUTRACE_COLLECTOR";
-/// Set by `cutrace run` to `NAME:PASSWORD`. A process without a trace sends the password and its first finding
-/// to the abstract Unix socket of that name.
+/// Set by `cutrace run` to `NAME:PASSWORD`. A process sends a copy of each new finding to the abstract Unix socket
+/// of that name: the password, its trace's header and counters, and the essential records that describe it.
 pub const ALARM_VARIABLE: &str = "CUTRACE_ALARM";
 
 const MIN_MAX_SIZE: u64 = 256 << 10;

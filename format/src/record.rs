@@ -181,6 +181,19 @@ pub(crate) fn framed(kind: ChunkKind, append: impl FnOnce(Vec<u8>) -> Vec<u8>) -
     bytes
 }
 
+/// Frames an essential record in `buffer`. `write` fills the start of what it is given, and says how much.
+pub(crate) fn framed_in(buffer: &mut [u8], write: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<&[u8]> {
+    let start = payload_offset(ChunkKind::Essentials);
+    let length = write(buffer.get_mut(start..)?)?;
+    let bytes = buffer.get_mut(..(start + length).next_multiple_of(8))?;
+    let checksum = crc32fast::hash(&bytes[start..start + length]);
+    bytes[..4].copy_from_slice(&(length as u32).to_le_bytes());
+    bytes[4..8].copy_from_slice(&checksum.to_le_bytes());
+    bytes[COUNT_OFFSET..start].copy_from_slice(&1u64.to_le_bytes());
+    bytes[start + length..].fill(0);
+    Some(bytes)
+}
+
 pub(crate) struct Framed<'a> {
     pub payload: &'a [u8],
     pub count: u64,

@@ -23,7 +23,7 @@ use crate::field;
 pub struct Control {
     /// Findings made so far, without repeats. Raised after the record is committed, or has failed to be.
     pub findings: AtomicU64,
-    /// Those among them that found no room in the trace.
+    /// Those among them that are not in the trace: it had no room, or thousands came before them.
     pub findings_unrecorded: AtomicU64,
     /// Events of threads that could get no slot at all.
     pub events_unrecorded: AtomicU64,
@@ -168,6 +168,11 @@ impl Ring<'_> {
         let shrunk = |word: u64| Some(word & 0xffff_ffff | given_up(word) << 32);
         let (Ok(word) | Err(word)) = self.control.unused.fetch_update(Ordering::AcqRel, Ordering::Acquire, shrunk);
         (slots - given_up(word)) as u32
+    }
+
+    /// Takes back the slots that [`shrink`](Self::shrink) gave up, once the file has its length again.
+    pub fn regrow(&self) {
+        self.control.unused.fetch_and(0xffff_ffff, Ordering::AcqRel);
     }
 
     /// Whether what the collector has copied since it saw `state` is one whole chunk.

@@ -118,7 +118,7 @@ impl Checker {
 
     #[cold]
     fn conclude(mut self) {
-        self.context.events.fence();
+        findings::order_among_threads(&mut self.context);
         let outcome = self.ending;
         drop(self);
         match outcome {
@@ -206,33 +206,33 @@ impl Checker {
         let enforced = touch.limit.filter(|_| touch.is_limit_enforced).unwrap_or(0);
         let outcome = self.outcome(end.max(enforced) > buffer.fortified, touch.can_clamp);
         let outcome = if touch.is_refused && outcome == Outcome::Ran { Outcome::Refused } else { outcome };
-        let (kind, object) = buffer.describe(end);
         let is_guarded = table::span_at(start).is_some_and(|span| span.kind == span::Kind::Guarded);
         if outcome == Outcome::Ran && (touch.access == Access::Write || is_guarded) {
             damage::excuse(start..start.saturating_add(touch.length));
         }
         if outcome == Outcome::Ran && matches!(buffer.home, Home::Cuda) {
-            device::blocks().excuse_call(object.start, touch.access);
+            device::blocks().excuse_call(buffer.describe(end).1.start, touch.access);
         }
-        let text = touch.text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
-        let format = touch.format.map(|format| Detail::Format(format.start(FINDING_TEXT_UNITS)));
-        let stack = buffer.held_stack.unwrap_or_else(|| self.context.stack());
-        let finding = Finding {
-            kind: known_kind.unwrap_or(kind),
-            access: Some(touch.access),
-            call: Some(self.call.name.into()),
-            address: Some(start as u64),
-            size: Some(touch.length as u64),
-            object: Some(object),
-            stack: intern::frames(stack),
-            outcome,
-            details: [text, format, touch.limit.map(|limit| Detail::Limit(limit as u64))]
-                .into_iter()
-                .flatten()
-                .collect(),
-            ..Finding::default()
-        };
-        findings::report(&mut self.context, finding, 1);
+        let (call, stack) = (self.call, buffer.held_stack.unwrap_or_else(|| self.context.stack()));
+        let manner = u64::from(stack) << 2 | (touch.access as u64) << 1 | u64::from(known_kind.is_some());
+        findings::report_call(&mut self.context, mix(mix(call.tag, manner), buffer.blame_key(end)), || {
+            let (kind, object) = buffer.describe(end);
+            let text = touch.text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
+            let format = touch.format.map(|format| Detail::Format(format.start(FINDING_TEXT_UNITS)));
+            let limit = touch.limit.map(|limit| Detail::Limit(limit as u64));
+            Finding {
+                kind: known_kind.unwrap_or(kind),
+                access: Some(touch.access),
+                call: Some(call.name.into()),
+                address: Some(start as u64),
+                size: Some(touch.length as u64),
+                object: Some(object),
+                stack: intern::frames(stack),
+                outcome,
+                details: [text, format, limit].into_iter().flatten().collect(),
+                ..Finding::default()
+            }
+        });
     }
 
     /// Reports a copy whose sides overlap.
@@ -240,21 +240,23 @@ impl Checker {
     #[inline(never)]
     pub fn report_overlap(&mut self, to: usize, from: usize, length: usize, text: Option<Text>) {
         let buffer = Buffer::locate(&mut self.context, to);
-        let object = Some(buffer.describe(length).1).filter(|object| object.bound == Bound::Exact);
-        let text = text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
-        let finding = Finding {
-            kind: Kind::Overlap,
-            access: Some(Access::Write),
-            call: Some(self.call.name.into()),
-            address: Some(to as u64),
-            size: Some(length as u64),
-            object,
-            stack: intern::frames(self.context.stack()),
-            outcome: self.outcome(false, false),
-            details: text.into_iter().chain([Detail::Distance(to.wrapping_sub(from) as i64)]).collect(),
-            ..Finding::default()
-        };
-        findings::report(&mut self.context, finding, 1);
+        let (call, stack, outcome) = (self.call, self.context.stack(), self.outcome(false, false));
+        let key = mix(mix(!call.tag, stack.into()), buffer.blame_key(length));
+        findings::report_call(&mut self.context, key, || {
+            let text = text.map(|text| Detail::Text(text.start(FINDING_TEXT_UNITS)));
+            Finding {
+                kind: Kind::Overlap,
+                access: Some(Access::Write),
+                call: Some(call.name.into()),
+                address: Some(to as u64),
+                size: Some(length as u64),
+                object: Some(buffer.describe(length).1).filter(|object| object.bound == Bound::Exact),
+                stack: intern::frames(stack),
+                outcome,
+                details: text.into_iter().chain([Detail::Distance(to.wrapping_sub(from) as i64)]).collect(),
+                ..Finding::default()
+            }
+        });
     }
 
     /// Leaves an access whose exact bound only debug information has for the reader to judge.

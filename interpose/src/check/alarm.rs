@@ -1,21 +1,64 @@
-//! Tells `cutrace run` of a finding that has no trace to go into. A datagram needs no disk and no
-//! permission, and its socket is open only for that moment.
+//! A finding's second road to `cutrace run`, for when its trace is missing, full or removed.
+//!
+//! A datagram needs no disk and no permission, and its socket is open only for that moment. It holds all that
+//! a report needs, and `cutrace run` drops it if the trace turns out to have the finding.
 
-use std::sync::atomic::AtomicBool;
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use cutrace_format::finding::{Detail, Finding};
+use cutrace_format::header::Header;
+use cutrace_format::record::Record;
+use cutrace_format::ring::Counters;
+
+use crate::arch::ARCHITECTURE;
 use crate::env::{config, process};
+use crate::loader::modules;
 use crate::sys::file::File;
+use crate::sys::{self, Errno};
+use crate::trace;
 
-/// Once is enough for the exit status, also for forked children.
-static RAISED: AtomicBool = AtomicBool::new(false);
+/// A socket may queue as few as ten datagrams, so a full queue gets this long to drain.
+const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+const MOST_NAPS: usize = 1000;
 
-pub fn raise(message: &str) {
+/// A `cutrace run` that is stopped holds the program up only once.
+static HAS_WAITED_IN_VAIN: AtomicBool = AtomicBool::new(false);
+
+/// The framed records of the modules that a finding's frames lie in.
+pub fn modules_of(finding: &Finding) -> Vec<u8> {
+    let arguments = finding.details.iter().filter_map(|detail| match detail {
+        Detail::Argument { object, .. } => Some(object),
+        _ => None,
+    });
+    let histories = finding.object.iter().chain(arguments).flat_map(|object| [&object.allocated, &object.freed]);
+    let ids: BTreeSet<_> = histories.chain([&finding.stack]).flatten().map(|frame| frame.module).collect();
+    let modules = ids.into_iter().filter_map(modules::by_id);
+    modules.flat_map(|module| Record::Module(module.record.clone()).to_bytes()).collect()
+}
+
+/// Sends framed `records`, and says that the process has had this many `findings`. Returns whether they arrived.
+pub fn raise(records: &[&[u8]], findings: u64, is_only_road: bool) -> bool {
     let alarm = config::get().alarm;
-    let Some(colon) = alarm.iter().position(|byte| *byte == b':') else { return };
-    let is_left_out = config::options().no_follow && process::parent_id() != 0;
-    if config::collector() != 0 && !is_left_out && !RAISED.load(Relaxed) {
-        let datagram = [&alarm[colon + 1..], message.as_bytes()].concat();
-        RAISED.fetch_or(File::send_datagram(&alarm[..colon], &datagram).is_ok(), Relaxed);
+    let Some(colon) = alarm.iter().position(|byte| *byte == b':') else { return false };
+    let (name, password) = (&alarm[..colon], &alarm[colon + 1..]);
+    let Some(introduction) = trace::introduction().filter(|_| config::collector() != 0) else { return false };
+
+    let without_trace = Header { trace_id: introduction.trace_id, pid: process::id(), ..Header::default() };
+    let header = trace::current().map_or(without_trace, |file| file.header).to_bytes_for(ARCHITECTURE);
+    let counters = Counters { findings, ..Counters::default() }.to_bytes();
+    let datagram = [&[password, &header, &counters, &introduction.record], records].concat().concat();
+    for _ in 0..MOST_NAPS {
+        match File::send_datagram(name, &datagram) {
+            Err(Errno(libc::EAGAIN)) if is_only_road && !HAS_WAITED_IN_VAIN.load(Relaxed) => {
+                sys::wait(&AtomicU32::new(0), 0, Some(&NAP));
+            }
+            sent => return sent.is_ok(),
+        }
     }
+    HAS_WAITED_IN_VAIN.store(true, Relaxed);
+    false
 }

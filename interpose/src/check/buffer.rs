@@ -8,8 +8,8 @@ use cutrace_format::StackId;
 use cutrace_format::finding::{Bound, Kind, Object, Region};
 use cutrace_format::fit::{self, Bounds};
 
-use super::device;
 use super::stack::{self, Owner};
+use super::{device, keys};
 use crate::arch::PAGE;
 use crate::heap::span::{Block, Slot};
 use crate::heap::table;
@@ -17,6 +17,7 @@ use crate::loader::globals::{self, Found, Storage};
 use crate::loader::modules::{self, Module};
 use crate::loader::thread_locals::{self, ThreadLocal};
 use crate::sys::memory::page_start;
+use crate::sys::table::mix;
 use crate::thread::context::Context;
 use crate::unwind::intern;
 
@@ -120,6 +121,26 @@ impl Buffer {
     /// The smaller of the two rooms.
     pub fn usable(&self) -> usize {
         self.room.min(self.fortified)
+    }
+
+    /// Differs wherever [`describe`](Self::describe) would give another finding, and costs far less.
+    pub fn blame_key(&self, length: usize) -> u64 {
+        let verdict = |bounds: Bounds| bounds.judge(self.address as u64, length as u64).map_or(0, |kind| kind as u64);
+        let (home, object) = match &self.home {
+            Home::Heap => match blamed_slot(self.address, length) {
+                Some(slot) => (0, mix(slot.word().allocated_at().into(), verdict(slot.bounds()))),
+                None => (0, 0),
+            },
+            Home::Cuda => match device::blocks().object_at(self.address) {
+                Some((object, bounds)) => (1, mix(keys::of_object(&object), verdict(bounds))),
+                None => (1, 0),
+            },
+            Home::Variable(module, variable) => (2, mix(module.record.id.into(), variable.start as u64)),
+            Home::ThreadLocal(variable) => (3, variable.range.start as u64),
+            Home::Module(..) => (4, 0),
+            Home::Frame(_) | Home::Stack | Home::Unknown => (5, 0),
+        };
+        mix(home << 1 | u64::from(self.fortified < self.room), object)
     }
 
     /// What is wrong with an access of `length` bytes from the address, and the object that it was meant for.

@@ -9,12 +9,13 @@ use cutrace_format::finding::{Bound, Detail, Finding, Kind, Object, Outcome};
 use cutrace_format::options::OnError;
 
 use super::buffer::{self, Buffer, Home, describe_block};
-use super::{allocators, device, findings};
+use super::{allocators, device, findings, keys};
 use crate::env::config;
 use crate::heap::span::Slot;
 use crate::heap::table;
 use crate::heap::word::Family;
 use crate::loader::modules::{self, Module};
+use crate::sys::table::mix;
 use crate::thread::context::Context;
 use crate::trace::call::Call;
 use crate::unwind::intern;
@@ -100,7 +101,9 @@ fn report(
         _ if is_skipped => Outcome::Skipped,
         _ => Outcome::Ran,
     };
-    let finding = Finding {
+    let blamed = object.as_ref().map_or(0, keys::of_object);
+    let key = mix(mix(release.call.tag, u64::from(release.stack) << 8 | kind as u64), blamed);
+    findings::report_call(context, key, || Finding {
         kind,
         call: Some(release.call.name.into()),
         address: Some(release.address as u64),
@@ -109,8 +112,7 @@ fn report(
         outcome,
         details: detail.into_iter().collect(),
         ..Finding::default()
-    };
-    findings::report(context, finding, 1);
+    });
 }
 
 /// Returns the verdict, and whether it was a finding.

@@ -1,5 +1,7 @@
 //! The short message that a bare preload prints at once. The reader writes the full report.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Access, Bound, Detail, Detection, Finding, Kind, Object, Region, signal_name};
 use cutrace_format::record::Frame;
 
@@ -28,14 +30,14 @@ fn place(frame: &Frame) -> String {
 }
 
 fn what_happened(finding: &Finding) -> String {
-    let signal = finding
-        .details
-        .iter()
-        .find_map(|detail| if let Detail::Signal(signal) = detail { signal_name(signal.number) } else { None });
-    let kernel = finding
-        .details
-        .iter()
-        .find_map(|detail| if let Detail::Launch(launch) = detail { Some(printable(&launch.kernel)) } else { None });
+    let (mut signal, mut kernel) = (None, None);
+    for detail in &finding.details {
+        match detail {
+            Detail::Signal(fault) => signal = signal_name(fault.number),
+            Detail::Launch(launch) => kernel = Some(printable(&launch.kernel)),
+            _ => {}
+        }
+    }
     let plain = match (finding.detection, finding.access) {
         (Detection::Device, _) => "a kernel",
         (_, Some(Access::Read)) => "a load",
@@ -65,14 +67,14 @@ fn what_happened(finding: &Finding) -> String {
 }
 
 pub fn describe(finding: &Finding) -> String {
-    let allocated = finding
-        .object
-        .as_ref()
-        .and_then(|object| object.allocated.first())
-        .map(|frame| format!(", allocated at {}", place(frame)));
-    let culprit = finding.stack.first().filter(|_| !matches!(finding.detection, Detection::AtFree | Detection::AtExit));
-    let location = culprit.map(|frame| format!(", at {}", place(frame))).or(allocated);
-    format!("{}: {}{}", finding.kind.name(), what_happened(finding), location.unwrap_or_default())
+    let allocation = finding.object.as_ref().and_then(|object| object.allocated.first());
+    let is_stack_innocent = matches!(finding.detection, Detection::AtFree | Detection::AtExit);
+    let location = match (finding.stack.first(), allocation) {
+        (Some(culprit), _) if !is_stack_innocent => format!(", at {}", place(culprit)),
+        (_, Some(allocation)) => format!(", allocated at {}", place(allocation)),
+        _ => String::new(),
+    };
+    format!("{}: {}{location}", finding.kind.name(), what_happened(finding))
 }
 
 /// Quotes a path for a shell, as far as it can be shown safely.
@@ -84,15 +86,11 @@ fn quoted(path: &[u8]) -> String {
     if path.iter().all(is_plain) { text } else { format!("$'{text}'") }
 }
 
-pub fn with_process(sentence: &str) -> String {
-    format!("{} ({}): {sentence}", config::get().program, process::id())
-}
-
 pub fn announce(sentence: &str, is_recorded: bool) -> String {
     let more = config::output_folder()
         .filter(|_| is_recorded)
         .map(|folder| format!("cutrace: for the full report, run: cutrace report {}\n", quoted(folder)));
-    format!("cutrace: {}\n{}", with_process(sentence), more.unwrap_or_default())
+    format!("cutrace: {} ({}): {sentence}\n{}", config::get().program, process::id(), more.unwrap_or_default())
 }
 
 #[cfg(test)]

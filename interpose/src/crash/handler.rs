@@ -33,7 +33,7 @@ fn notice_fork(address: usize) -> bool {
         return false;
     }
     epoch::wipe();
-    parents.blank_out()
+    parents.fill_holes(address)
 }
 
 /// Reports the signal and lets it do what it would have without us, so that the exit status and the core dump are the same.

@@ -17,7 +17,7 @@ use crate::loader::symbols;
 use crate::sys::memory::read_available;
 use crate::sys::spare_stack;
 use crate::thread::context::Context;
-use crate::trace::records;
+use crate::trace::{self, records};
 
 const LONGEST_ABORT_MESSAGE: usize = 1024;
 
@@ -101,6 +101,7 @@ pub fn fatal(fault: &Fault) {
             report_first(&mut context, Some(fault), fault.was_sent());
             crate::inventory::take_final();
             records::append(&Record::Killed(fault.signal()));
+            trace::shrink();
         });
     }
 }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use cutrace_format::extension::Extension;
 use cutrace_format::flags::{Flag, LaterOptions, Value};
 use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE, Options};
+use cutrace_format::variables::{PREFIX, Unknown, WARNED_VARIABLE, Warned};
 
 use super::environment::Inheritance;
 use super::identity;
@@ -57,7 +58,7 @@ pub fn output_folder() -> Option<&'static [u8]> {
     options().output.as_deref()
 }
 
-/// The pid of the `cutrace run` that drains this process's ring, or 0.
+/// Names the `cutrace run` that drains this process's ring, or 0.
 pub fn collector() -> u32 {
     get().collector
 }
@@ -83,9 +84,17 @@ pub fn read(library: &[u8]) {
 impl Config {
     fn read_environment(&mut self, library: &[u8]) {
         let directory = || file::working_directory().unwrap_or_else(|_| b".".into());
-        let ours: Vec<_> = identity::environment().filter(|entry| entry.to_bytes().starts_with(b"CUTRACE_")).collect();
+        let ours: Vec<_> =
+            identity::environment().filter(|entry| entry.to_bytes().starts_with(PREFIX.as_bytes())).collect();
         let lookup =
             |name| ours.iter().find_map(|entry| identity::value_of(entry, name)).filter(|value| !value.is_empty());
+        let warned_before = lookup(WARNED_VARIABLE).unwrap_or_default();
+        let mut warned = Warned::new(warned_before);
+        for name in ours.iter().filter_map(|entry| entry.to_bytes().split(|byte| *byte == b'=').next()) {
+            if let Some(unknown) = Unknown::new(name).filter(|_| warned.insert(name)) {
+                stderr::warn(format_args!("{unknown}"));
+            }
+        }
         for setting in Flag::all() {
             let Some(given) = lookup(setting.variable) else { continue };
             let is_relative = matches!(setting.takes, Value::Path(_)) && !given.starts_with(b"/");
@@ -95,10 +104,14 @@ impl Config {
                     self.inheritance.pass_on(setting.variable, given, &value);
                     self.settings.push(Extension::Setting { flag: setting.name.into(), value });
                 }
-                Err(error) => {
+                Err(error) if warned.insert(setting.variable.as_bytes()) => {
                     stderr::warn(format_args!("ignoring {}={}: {error}", setting.variable, stderr::printable(given)))
                 }
+                Err(_) => {}
             }
+        }
+        if !warned.as_bytes().is_empty() {
+            self.inheritance.pass_on(WARNED_VARIABLE, warned_before, warned.as_bytes());
         }
         if self.options.output.is_none() {
             let name = format!("cutrace.{}.{}", self.program, sys::process_id().unwrap_or(0));

@@ -89,9 +89,20 @@ impl Inheritance {
         self.follows = follows;
     }
 
-    /// After a chroot or a change of user, the loader would complain about a library that it cannot read.
+    /// Why no new program can be traced, if that is so.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        if !sys::sandbox::allows_start_up() {
+            Some("it inherits a seccomp filter that forbids calls which cutrace needs")
+        } else if !file::is_readable(&self.library) {
+            // The loader would complain.
+            Some("it could not read libcutrace.so, as after a chroot or a change of user")
+        } else {
+            None
+        }
+    }
+
     fn follows(&self) -> bool {
-        self.follows && sys::sandbox::allows_start_up() && file::is_readable(&self.library)
+        self.follows && self.obstacle().is_none()
     }
 
     fn is_ours(&self, library: &[u8]) -> bool {

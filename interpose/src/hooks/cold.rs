@@ -10,7 +10,7 @@ use crate::arch::Registers;
 use crate::crash::{self, dispositions};
 use crate::env::identity::StringArray;
 use crate::env::{config, environment, identity};
-use crate::lifecycle::{self, ensure_started};
+use crate::lifecycle::{self, children, ensure_started};
 use crate::loader::modules;
 use crate::thread::registry::{self, Thread};
 use crate::thread::signal_stack;
@@ -146,6 +146,7 @@ hook! {
 /// libc starts a shell with `environ`, by a way that no hook sees. So that is exchanged for the while.
 fn with_inherited_environment<R>(mut start: impl FnMut() -> R) -> R {
     ensure_started();
+    children::expect(children::Target::Path(c"/bin/sh"));
     let mut start = || crash::passing_signals_on(&mut start);
     let original = identity::environment_array();
     config::get().inheritance.apply(environment::current(), |corrected| {

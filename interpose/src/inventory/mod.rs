@@ -119,7 +119,7 @@ fn take_last(file: &TraceFile, books: &Books) {
 }
 
 fn is_losing(file: &TraceFile) -> bool {
-    file.turnover.is_losing() || file.ring().control.events_unrecorded.load(Relaxed) > 0
+    file.turnover.is_losing() || file.control().events_unrecorded.load(Relaxed) > 0
 }
 
 fn take(file: &TraceFile, books: &Books, shelf: &mut Shelf, is_final: bool) {

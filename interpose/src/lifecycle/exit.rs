@@ -111,7 +111,5 @@ fn check_heap(ending: Ending, own_roots: Option<OwnRoots>) {
         Ending::Orderly(status) | Ending::AtOnce(status) => Record::Exited(status),
         Ending::Signal(signal) => Record::Killed(signal),
     });
-    if let Some(file) = trace::current().filter(|file| !file.is_collected()) {
-        file.shrink();
-    }
+    trace::shrink();
 }

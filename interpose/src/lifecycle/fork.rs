@@ -16,7 +16,6 @@ use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
 use crate::thread::registry;
-use crate::trace::file::TraceFile;
 use crate::unwind::intern;
 use crate::{crash, heap, sys, trace};
 
@@ -79,7 +78,8 @@ fn leave_parent() {
     PARENT_TRACE.store(parents.map_or(0, |file| file.header.trace_id), Relaxed);
     // A signal handler forked in the middle of a hook, which may yet finish writing its event.
     if own.is_some_and(|own| own.busy.load(Relaxed) != 0) {
-        parents.map(TraceFile::blank_out);
+        // SAFETY: the child has only just left `fork`, and mapped nothing.
+        parents.map(|file| unsafe { file.blank_out() });
     }
     process::remember_id();
     locals::thread_id().set(sys::thread_id());

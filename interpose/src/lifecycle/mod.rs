@@ -1,7 +1,9 @@
 //! The life of the process: start-up, fork, exec and exit.
 
+pub mod children;
 pub mod exit;
 pub mod fork;
+mod obstacles;
 pub mod start;
 
 use crate::arch::Registers;

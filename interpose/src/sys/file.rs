@@ -1,9 +1,11 @@
 //! Files. A descriptor is only ever held for a moment, because the program may close or reuse any.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use super::memory::{self, Mapping};
 use super::{Errno, Result, call, query};
+
+const BUFFER_BYTES: usize = libc::PATH_MAX as usize;
 
 fn terminated(path: &[u8]) -> Result<CString> {
     CString::new(path).map_err(|_| Errno(libc::EINVAL))
@@ -21,22 +23,15 @@ pub fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|byte| *byte == b'/').next().unwrap_or(path)
 }
 
-/// Makes a call that fills a buffer, given its address and size, and returns the count.
-fn filled<const N: usize>(number: i64, args: impl FnOnce(usize, usize) -> [usize; N]) -> Result<Vec<u8>> {
-    let mut buffer = vec![0; libc::PATH_MAX as usize];
-    // SAFETY: this module passes only calls that write within the buffer.
-    let length = unsafe { call(number, args(buffer.as_mut_ptr() as usize, buffer.len())) }?;
-    Ok(buffer[..length].to_vec())
-}
-
 pub fn working_directory() -> Result<Vec<u8>> {
-    let mut path = filled(libc::SYS_getcwd, |buffer, size| [buffer, size])?;
-    path.pop();
-    Ok(path)
+    let mut buffer = vec![0; BUFFER_BYTES];
+    // SAFETY: writes within the buffer.
+    let length = unsafe { call(libc::SYS_getcwd, [buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+    Ok(buffer[..length.saturating_sub(1)].to_vec())
 }
 
-pub fn read_link(path: &std::ffi::CStr) -> Result<Vec<u8>> {
-    filled(libc::SYS_readlinkat, |buffer, size| [libc::AT_FDCWD as usize, path.as_ptr() as usize, buffer, size])
+pub fn read_link(path: &CStr) -> Result<Vec<u8>> {
+    read_link_into(path, &mut vec![0; BUFFER_BYTES]).map(Vec::from)
 }
 
 /// Makes a folder that only the user can enter.
@@ -57,12 +52,42 @@ pub fn status_of(descriptor: i32) -> Result<libc::stat> {
     unsafe { query(libc::SYS_fstat, |out| [descriptor as usize, out]) }
 }
 
+pub fn status_at(path: &CStr) -> Result<libc::stat> {
+    // SAFETY: reads the path, and writes one `stat`.
+    unsafe { query(libc::SYS_newfstatat, |out| [libc::AT_FDCWD as usize, path.as_ptr() as usize, out, 0]) }
+}
+
+/// `mode` is `R_OK` or `X_OK`.
+pub fn may_access(path: &CStr, mode: i32) -> bool {
+    // SAFETY: reads only the path.
+    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, mode as usize]) }.is_ok()
+}
+
+pub fn has_capabilities(path: &CStr) -> bool {
+    let args = [path.as_ptr() as usize, c"security.capability".as_ptr() as usize, 0, 0];
+    // SAFETY: reads only the two strings. With a size of zero it stores nothing.
+    unsafe { call(libc::SYS_getxattr, args) }.is_ok()
+}
+
+/// Allocates nothing.
+pub fn read_link_into<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
+    let args = [libc::AT_FDCWD as usize, path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+    // SAFETY: reads the path, and writes within the buffer.
+    let length = unsafe { call(libc::SYS_readlinkat, args) }?;
+    Ok(&buffer[..length])
+}
+
 pub struct File(i32);
 
 impl File {
     /// A file that this creates is private to the user.
     pub fn open(path: &[u8], flags: i32) -> Result<Self> {
-        let (path, flags) = (terminated(path)?, flags | libc::O_CLOEXEC | libc::O_NONBLOCK);
+        Self::open_terminated(&terminated(path)?, flags)
+    }
+
+    /// Allocates nothing.
+    pub fn open_terminated(path: &CStr, flags: i32) -> Result<Self> {
+        let flags = flags | libc::O_CLOEXEC | libc::O_NONBLOCK;
         // SAFETY: reads only the path.
         let descriptor = unsafe {
             call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize, 0o600])
@@ -107,24 +132,27 @@ impl File {
 
     /// Reads to the end, for files in /proc, which have no size.
     pub fn read_all(&self) -> Result<Vec<u8>> {
-        let mut content = Vec::new();
+        let (mut content, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES]);
         loop {
-            match filled(libc::SYS_read, |buffer, size| [self.0 as usize, buffer, size])? {
-                piece if piece.is_empty() => return Ok(content),
-                piece => content.extend(piece),
+            // SAFETY: writes within the buffer.
+            match unsafe { call(libc::SYS_read, [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }? {
+                0 => return Ok(content),
+                length => content.extend_from_slice(&buffer[..length]),
             }
         }
     }
 
     /// The names in a folder.
     pub fn names(&self) -> Result<Vec<Vec<u8>>> {
-        let mut names = Vec::new();
+        let (mut names, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES]);
         loop {
-            let entries = filled(libc::SYS_getdents64, |buffer, size| [self.0 as usize, buffer, size])?;
-            if entries.is_empty() {
+            let args = [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+            // SAFETY: writes within the buffer.
+            let length = unsafe { call(libc::SYS_getdents64, args) }?;
+            if length == 0 {
                 return Ok(names);
             }
-            let mut rest = &entries[..];
+            let mut rest = &buffer[..length];
             while let Some(&[low, high]) = rest.get(16..18) {
                 names.push(rest[19..].iter().copied().take_while(|byte| *byte != 0).collect());
                 rest = &rest[usize::from(u16::from_le_bytes([low, high]))..];
@@ -158,7 +186,5 @@ pub fn is_readable(path: &[u8]) -> bool {
     let mut terminated = [0; 512];
     let Some(start) = terminated.get_mut(..=path.len()) else { return true };
     start[..path.len()].copy_from_slice(path);
-    // SAFETY: reads only the path.
-    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, terminated.as_ptr() as usize, libc::R_OK as usize]) }
-        .is_ok()
+    CStr::from_bytes_until_nul(&terminated).is_ok_and(|path| may_access(path, libc::R_OK))
 }

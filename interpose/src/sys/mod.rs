@@ -74,6 +74,12 @@ pub fn parent_id() -> u32 {
     unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
 }
 
+/// The real user and group.
+pub fn owner_ids() -> Result<(u32, u32)> {
+    // SAFETY: neither call has an effect.
+    unsafe { Ok((call(libc::SYS_getuid, [])? as u32, call(libc::SYS_getgid, [])? as u32)) }
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: has no effect.
     if let Ok(id) = unsafe { call(libc::SYS_gettid, []) } {

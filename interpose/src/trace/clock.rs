@@ -1,12 +1,15 @@
 //! Time, from libc's own `clock_gettime`: a preloaded fake clock may allocate.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::env::identity;
-use crate::loader::symbols::{self, call_address};
+use crate::loader::symbols;
 use crate::sys::{self, sandbox};
 
-static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+type ClockGettime = extern "C" fn(libc::clockid_t, &mut libc::timespec) -> i32;
+
+static CLOCK_GETTIME: OnceLock<ClockGettime> = OnceLock::new();
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
@@ -17,8 +20,12 @@ pub fn start() {
 }
 
 pub fn use_libc_if_ready() {
-    if !IS_STOPPED.load(Relaxed) && !identity::environment_array().is_null() {
-        CLOCK_GETTIME.store(symbols::in_libc(c"clock_gettime").unwrap_or(0), Relaxed);
+    if CLOCK_GETTIME.get().is_none()
+        && !identity::environment_array().is_null()
+        && let Some(address) = symbols::in_libc(c"clock_gettime")
+    {
+        // SAFETY: libc's function of that name has this type, takes any clock, and is never unloaded.
+        let _ = CLOCK_GETTIME.set(unsafe { std::mem::transmute::<usize, ClockGettime>(address) });
     }
 }
 
@@ -32,18 +39,14 @@ pub fn stop_if_forbidden() {
 /// Leaves only the system call, which is made where it is allowed.
 pub fn stop() {
     IS_STOPPED.store(true, Relaxed);
-    CLOCK_GETTIME.store(0, Relaxed);
 }
 
 pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let args = [clock as usize, &raw mut time as usize];
-    // SAFETY: either writes only `time`.
-    unsafe {
-        match CLOCK_GETTIME.load(Relaxed) {
-            0 => _ = sys::call(libc::SYS_clock_gettime, args),
-            function => _ = call_address(function, args),
-        }
+    match CLOCK_GETTIME.get().filter(|_| !IS_STOPPED.load(Relaxed)) {
+        Some(clock_gettime) => _ = clock_gettime(clock, &mut time),
+        // SAFETY: the call writes only `time`.
+        None => _ = unsafe { sys::call(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) },
     }
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

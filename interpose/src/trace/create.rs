@@ -1,15 +1,15 @@
 //! Creates the trace file and decides its size.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::EXTENSION;
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{Header, MAX_SLOTS};
 
-use super::clock;
 use super::file::TraceFile;
 use crate::arch::PAGE;
 use crate::env::{config, identity};
 use crate::sys::file::{self, File};
-use crate::sys::table::mix;
 use crate::sys::{self, Errno};
 
 /// A drained ring only has to absorb the collector's pauses, and give each thread a slot.
@@ -44,12 +44,11 @@ fn make_folders(path: &[u8]) {
     ends.for_each(|end| _ = file::make_folder(&path[..end]));
 }
 
-pub fn create(folder: &[u8]) -> sys::Result<TraceFile> {
+pub fn create(folder: &[u8], trace_id: u64) -> sys::Result<TraceFile> {
     let pid = sys::process_id().ok_or(Errno(libc::EPERM))?;
     let collector = config::collector();
     let longest = sys::limit(libc::RLIMIT_FSIZE).map_or(u64::MAX, |limit| limit as u64);
     let layout = layout(config::options().max_size, collector != 0, longest).ok_or(Errno(libc::EFBIG))?;
-    let trace_id = mix(identity::random() ^ u64::from(pid), clock::nanoseconds(libc::CLOCK_REALTIME));
     let header = Header { trace_id, pid, collector, ..layout };
 
     let (program, host) = (&config::get().program, identity::file_name_part(&sys::host_name()));

@@ -11,12 +11,12 @@ use cutrace_format::finding::Position;
 use cutrace_format::options::Level;
 
 use super::call::Call;
-use super::file::{ChunkSlot, TraceFile};
-use super::{clock, records};
+use super::clock;
+use super::file::{Claim, TraceFile};
+use super::slot::ChunkSlot;
 use crate::arch::PAGE;
 use crate::arch::wide::Wide;
 use crate::env::{config, epoch, generation};
-use crate::sys::memory;
 use crate::sys::table::SPREAD;
 use crate::sys::zeroed::{Zeroable, forever};
 
@@ -29,7 +29,7 @@ const MOST_EVENTS_UNTIMED: u32 = 256;
 const TICK_MICROS: u64 = 500;
 const BUSY_MICROS: u64 = 100;
 
-// SAFETY: all zero is its initial state.
+// SAFETY: it holds only integers, and all zero is its initial state.
 unsafe impl Zeroable for Encoder {}
 
 /// What identifies a site, apart from its stack.
@@ -71,7 +71,6 @@ pub struct Writer {
     epoch: u64,
     slot: Option<ChunkSlot>,
     encoder: &'static mut Encoder,
-    slot_index: u32,
     /// The bytes of the slot's content that are secured.
     room: usize,
     header: ChunkHeader,
@@ -89,7 +88,7 @@ pub struct Writer {
 fn fetch_ahead(slot: &ChunkSlot, before: Commit, now: Commit) {
     const BODY_AHEAD: usize = 2048;
     const HEADS_AHEAD: usize = 1024;
-    let (content, Some(wide)) = (slot.bytes(CHUNK_HEADER_BYTES..CHUNK_BYTES), Wide::get()) else { return };
+    let (content, Some(wide)) = (slot.addresses(CHUNK_HEADER_BYTES..CHUNK_BYTES), Wide::get()) else { return };
     let (body, heads) = (now.body_bytes() + BODY_AHEAD, now.head_bytes() + HEADS_AHEAD);
     let is_new = now.entries() == 0;
     let (had_body, had_heads) =
@@ -106,7 +105,6 @@ impl Writer {
             epoch: u64::MAX,
             slot: None,
             encoder: forever(1)?.first_mut()?,
-            slot_index: 0,
             room: 0,
             header: ChunkHeader::open(ChunkKind::Events, stream, 0, 0),
             generation: 0,
@@ -173,7 +171,8 @@ impl Writer {
         self.countdown -= 1;
         let encoder = &mut *self.encoder;
         let commit = encoder.commit();
-        // SAFETY: see `countdown`.
+        // SAFETY: the countdown was not zero. Only `prepare` raises it, which has a slot, and `limit_countdown` then
+        // lowers it to the events that leave room for one more entry.
         let slot = unsafe {
             assert_unchecked(commit.body_bytes() < CONTENT_BYTES - 40);
             assert_unchecked(commit.entries() < CONTENT_BYTES / 2);
@@ -191,7 +190,8 @@ impl Writer {
         if self.try_log(action, origin, values) {
             return;
         }
-        let Some(slot) = self.prepare(true).then_some(()).and(self.slot.as_mut()) else { return };
+        let is_ready = self.prepare(true);
+        let Some(slot) = self.slot.as_mut().filter(|_| is_ready) else { return };
         let site = self.encoder.find(action.key(origin)).unwrap_or_else(|| {
             let site = Site {
                 operation: action.operation,
@@ -212,7 +212,9 @@ impl Writer {
             return;
         }
         self.fence();
-        if let Some(slot) = self.prepare(matches!(note, Note::Cuda(_))).then_some(()).and(self.slot.as_mut()) {
+        if self.prepare(matches!(note, Note::Cuda(_)))
+            && let Some(slot) = &mut self.slot
+        {
             self.encoder.note(slot.content(), note);
             slot.publish(self.encoder.commit());
             self.limit_countdown();
@@ -233,7 +235,7 @@ impl Writer {
             self.countdown = 0;
         }
         let Some(slot) = &mut self.slot else {
-            file.ring().control.events_unrecorded.fetch_add(for_event.into(), Relaxed);
+            file.control().events_unrecorded.fetch_add(for_event.into(), Relaxed);
             return false;
         };
         if self.countdown == 0 {
@@ -263,14 +265,14 @@ impl Writer {
         if let Some(slot) = &self.slot
             && self.room < CONTENT_BYTES
             && !file.is_out_of_space()
-            && file.secure(slot.bytes(PAGE..CHUNK_BYTES))
+            && file.secure(slot, PAGE..CHUNK_BYTES)
         {
             self.room = CONTENT_BYTES;
             return;
         }
         let next = self.claim(file);
         let header = ChunkHeader { commit: self.encoder.commit(), ..self.header };
-        if self.slot.is_some() {
+        if let Some(index) = self.slot.as_ref().map(ChunkSlot::index) {
             self.header = ChunkHeader::open(
                 ChunkKind::Events,
                 header.stream,
@@ -278,15 +280,15 @@ impl Writer {
                 self.position().event,
             );
             self.encoder.reset();
-            if file.turnover.note_filled(self.slot_index) {
+            if file.turnover.note_filled(index) {
                 // The next hook then takes the general path, and the inventory.
                 epoch::raise();
             }
             if next.is_none() {
-                file.turnover.note_lost(self.slot_index);
+                file.turnover.note_lost(index);
             }
         }
-        let Some((index, mut slot, room)) = next else {
+        let Some((mut slot, room)) = next else {
             // With no other slot to be had, the newest events replace this stream's own.
             return self.slot.iter_mut().for_each(|slot| slot.open(&self.header));
         };
@@ -296,32 +298,20 @@ impl Writer {
             let checksum = header.checksum_of(body, heads);
             full.seal(checksum);
             if !file.is_collected() {
-                // SAFETY: the file keeps the content. Only the process's resident size falls.
-                let _ = unsafe { memory::advise(full.bytes(0..CHUNK_BYTES), libc::MADV_DONTNEED) };
+                full.evict();
             }
-            file.ring().seal(self.slot_index);
+            file.hand_over(full);
         }
-        (self.slot_index, self.room) = (index, room);
+        self.room = room;
     }
 
-    /// Returns a slot's index, the slot and its secured room.
-    fn claim(&self, file: &TraceFile) -> Option<(u32, ChunkSlot, usize)> {
-        let ring = file.ring();
-        let stored = file.is_collected().then(|| ring.claim_free()).flatten();
+    /// Returns a slot and its secured room.
+    fn claim(&self, file: &TraceFile) -> Option<(ChunkSlot, usize)> {
+        let stored = if file.is_collected() { file.claim(Claim::Stored) } else { None };
         let is_hot = stored.is_some() && !file.is_out_of_space();
-        let ends = |index| {
-            file.secure_new(index)
-                && file.slot(index).is_some_and(|slot| file.secure(slot.bytes(CHUNK_BYTES - PAGE..CHUNK_BYTES)))
-        };
-        let new = || {
-            (!file.is_out_of_space())
-                .then(|| ring.claim_new(file.header.event_slots, records::essential_reserve(file), ends))
-                .flatten()
-        };
-        let oldest = || ring.claim_oldest().inspect(|index| file.turnover.note_lost(*index));
-        let index = stored.or_else(new).or_else(oldest)?;
-        let slot = file.slot(index)?;
-        let is_whole = is_hot || self.slot.is_some() && file.secure(slot.bytes(0..CHUNK_BYTES));
-        Some((index, slot, if is_whole { CONTENT_BYTES } else { STARTING_ROOM }))
+        let oldest = || file.claim(Claim::Oldest).inspect(|slot| file.turnover.note_lost(slot.index()));
+        let slot = stored.or_else(|| file.claim(Claim::NewEvents)).or_else(oldest)?;
+        let is_whole = is_hot || self.slot.is_some() && file.secure(&slot, 0..CHUNK_BYTES);
+        Some((slot, if is_whole { CONTENT_BYTES } else { STARTING_ROOM }))
     }
 }

@@ -6,19 +6,20 @@
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use cutrace_format::chunk::{self, CHUNK_BYTES, CHUNK_HEADER_BYTES, ChunkHeader, Commit, Content};
+use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{CONTROL_OFFSET, Header, MAGIC, PidNamespace, STATES_OFFSET};
 use cutrace_format::record::Caveat;
-use cutrace_format::ring::Ring;
+use cutrace_format::ring::{Control, Ring};
 
 use super::records::Logs;
+use super::slot::ChunkSlot;
 use super::turnover::Turnover;
 use crate::arch::{ARCHITECTURE, PAGE};
 use crate::env::caveats;
 use crate::sys::file::File;
-use crate::sys::memory::{self, page_start};
+use crate::sys::memory::{self, READ_WRITE, page_start};
 use crate::sys::{self, Errno, stderr};
 
 const FIRST_WINDOW_SLOTS: u32 = 8;
@@ -27,6 +28,21 @@ const WINDOWS: usize = 21;
 const SHARE_OF_ADDRESS_LIMIT: usize = 32;
 /// Slots that are left at exit, for the destructors and threads that run on.
 const SPARE_SLOTS: u32 = 3;
+/// One in this many of the slots for records is kept for essentials.
+const ESSENTIAL_SHARE: u32 = 4;
+
+/// Which slot a writer asks for. A new one has its first page secured.
+#[derive(Clone, Copy)]
+pub enum Claim {
+    Essentials,
+    Definitions,
+    /// One that was never used. Its last page is secured too.
+    NewEvents,
+    /// One whose events the collector has stored.
+    Stored,
+    /// One whose events are then lost.
+    Oldest,
+}
 
 pub struct TraceFile {
     pub header: Header,
@@ -44,9 +60,15 @@ fn first_slot_of(window: usize) -> u32 {
     FIRST_WINDOW_SLOTS * ((1 << window) - 1)
 }
 
-fn keep_private(range: Range<usize>) {
+fn window_bytes(window: usize) -> usize {
+    (FIRST_WINDOW_SLOTS as usize * CHUNK_BYTES) << window
+}
+
+/// # Safety
+/// The range is a trace's mapping, which a forked child leaves before it writes.
+unsafe fn keep_private(range: Range<usize>) {
     for advice in [libc::MADV_DONTFORK, libc::MADV_DONTDUMP, libc::MADV_RANDOM] {
-        // SAFETY: a child that is in the middle of a write gets a blank in its place; see `blank_out`.
+        // SAFETY: none of these changes the content. A child that is in the middle of a write gets a blank there.
         let _ = unsafe { memory::advise(range.clone(), advice) };
     }
 }
@@ -55,13 +77,15 @@ impl TraceFile {
     pub fn map(file: &File, header: Header, path: Vec<u8>) -> sys::Result<Self> {
         let length = header.slot_offset(FIRST_WINDOW_SLOTS) as usize;
         let (inode, start) = (file.status()?.st_ino, file.map_shared(length)?);
-        keep_private(start..start + length);
+        // SAFETY: it has just been mapped for this trace.
+        unsafe { keep_private(start..start + length) };
         if !memory::secure(start..start + PAGE) {
             // SAFETY: nobody has seen the mapping.
             unsafe { memory::unmap(start..start + length) };
             return Err(Errno(libc::ENOSPC));
         }
-        let namespace = sys::file::read_link(PidNamespace::LINK).ok().and_then(|link| PidNamespace::from_link(&link));
+        let namespace =
+            sys::file::read_link_into(PidNamespace::LINK, &mut [0; 32]).ok().and_then(PidNamespace::from_link);
         let bytes = header.to_live_bytes(ARCHITECTURE, namespace);
         // SAFETY: the page is secured. The magic goes last, so that a reader sees all of the header or none.
         unsafe {
@@ -83,7 +107,11 @@ impl TraceFile {
         })
     }
 
-    pub fn ring(&self) -> Ring<'_> {
+    pub fn control(&self) -> &Control {
+        self.ring().control
+    }
+
+    fn ring(&self) -> Ring<'_> {
         // SAFETY: both lie before the first slot, and every process treats them as atomics.
         unsafe {
             let states = std::slice::from_raw_parts(
@@ -103,7 +131,7 @@ impl TraceFile {
         if let address @ 1.. = known.load(Acquire) {
             return Some(address);
         }
-        let length = (FIRST_WINDOW_SLOTS as usize * CHUNK_BYTES) << window;
+        let length = window_bytes(window);
         if sys::limit(libc::RLIMIT_AS).is_some_and(|limit| length > limit / SHARE_OF_ADDRESS_LIMIT) {
             return None;
         }
@@ -117,26 +145,49 @@ impl TraceFile {
         Some(known.load(Acquire))
     }
 
-    /// The slot's memory. Only the slot's owner may call this.
-    pub fn slot(&self, index: u32) -> Option<ChunkSlot> {
+    fn address_of(&self, index: u32) -> Option<NonZero<usize>> {
         let window = (index / FIRST_WINDOW_SLOTS + 1).ilog2() as usize;
-        let address = self.window(window)? + (index - first_slot_of(window)) as usize * CHUNK_BYTES;
-        Some(ChunkSlot { address: NonZero::new(address)? })
+        NonZero::new(self.window(window)? + (index - first_slot_of(window)) as usize * CHUNK_BYTES)
     }
 
-    /// Gives disk space to a new slot's state word and first page.
-    pub fn secure_new(&self, index: u32) -> bool {
+    pub fn claim(&self, claim: Claim) -> Option<ChunkSlot> {
+        let (ring, reserve) = (self.ring(), (self.header.slots - self.header.event_slots) / ESSENTIAL_SHARE);
+        let first_page = |index| self.secure_new(index, &[0]);
+        let both_ends = |index| self.secure_new(index, &[0, CHUNK_BYTES - PAGE]);
+        let index = match claim {
+            Claim::Essentials => ring.claim_pinned(0, first_page),
+            Claim::Definitions | Claim::NewEvents if self.is_out_of_space() => None,
+            Claim::Definitions => ring.claim_pinned(reserve, first_page),
+            Claim::NewEvents => ring.claim_new(self.header.event_slots, reserve, both_ends),
+            Claim::Stored => ring.claim_free(),
+            Claim::Oldest => ring.claim_oldest(),
+        }?;
+        // SAFETY: the ring gives a slot to one claimant until `hand_over` takes it back. Windows are never unmapped.
+        Some(unsafe { ChunkSlot::new(self.address_of(index)?, index) })
+    }
+
+    /// Gives up a full slot of events, for the collector to store or a writer to overwrite.
+    pub fn hand_over(&self, slot: ChunkSlot) {
+        self.ring().seal(slot.index());
+    }
+
+    /// Gives disk space to a new slot's state word, and to its pages at these offsets.
+    fn secure_new(&self, index: u32, pages: &[usize]) -> bool {
+        let secure_page = |page: usize| memory::secure(page..page + PAGE) || self.run_out_of_space();
         let state = page_start(self.start + STATES_OFFSET + 4 * index as usize);
-        (state == self.start || self.secure(state..state + PAGE))
-            && self.slot(index).is_some_and(|slot| self.secure(slot.bytes(0..PAGE)))
+        if state != self.start && !secure_page(state) {
+            return false;
+        }
+        self.address_of(index).is_some_and(|slot| pages.iter().all(|offset| secure_page(slot.get() + offset)))
     }
 
-    pub fn secure(&self, range: Range<usize>) -> bool {
-        memory::secure(range) || self.run_out_of_space()
+    /// Gives disk space to these bytes of a slot.
+    pub fn secure(&self, slot: &ChunkSlot, offsets: Range<usize>) -> bool {
+        memory::secure(slot.addresses(offsets)) || self.run_out_of_space()
     }
 
     /// Warns, once. Returns false.
-    pub fn run_out_of_space(&self) -> bool {
+    fn run_out_of_space(&self) -> bool {
         if !self.out_of_space.swap(true, Relaxed) {
             let path = stderr::printable(&self.path);
             stderr::warn(format_args!(
@@ -152,72 +203,67 @@ impl TraceFile {
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = Range<usize>> {
-        let windows =
-            self.windows.iter().map(|address| address.load(Acquire)).enumerate().filter(|(_, address)| *address != 0);
-        windows.map(|(window, address)| if window == 0 { self.start } else { address }..address + ((FIRST_WINDOW_SLOTS as usize * CHUNK_BYTES) << window))
+        self.windows.iter().enumerate().filter_map(|(window, address)| {
+            let first_slot = NonZero::new(address.load(Acquire))?.get();
+            let start = if window == 0 { self.start } else { first_slot };
+            Some(start..first_slot + window_bytes(window))
+        })
     }
 
     /// Puts anonymous memory where the file was mapped, so that writes to it go nowhere.
-    pub fn blank_out(&self) -> bool {
+    ///
+    /// # Safety
+    /// Nothing else has been mapped there, as it may in a forked child, which does not inherit the mappings.
+    pub unsafe fn blank_out(&self) -> bool {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        // SAFETY: the mappings are ours, and zeros are as valid in them as any other content.
-        self.mappings()
-            .all(|range| unsafe { memory::map_at(range.start, range.len(), memory::READ_WRITE, flags, -1) }.is_ok())
+        // SAFETY: only the trace lies there, if anything, and zeros are as valid in it as any other content.
+        let blank = |range: Range<usize>| unsafe { memory::map_at(range.start, range.len(), READ_WRITE, flags, -1) };
+        self.mappings().all(|range| blank(range).is_ok())
+    }
+
+    /// For a child that notices its fork late: puts anonymous memory where the file was mapped, unless something
+    /// else is there by now. Returns whether `address` has got some.
+    pub fn fill_holes(&self, address: usize) -> bool {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let mut is_filled = false;
+        for hole in self.mappings() {
+            // SAFETY: without MAP_FIXED nothing is replaced.
+            let start = unsafe { memory::map_at(hole.start, hole.len(), READ_WRITE, flags, -1) };
+            is_filled |= start == Ok(hole.start) && hole.contains(&address);
+        }
+        is_filled
+    }
+
+    /// Opens the file again, if its path still leads to it.
+    fn reopen(&self) -> Option<File> {
+        let file = File::open(&self.path, libc::O_WRONLY | libc::O_NOFOLLOW).ok()?;
+        (file.status().ok()?.st_ino == self.inode).then_some(file)
+    }
+
+    /// Whether a reader would find the file.
+    pub fn is_in_place(&self) -> bool {
+        self.reopen().is_some()
     }
 
     /// Cuts off the unused slots, so that the file's length is honest when someone copies it.
     pub fn shrink(&self) {
-        let Ok(file) = File::open(&self.path, libc::O_WRONLY | libc::O_NOFOLLOW) else { return };
-        if file.status().is_ok_and(|status| status.st_ino == self.inode) {
-            let length = self.header.slot_offset(self.ring().shrink(SPARE_SLOTS));
-            if sys::limit(libc::RLIMIT_FSIZE).is_none_or(|limit| length <= limit as u64) {
-                let _ = file.set_length(length);
-            }
+        let Some(file) = self.reopen() else { return };
+        let length = self.header.slot_offset(self.ring().shrink(SPARE_SLOTS));
+        // Making it longer would hide that somebody has cut it.
+        if file.status().is_ok_and(|status| length < status.st_size as u64) {
+            set_length(&file, length);
+        }
+    }
+
+    /// Undoes [`shrink`](Self::shrink), for a process that goes on after all.
+    pub fn regrow(&self) {
+        if self.reopen().is_some_and(|file| set_length(&file, self.header.archive_offset())) {
+            self.ring().regrow();
         }
     }
 }
 
-/// A slot that its holder has claimed. The holder writes only to pages that it has secured.
-pub struct ChunkSlot {
-    address: NonZero<usize>,
-}
-
-impl ChunkSlot {
-    pub fn bytes(&self, range: Range<usize>) -> Range<usize> {
-        self.address.get() + range.start..self.address.get() + range.end
-    }
-
-    /// Starts a chunk. At every moment the slot holds the old chunk whole, no chunk, or the new one.
-    pub fn open(&mut self, header: &ChunkHeader) {
-        let bytes = header.to_bytes();
-        // SAFETY: the slot is ours, and aligned.
-        unsafe {
-            let magic = AtomicU32::from_ptr(self.address.get() as *mut u32);
-            magic.store(0, Relaxed);
-            std::sync::atomic::fence(Release);
-            (self.address.get() as *mut u8).add(4).copy_from(bytes[4..].as_ptr(), CHUNK_HEADER_BYTES - 4);
-            magic.store(u32::from_ne_bytes(chunk::CHUNK_MAGIC), Release);
-        }
-    }
-
-    #[inline(always)]
-    pub fn content(&mut self) -> &mut Content {
-        // SAFETY: the slot is ours; other processes only read it.
-        unsafe { &mut *((self.address.get() + CHUNK_HEADER_BYTES) as *mut Content) }
-    }
-
-    #[inline(always)]
-    pub fn publish(&mut self, commit: Commit) {
-        // SAFETY: an aligned word of our slot.
-        unsafe { AtomicU64::from_ptr((self.address.get() + chunk::COMMIT_OFFSET) as *mut u64) }
-            .store(commit.0, Release);
-    }
-
-    pub fn seal(&mut self, checksum: u32) {
-        // SAFETY: aligned fields of our slot's header.
-        unsafe {
-            AtomicU32::from_ptr((self.address.get() + chunk::CHECKSUM_OFFSET) as *mut u32).store(checksum, Relaxed);
-            AtomicU8::from_ptr((self.address.get() + chunk::SEALED_OFFSET) as *mut u8).store(1, Release);
-        }
-    }
+/// Passing the limit on file sizes would raise SIGXFSZ.
+fn set_length(file: &File, length: u64) -> bool {
+    sys::limit(libc::RLIMIT_FSIZE).is_none_or(|limit| length <= limit as u64) && file.set_length(length).is_ok()
 }

@@ -14,8 +14,8 @@ use cutrace_format::chunk::{CHUNK_HEADER_BYTES, CONTENT_BYTES, ChunkHeader, Chun
 use cutrace_format::extension::{self, Extension};
 use cutrace_format::inventory::{SHEET_BYTES, STREAM, Sheet};
 
-use super::file::{ChunkSlot, TraceFile};
-use super::records;
+use super::file::{Claim, TraceFile};
+use super::slot::ChunkSlot;
 use crate::arch::PAGE;
 
 /// The shelf takes one in this many of the slots for records, and at most [`MOST_SLOTS`].
@@ -90,7 +90,7 @@ impl Shelf {
 
     fn write(&mut self, file: &TraceFile, slot: &mut ChunkSlot, body: &[u8]) -> bool {
         let end = (CHUNK_HEADER_BYTES + body.len()).next_multiple_of(PAGE);
-        if end > PAGE && !file.secure(slot.bytes(PAGE..end)) {
+        if end > PAGE && !file.secure(slot, PAGE..end) {
             return false;
         }
         slot.open(&ChunkHeader::open(ChunkKind::Definitions, STREAM, self.chunks_written, 0));
@@ -113,12 +113,12 @@ impl Shelf {
     }
 
     fn claim(&mut self, file: &TraceFile) -> Option<ChunkSlot> {
-        if self.claimed >= most_slots(file) || file.is_out_of_space() {
+        if self.claimed >= most_slots(file) {
             return None;
         }
-        let index = file.ring().claim_pinned(records::essential_reserve(file), |index| file.secure_new(index))?;
+        let slot = file.claim(Claim::Definitions)?;
         self.claimed += 1;
-        file.slot(index)
+        Some(slot)
     }
 
     /// Gives up what is worth least. The first and the last totals go only for newer totals.

@@ -16,15 +16,13 @@ pub fn open(places: &[PathBuf]) -> anyhow::Result<Vec<Trace>> {
     Ok(opened.traces)
 }
 
-/// Opens traces and checks all their events, so that the counts of events and the damage are exact.
-pub fn open_verified(places: &[PathBuf]) -> anyhow::Result<Vec<Trace>> {
-    let mut traces = open(places)?;
+/// Checks all their events, so that the counts of events and the damage are exact.
+pub fn verify(traces: &mut [Trace]) {
     let progress = output::progress("checking", traces.iter().map(Trace::events).sum());
-    for trace in &mut traces {
+    for trace in traces {
         trace.verify();
         progress.inc(trace.events());
     }
-    Ok(traces)
 }
 
 /// Where to find binaries and sources that are not where they were recorded.

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use cutrace_reader::html;
 use cutrace_reader::replay::Replay;
 use cutrace_reader::report::{Report, json, sarif, text, write_suppressions};
+use cutrace_reader::trace::{self, Opened};
 
 use super::output::Output;
 use super::{analysis, input};
@@ -44,9 +45,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let traces = input::open_verified(&arguments.traces)?;
+    let Opened { mut traces, skipped } = trace::open_all(&arguments.traces)?;
+    input::verify(&mut traces);
     let symbolizer = &arguments.symbols.symbolizer(&traces)?;
-    let report = Report::with_suppressions(&traces, symbolizer, &input::suppressions(&arguments.suppress, &traces)?);
+    let mut report =
+        Report::with_suppressions(&traces, symbolizer, &input::suppressions(&arguments.suppress, &traces)?);
+    report.unreadable = skipped.iter().map(ToString::to_string).collect();
     let output = &arguments.output;
     output.write(|out| match output.format {
         Format::Text => text::Printer { out, symbolizer, colour: output.has_colour() }.report(&report),
@@ -55,5 +59,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Format::Html => html::write(out, &report, &analysis::profiles(Replay::new(&traces)), symbolizer),
         Format::Suppressions => write_suppressions(&report, out),
     })?;
+    if !matches!(output.format, Format::Text) || !output.is_stdout() {
+        skipped.iter().for_each(super::output::warn);
+    }
+    if report.is_incomplete() && !report.has_findings() {
+        anyhow::bail!("not every trace could be read in full, so these do not count as clean");
+    }
     Ok(super::status(report.has_findings()))
 }

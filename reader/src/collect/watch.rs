@@ -17,12 +17,14 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{HEADER_BYTES, Header, HeaderError};
 use cutrace_format::{EXTENSION, NAME_PART_BYTES};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use super::live::Live;
 use super::tracked::{Tracked, hold};
 use super::{Collected, Collector, News, shared};
 use crate::pack::open_in_place;
-use crate::trace::{Author, Error, Packer, Problem, Processes, Trace};
+use crate::trace::{Author, Error, Packer, Problem, Processes, Trace, is_only_unstarted};
 
 /// A ring that is drained this often stays in the processor's cache.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -178,9 +180,23 @@ fn why_unreadable(path: &Path, is_folder: bool) -> Option<Error> {
         }
     };
     let is_absent = |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
-    match problem {
-        Problem::Unstarted => None,
-        Problem::Io(error) if is_absent(&error) => None,
-        problem => Some(Error::new(path, problem)),
+    let error = Error::new(path, problem);
+    match &error.problem {
+        Problem::Io(cause) if is_absent(cause) => None,
+        _ if is_only_unstarted(&error) => None,
+        Problem::Unstarted if was_never_written(path) => {
+            // Otherwise `cutrace report` would take it for a trace that was cut off.
+            std::fs::remove_file(path).ok();
+            None
+        }
+        _ => Some(error),
     }
+}
+
+/// Whether an empty file is as its process created it, just before that was killed.
+fn was_never_written(path: &Path) -> bool {
+    let Ok(file) = path.metadata() else { return false };
+    let pid = path.file_name().and_then(|name| name.to_str()?.rsplit('.').nth(2)?.parse().ok()).and_then(Pid::from_raw);
+    let is_gone = pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH));
+    is_gone && file.created().is_ok_and(|created| file.modified().is_ok_and(|modified| modified == created))
 }

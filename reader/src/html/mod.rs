@@ -60,7 +60,7 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
             body {
                 header {
                     p.muted { "cutrace report" }
-                    h1 { (name) ": " span class=(if report.has_findings() { "bad" } else { "good" }) { (verdict) } }
+                    h1 { (name) ": " span class=(if report.has_findings() || report.is_incomplete() { "bad" } else { "good" }) { (verdict) } }
                     @if let Some(first) = report.processes.first() {
                         p.muted { code { (shortened(&printable(&shell_line(&first.command)))) } }
                     }

@@ -24,6 +24,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "suppressed": list(&report.suppressed, finding),
         "unused_suppressions": list(&report.unused_suppressions, rule),
         "notes": report.notes,
+        "complete": !report.is_incomplete(),
+        "unreadable": report.unreadable,
     });
     write_document(&document, out)
 }

@@ -57,6 +57,8 @@ pub struct Report {
     pub unused_suppressions: Vec<Rule>,
     /// Why some frames have no symbols, or some variables no bounds, as sentences.
     pub notes: Vec<String>,
+    /// The files that could not be read at all, as sentences. Whoever opened the traces fills this in.
+    pub unreadable: Vec<String>,
 }
 
 impl Report {
@@ -96,18 +98,32 @@ impl Report {
             processes[occurrence.process].findings += 1;
         }
         let unused = suppressions.rules().iter().zip(used).filter(|(_, used)| !used).map(|(rule, _)| rule.clone());
-        Self { processes, findings, suppressed, unused_suppressions: unused.collect(), notes: symbolizer.notes() }
+        Self {
+            processes,
+            findings,
+            suppressed,
+            unused_suppressions: unused.collect(),
+            notes: symbolizer.notes(),
+            unreadable: Vec::new(),
+        }
     }
 
-    /// Whether a process had a finding that is not suppressed, even one that found no room in its trace.
+    /// Whether a process had a finding that is not suppressed, even one that its trace only counts.
     pub fn has_findings(&self) -> bool {
         !self.findings.is_empty() || self.processes.iter().any(|process| process.findings_unrecorded > 0)
+    }
+
+    /// Whether a trace could not be read, or is damaged where a finding may have been.
+    pub fn is_incomplete(&self) -> bool {
+        let mut damage = self.processes.iter().flat_map(|process| &process.damage);
+        !self.unreadable.is_empty() || damage.any(|damage| damage.may_hide_findings())
     }
 
     /// `2 findings` or `no findings`.
     pub(crate) fn verdict(&self) -> String {
         match self.findings.len() {
             0 if self.has_findings() => "no recorded findings".into(),
+            0 if self.is_incomplete() => "incomplete, with nothing found in what could be read".into(),
             0 => "no findings".into(),
             count => counted(count as u64, "finding"),
         }

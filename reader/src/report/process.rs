@@ -31,7 +31,7 @@ pub struct Process {
     pub events_lost: u64,
     /// How many of the report's findings it had.
     pub findings: u64,
-    /// Findings that found no room in its trace.
+    /// Findings that its trace only counts.
     pub findings_unrecorded: u64,
     /// Limits on what was checked, as sentences.
     pub caveats: Vec<String>,
@@ -48,9 +48,13 @@ impl Process {
 
     /// Says that findings are missing from its trace, if some are.
     pub(super) fn unrecorded(&self) -> Option<String> {
-        let lost = counted(self.findings_unrecorded, "finding");
-        (self.findings_unrecorded > 0)
-            .then(|| format!("{} had {lost} that found no room in its trace and went to its stderr", self.name()))
+        let (verb, lost) = match self.findings_unrecorded {
+            0 => return None,
+            1 => ("is", "1 finding".into()),
+            count => ("are", counted(count, "finding")),
+        };
+        let why = "a trace holds 4,096, and fewer if it runs out of room";
+        Some(format!("{} had {lost} that {verb} counted but not described: {why}", self.name()))
     }
 
     /// `exited with 1` or `died of SIGSEGV`, where that is known.

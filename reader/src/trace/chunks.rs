@@ -21,6 +21,12 @@ impl Chunk {
     pub fn identity(&self) -> (ChunkKind, u32, u32) {
         (self.header.kind, self.header.stream, self.header.sequence)
     }
+
+    /// Whether a running process has reused the slot since it was indexed.
+    pub fn was_overwritten(&self, bytes: &Bytes) -> bool {
+        let is_still_there = |header| Self { header, ..*self }.identity() == self.identity();
+        self.in_slot && !read_header(bytes, self.offset).is_some_and(is_still_there)
+    }
 }
 
 #[derive(Debug)]
@@ -57,12 +63,7 @@ impl Columns {
         let whole = self.body.len() == body_bytes && self.heads.len() == head_bytes;
         let intact = match header.sealed {
             true => header.checksum_of(&self.body, &self.heads) == header.checksum,
-            // A running process may have reused the slot since it was indexed.
-            false => {
-                chunk.in_slot
-                    && read_header(bytes, chunk.offset)
-                        .is_some_and(|header| Chunk { header, ..*chunk }.identity() == chunk.identity())
-            }
+            false => chunk.in_slot && !chunk.was_overwritten(bytes),
         };
         if whole && intact { Ok(()) } else { Err(Unreadable) }
     }

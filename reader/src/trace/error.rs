@@ -32,7 +32,7 @@ pub enum Problem {
     NotATrace,
     #[error(transparent)]
     Header(HeaderError),
-    #[error("it is empty: its process is just starting, or was killed as it started")]
+    #[error("it is empty: it has been cut off, or its process was killed as it started")]
     Unstarted,
     #[error("it holds no .cutrace file; record one with `cutrace run -o FOLDER -- PROGRAM`")]
     NoTraces,
@@ -58,4 +58,11 @@ pub enum Damage {
     Findings(u64),
     #[error("the description of the process is missing")]
     Process,
+}
+
+impl Damage {
+    /// Events hold no finding that the records do not.
+    pub(crate) fn may_hide_findings(self) -> bool {
+        !matches!(self, Self::EventChunks(_))
+    }
 }

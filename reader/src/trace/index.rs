@@ -46,7 +46,13 @@ impl Index {
                 }
             }
             (Err(HeaderError::NotATrace), _) if start.iter().take(MAGIC.len()).all(|byte| *byte == 0) => {
-                return Err(Problem::Unstarted);
+                index.damage.push(Damage::Header);
+                index.read_stored(bytes, STATES_OFFSET as u64, length);
+                // A process writes its header before any chunk, so it may have written both by now.
+                let is_starting = bytes.read(0, &mut [0; MAGIC.len()])? == MAGIC;
+                if index.chunks.is_empty() || is_starting {
+                    return Err(Problem::Unstarted);
+                }
             }
             (Err(HeaderError::NotATrace), _) => return Err(Problem::NotATrace),
             (Err(other), _) => return Err(Problem::Header(other)),

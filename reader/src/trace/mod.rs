@@ -51,6 +51,7 @@ pub use records::{Ending, RecordedFinding, Records};
 pub(crate) use builder::TraceBuilder;
 pub(crate) use chunks::{Chunk, Columns};
 pub(crate) use cursor::Batch;
+pub(crate) use find::is_only_unstarted;
 pub(crate) use index::Index;
 pub(crate) use lease::has_no_writer;
 pub(crate) use liveness::{Author, Processes, Sighting, is_locked};
@@ -115,9 +116,11 @@ impl Trace {
         let mut columns = Columns::default();
         let mut damaged = 0;
         for stream in &mut self.streams {
-            let before = stream.chunks.len();
-            stream.chunks.retain(|chunk| columns.load(&bytes, chunk).is_ok());
-            damaged += (before - stream.chunks.len()) as u64;
+            stream.chunks.retain(|chunk| {
+                let is_intact = columns.load(&bytes, chunk).is_ok();
+                damaged += u64::from(!is_intact && !chunk.was_overwritten(&bytes));
+                is_intact
+            });
         }
         self.streams.retain(|stream| !stream.chunks.is_empty());
         if damaged > 0 {

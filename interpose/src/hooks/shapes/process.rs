@@ -1,10 +1,10 @@
 //! Calls that change what the library must know or do.
 
+use super::exec::{self, Program};
 use super::{sandboxes, signals};
-use crate::crash;
 use crate::env::process;
 use crate::heap::{table, zones};
-use crate::hooks::boundary::{Invocation, Next};
+use crate::hooks::boundary::{Argument, Invocation, Next, Pointer};
 use crate::lifecycle::{exit, fork};
 
 pub fn exit_at_once(_: &Invocation, status: i32) -> Next {
@@ -20,12 +20,22 @@ pub fn register_fork_handlers(_: &Invocation) -> Next {
     Next::Forward
 }
 
-pub fn system_call(call: &Invocation, number: isize, first: usize, second: usize, third: usize) -> Next {
+/// What the arguments are depends on the number, so each comes as a pointer, whose address may be a plain integer.
+pub fn system_call(
+    call: &Invocation,
+    number: isize,
+    first: Pointer,
+    second: Pointer,
+    third: Argument<Pointer>,
+    fourth: Argument<Pointer>,
+) -> Next {
+    let [one, two, three] = [first, second, *third].map(Pointer::address);
     match number as libc::c_long {
-        libc::SYS_seccomp => sandboxes::seccomp(call, first as u32, second as u32, third),
-        libc::SYS_prctl => sandboxes::prctl(call, first as i32, second as u32, third),
+        libc::SYS_seccomp => sandboxes::seccomp(call, one as u32, two as u32, three),
+        libc::SYS_prctl => sandboxes::prctl(call, one as i32, two as u32, three),
         libc::SYS_rt_sigprocmask => signals::use_real_mask(call),
-        libc::SYS_execve | libc::SYS_execveat => Next::Return(crash::passing_signals_on(|| call.real())),
+        libc::SYS_execve => exec::replace(call, Program::Path(first), third),
+        libc::SYS_execveat => exec::replace(call, Program::At(one as i32, second), fourth),
         _ => Next::Forward,
     }
 }

@@ -2,16 +2,20 @@ use crate::hooks::shapes::exec::Program;
 use crate::hooks::shapes::{exec, lookups, process, sandboxes, signals};
 
 hooks! {
-    "execve" | "execvpe" | "fexecve" (_, _, environment) => exec::replace(environment);
-    "execveat" "@GLIBC_2.34" (_, _, _, environment) => exec::replace(environment);
+    "execve" (path, _, environment) => exec::replace(Program::Path(path), environment);
+    "execvpe" (name, _, environment) => exec::replace(Program::Name(name), environment);
+    "fexecve" (descriptor, _, environment) => exec::replace(Program::Open(descriptor), environment);
+    "execveat" "@GLIBC_2.34" (folder, path, _, environment) => exec::replace(Program::At(folder, path), environment);
     "execv" (path, arguments) => exec::replace_inheriting(Program::Path(path), arguments);
     "execvp" (name, arguments) => exec::replace_inheriting(Program::Name(name), arguments);
     "execl" (path, ...list) => exec::replace_listed(Program::Path(path), list, false);
     "execlp" (name, ...list) => exec::replace_listed(Program::Name(name), list, false);
     "execle" (path, ...list) => exec::replace_listed(Program::Path(path), list, true);
     // The first versions run a script without `#!` through the shell.
-    "posix_spawn" "@@GLIBC_2.15" | first "posix_spawn" | "posix_spawnp" "@@GLIBC_2.15" | first "posix_spawnp"
-        (_, _, _, _, _, environment) => exec::spawn(environment);
+    "posix_spawn" "@@GLIBC_2.15" | first "posix_spawn"
+        (_, path, _, _, _, environment) => exec::spawn(Program::Path(path), environment);
+    "posix_spawnp" "@@GLIBC_2.15" | first "posix_spawnp"
+        (_, name, _, _, _, environment) => exec::spawn(Program::Name(name), environment);
     "__register_atfork" () => process::register_fork_handlers();
     "_exit" | "_Exit" | "quick_exit" "@GLIBC_2.24" (status) => process::exit_at_once(status);
 
@@ -26,7 +30,7 @@ hooks! {
     "__longjmp_chk" (target, value) => signals::checked_jump(target, value);
 
     "prctl" (option, mode, filter) => sandboxes::prctl(option, mode, filter);
-    "syscall" (number, first, second, third) => process::system_call(number, first, second, third);
+    "syscall" (number, first, second, third, fourth) => process::system_call(number, first, second, third, fourth);
     "mprotect" (address) => process::protect(address);
     "dlopen" (_, flags) => lookups::open_library(flags);
     "dlsym" (handle, name) => lookups::find_symbol(handle, name, None);

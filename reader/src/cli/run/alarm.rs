@@ -1,15 +1,23 @@
-//! Hears of findings in processes that could write no trace.
+//! Hears the copies of findings that processes send, in case their traces never arrive.
 //!
 //! The socket has an abstract name, so it needs no file system. Anyone on the machine can send to
 //! it, so a datagram counts only if it starts with a password from the program's environment.
+
+#![forbid(unsafe_code)]
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, unbounded};
+
+/// More than a process, a finding and its modules take.
+const LONGEST_DATAGRAM: usize = 256 << 10;
 
 pub struct Alarm {
-    socket: UnixDatagram,
+    socket: Arc<UnixDatagram>,
     name: String,
     password: String,
 }
@@ -18,8 +26,7 @@ impl Alarm {
     pub fn new() -> io::Result<Self> {
         let random = |purpose| format!("{:016x}", RandomState::new().hash_one(purpose));
         let (name, password) = (format!("cutrace.{}", random("name")), random("password"));
-        let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-        socket.set_nonblocking(true)?;
+        let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?.into();
         Ok(Self { socket, name, password })
     }
 
@@ -28,14 +35,25 @@ impl Alarm {
         format!("{}:{}", self.name, self.password)
     }
 
-    /// The first process that raised it, and its finding.
-    pub fn message(&self) -> Option<String> {
-        let mut datagram = [0; 1024];
-        loop {
-            let length = self.socket.recv(&mut datagram).ok()?;
-            if let Some(message) = datagram[..length].strip_prefix(self.password.as_bytes()) {
-                return Some(String::from_utf8_lossy(message).into());
+    /// Gives the datagrams without their password. A thread of its own keeps the socket's short queue empty.
+    pub fn listen(&self) -> io::Result<Receiver<Vec<u8>>> {
+        let (socket, password, (sender, receiver)) = (self.socket.clone(), self.password.clone(), unbounded());
+        std::thread::Builder::new().name("alarm".into()).spawn(move || {
+            let mut buffer = vec![0; LONGEST_DATAGRAM];
+            loop {
+                match socket.recv(&mut buffer).map(|length| buffer[..length].strip_prefix(password.as_bytes())) {
+                    Ok(Some([])) => return,
+                    Ok(Some(message)) => drop(sender.send(message.to_vec())),
+                    Err(error) if error.kind() != io::ErrorKind::Interrupted => return,
+                    Ok(None) | Err(_) => {}
+                }
             }
-        }
+        })?;
+        Ok(receiver)
+    }
+
+    /// Has the channel close after all that has been sent so far.
+    pub fn close(self) -> io::Result<()> {
+        self.socket.send_to_addr(self.password.as_bytes(), &SocketAddr::from_abstract_name(&self.name)?).map(drop)
     }
 }

@@ -1,8 +1,10 @@
 //! Chooses the folder for a run's traces.
 
-use std::fs::{DirBuilder, Permissions};
+#![forbid(unsafe_code)]
+
+use std::fs::{DirBuilder, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -55,4 +57,24 @@ fn usable(folder: PathBuf) -> io::Result<PathBuf> {
         return Err(io::ErrorKind::StorageFull.into());
     }
     Ok(folder)
+}
+
+/// Notices that a folder has gone from its path.
+pub struct Watch {
+    path: PathBuf,
+    /// While this is open, no new folder gets its inode.
+    original: Option<File>,
+}
+
+impl Watch {
+    pub fn new(path: &Path) -> Self {
+        let original = if path.is_dir() { File::open(path).ok() } else { None };
+        Self { path: path.into(), original }
+    }
+
+    pub fn was_removed(&self) -> bool {
+        let identity = |folder: Metadata| (folder.dev(), folder.ino());
+        let Some(original) = &self.original else { return false };
+        original.metadata().map(identity).ok() != self.path.metadata().map(identity).ok()
+    }
 }

@@ -1,7 +1,9 @@
 //! `cutrace run`: starts a program with the library preloaded, collects its traces and reports.
 
 mod alarm;
+mod copies;
 mod folder;
+mod gathered;
 mod program;
 mod reporter;
 mod settings;
@@ -11,9 +13,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
+use std::time::Duration;
 
 use anyhow::Context;
-use crossbeam_channel::select_biased;
+use crossbeam_channel::{never, select_biased};
 use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE};
 use cutrace_reader::collect::Collector;
 use cutrace_reader::report::Report;
@@ -24,6 +27,9 @@ use super::{input, lib_path, output};
 use alarm::Alarm;
 use reporter::Reporter;
 
+/// How long the last datagrams may take from the socket to this thread.
+const ALARM_PATIENCE: Duration = Duration::from_secs(10);
+
 const EXAMPLES: &str = "\
 Examples:
   cutrace run -- ./app input.dat                    Explain its memory errors as they happen
@@ -32,7 +38,7 @@ Examples:
   cutrace run --unpool -- python train.py           Give each PyTorch tensor its own bounds
   mpirun -n 4 cutrace run -o traces -- ./solver     Record every rank into one folder
 
-Exit status: 66 if any process had a finding, and otherwise the program's own.";
+Exit status: 66 if any process had a finding, 2 if the program could not be checked, and otherwise the program's own.";
 
 /// Run a program, and explain its memory errors
 #[derive(clap::Args)]
@@ -68,7 +74,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let may_lack_room = chosen.is_err() || getrlimit(Resource::Fsize).current.is_some();
     let (Ok(folder) | Err(folder)) = chosen;
     let collector = Collector::new(&folder);
-    // A sandbox may forbid sockets, which matters only to a process without a trace.
+    let chosen_folder = folder::Watch::new(&folder);
+    // A sandbox may forbid sockets, which leaves the traces as the only road.
     let alarm = Alarm::new().ok();
     // This removes only an empty folder.
     let tidy_up = || options.output.is_none().then(|| std::fs::remove_dir(&folder).ok());
@@ -81,28 +88,46 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         tidy_up();
         program::start_failure(program, &error)
     })?;
-    // Each live trace takes a descriptor. The program has kept its own limit.
+    // A live trace is safer with a descriptor. The program has kept its own limit.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 
     let (running, news) = collector.start().context("cannot start the collector's threads")?;
+    let listening = alarm.as_ref().map(Alarm::listen).transpose().context("cannot start the collector's threads")?;
+    let mut messages = listening.unwrap_or_else(never);
     let mut reporter = Reporter::new(pid, suppressions, search);
     let status = loop {
         let patience = reporter.print_new();
         select_biased! {
             recv(ended) -> status => break status?.context("cannot wait for the program")?,
             recv(news) -> news => reporter.hear(news.context("the collector has stopped")?),
+            recv(messages) -> message => match message {
+                Ok(message) => reporter.hear_alarm(&message),
+                Err(_) => messages = never(),
+            },
             default(patience) => {}
         }
     };
     drop(running);
     news.iter().for_each(|news| reporter.hear(news));
-    let (report, has_findings) = reporter.finish(&folder, status, alarm.and_then(|alarm| alarm.message()));
+    if alarm.is_some_and(|alarm| alarm.close().is_ok()) {
+        while let Ok(message) = messages.recv_timeout(ALARM_PATIENCE) {
+            reporter.hear_alarm(&message);
+        }
+    }
+    let was_folder_removed = chosen_folder.was_removed();
+    let (report, has_findings) = reporter.finish(&folder, was_folder_removed, status);
     tidy_up();
     if has_findings {
         return Ok(super::status(true));
     }
-    confirm_loaded(&report, program, pid, status, may_lack_room)?;
+    if report.is_incomplete() && status.success() {
+        anyhow::bail!("not every trace could be read, so the run does not count as clean");
+    }
+    let is_recorded = report.processes.iter().any(|process| process.pid == pid);
+    if !is_recorded && !report.is_incomplete() {
+        explain_absence(&report, program, status, Absence { may_lack_room, was_folder_removed })?;
+    }
     Ok(signals::end_like(status))
 }
 
@@ -114,26 +139,28 @@ fn preload_list(library: &Path) -> OsString {
     OsString::from_vec([library.as_os_str().as_bytes()].into_iter().chain(others).collect::<Vec<_>>().join(&b':'))
 }
 
-/// A run that checked nothing must not pass for a clean one.
-fn confirm_loaded(
-    report: &Report,
-    program: &Path,
-    pid: u32,
-    status: ExitStatus,
+/// What may be why the program itself has no trace.
+struct Absence {
     may_lack_room: bool,
-) -> anyhow::Result<()> {
-    if report.processes.iter().any(|process| process.pid == pid) {
-        return Ok(());
-    }
+    was_folder_removed: bool,
+}
+
+/// A run that checked nothing must not pass for a clean one.
+fn explain_absence(report: &Report, program: &Path, status: ExitStatus, absence: Absence) -> anyhow::Result<()> {
     let name = program.display();
     match (program::preload_obstacle(program), report.processes.is_empty()) {
         (Some(obstacle), true) => anyhow::bail!("{name} was not checked: {obstacle}"),
         (Some(obstacle), false) => output::warn(format!("only what {name} started was checked: {obstacle}")),
+        (None, _) if absence.was_folder_removed && status.success() => {
+            anyhow::bail!("the trace of {name} was removed before it could be read")
+        }
         // The library has said why it has no trace.
-        (None, true) if may_lack_room => output::say("note", "nothing could be recorded, and no finding was reported"),
-        (None, true) if status.success() => anyhow::bail!(
-            "{name} left no trace, so the library did not load; is it run by a static interpreter, or built for another libc?"
-        ),
+        (None, true) if absence.may_lack_room => {
+            output::say("note", "nothing could be recorded, and no finding was reported")
+        }
+        (None, true) if status.success() => {
+            anyhow::bail!("{name} left no trace, so the library did not load; is it built for another libc?")
+        }
         (None, _) => {
             output::warn(format!("{name} left no trace of its own; it may have ended before the library started"))
         }

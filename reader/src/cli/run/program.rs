@@ -1,5 +1,7 @@
 //! Why a program could not be started, or did not load the library.
 
+#![forbid(unsafe_code)]
+
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,8 @@ use object::{Endianness, FileKind};
 
 /// The program headers lie within this much of a file's start.
 const START_BYTES: u64 = 64 << 10;
+/// The kernel follows no longer chain of `#!` lines.
+const MOST_INTERPRETERS: usize = 5;
 
 /// The file that `exec` chooses.
 fn locate(program: &Path) -> Option<PathBuf> {
@@ -32,24 +36,45 @@ pub fn start_failure(program: &Path, error: &io::Error) -> anyhow::Error {
     anyhow::anyhow!("cannot run {name}: {advice}")
 }
 
-/// What in the program's file keeps the dynamic loader from preloading anything, if something does.
-pub fn preload_obstacle(program: &Path) -> Option<&'static str> {
-    let path = locate(program)?;
+/// What in the program's file, or its interpreter's, keeps the dynamic loader from preloading anything.
+pub fn preload_obstacle(program: &Path) -> Option<String> {
+    let (mut path, mut subject) = (locate(program)?, "it".to_string());
+    for _ in 0..MOST_INTERPRETERS {
+        let Some(interpreter) = interpreter_of(&path) else { break };
+        subject = format!("its interpreter {}", interpreter.display());
+        path = interpreter;
+    }
+    Some(format!("{subject} {}", obstacle_in(&path)?))
+}
+
+fn start_of(path: &Path) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    std::fs::File::open(path).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
+    Some(start)
+}
+
+fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    let start = start_of(script)?;
+    let line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
+    let word = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?;
+    Some(cutrace_reader::text::path(word).to_path_buf()).filter(|path| path.is_file())
+}
+
+fn obstacle_in(path: &Path) -> Option<&'static str> {
     let metadata = path.metadata().ok()?;
     let changes_user = metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != rustix::process::getuid().as_raw();
     let changes_group = metadata.mode() & libc::S_ISGID != 0 && metadata.gid() != rustix::process::getgid().as_raw();
-    let has_capabilities = rustix::fs::getxattr(&path, "security.capability", &mut [0u8; 64]).is_ok();
+    let has_capabilities = rustix::fs::getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
     if changes_user || changes_group || has_capabilities {
-        return Some("it is setuid, setgid or has capabilities, so it ignores LD_PRELOAD; run a plain copy of it");
+        return Some("is setuid, setgid or has capabilities, so it ignores LD_PRELOAD; run a plain copy of it");
     }
-    let mut start = Vec::new();
-    std::fs::File::open(&path).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
+    let start = start_of(path)?;
     if FileKind::parse(&start[..]).ok()? == FileKind::Elf32 {
-        return Some("it is a 32-bit program, and cutrace traces only 64-bit ones");
+        return Some("is a 32-bit program, and cutrace traces only 64-bit ones");
     }
     let header = FileHeader64::<Endianness>::parse(&start[..]).ok()?;
     let endian = header.endian().ok()?;
     let is_dynamic =
         header.program_headers(endian, &start[..]).ok()?.iter().any(|each| each.p_type(endian) == PT_INTERP);
-    (!is_dynamic).then_some("it is statically linked, so nothing can be preloaded; use a dynamically linked build")
+    (!is_dynamic).then_some("is statically linked, so nothing can be preloaded; use a dynamically linked build")
 }

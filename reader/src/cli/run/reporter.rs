@@ -1,5 +1,7 @@
 //! Tells the user about a run: each finding as it happens, and the rest at the end.
 
+#![forbid(unsafe_code)]
+
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -15,12 +17,15 @@ use cutrace_reader::symbols::{Search, Symbolizer};
 use cutrace_reader::text::{printable, shell_word};
 use cutrace_reader::trace::Trace;
 
+use super::gathered::Gathered;
 use crate::cli::output;
 
 /// Stacks of traces without findings are kept, for their forked children, until there are this many.
 const MOST_STACKS_KEPT: usize = 1 << 20;
 /// A trace with an endless stream of findings is read again for one part in this many of the time.
 const REREAD_SHARE: u32 = 10;
+const REMOVED: &str = "traces were removed or moved during the run, so a process that was brief may be missing, with \
+    its warnings and any overflow that only debug information shows; -o can put the traces out of the way";
 
 pub struct Reporter {
     /// The pid of the program itself.
@@ -29,13 +34,15 @@ pub struct Reporter {
     /// For looking whether a trace has findings, which must not wait for a download.
     local: Symbolizer,
     symbolizer: Symbolizer,
-    traces: Vec<Trace>,
+    gathered: Gathered,
     stacks_kept: usize,
     has_findings: bool,
     /// The count that each finding had when it was printed.
     printed: HashMap<String, u64>,
     /// Live traces with findings that have not been looked at, and when that may happen.
     unread: Vec<PathBuf>,
+    /// The same for the copies of findings, which are looked at when a trace is missing.
+    has_unread_copies: bool,
     next_reading: Instant,
     has_warned: bool,
 }
@@ -47,11 +54,12 @@ impl Reporter {
             suppressions,
             local: Symbolizer::new(Search { download: false, ..search.clone() }, &[]),
             symbolizer: Symbolizer::new(search, &[]),
-            traces: Vec::new(),
+            gathered: Gathered::default(),
             stacks_kept: 0,
             has_findings: false,
             printed: HashMap::new(),
             unread: Vec::new(),
+            has_unread_copies: false,
             next_reading: Instant::now(),
             has_warned: false,
         }
@@ -61,10 +69,11 @@ impl Reporter {
         match news {
             News::Findings(path) if !self.unread.contains(&path) => self.unread.push(path),
             News::Collected(Collected::InPlace(trace)) => self.keep(*trace),
-            News::Collected(Collected::Rescued(_, bytes)) => {
-                Trace::from_bytes(bytes).into_iter().for_each(|trace| self.keep(trace))
+            News::Collected(Collected::Rescued(path, bytes)) => {
+                self.print_from_memory(bytes.clone());
+                self.gathered.rescued.push((path, bytes));
             }
-            News::Collected(Collected::Unreadable(error)) => output::warn(error),
+            News::Collected(Collected::Unreadable(error)) => self.gathered.unreadable.push(error),
             News::Trouble(path, error) if !std::mem::replace(&mut self.has_warned, true) => {
                 output::warn(format!(
                     "cannot compress {}: {error}; the checks carry on, and the newest events are kept",
@@ -75,8 +84,13 @@ impl Reporter {
         }
     }
 
+    /// Takes a datagram from the program.
+    pub fn hear_alarm(&mut self, message: &[u8]) {
+        self.has_unread_copies |= self.gathered.copies.add(message).is_some_and(|sender| !sender.has_trace());
+    }
+
     fn keep(&mut self, mut trace: Trace) {
-        let has_findings = !trace.records().findings.is_empty() || !self.local.findings(&trace).is_empty();
+        let has_findings = self.holds_findings(&trace);
         self.has_findings |= has_findings;
         self.stacks_kept += trace.records().stack_frames().count();
         if has_findings {
@@ -84,22 +98,45 @@ impl Reporter {
         } else if self.stacks_kept > MOST_STACKS_KEPT {
             trace.forget_stacks();
         }
-        self.traces.push(trace);
+        self.gathered.traces.push(trace);
     }
 
     /// Prints new findings if it is time to. Returns how long until it should be called again.
     pub fn print_new(&mut self) -> Duration {
         let start = Instant::now();
-        if start < self.next_reading && !self.unread.is_empty() {
+        if self.unread.is_empty() && !self.has_unread_copies {
+            return Duration::MAX;
+        } else if start < self.next_reading {
             return self.next_reading - start;
         }
-        // A trace that is being replaced just now comes again as done.
-        for trace in std::mem::take(&mut self.unread).iter().filter_map(|path| Trace::open(path).ok()) {
-            let report = Report::with_suppressions(std::slice::from_ref(&trace), &self.symbolizer, &self.suppressions);
-            self.print_findings(&report);
-            self.next_reading = start + start.elapsed() * REREAD_SHARE;
+        for path in std::mem::take(&mut self.unread) {
+            match Trace::open(&path) {
+                Ok(trace) => self.print_findings_of(&trace),
+                Err(_) => self.has_unread_copies = true,
+            }
         }
+        if std::mem::take(&mut self.has_unread_copies) {
+            let copies: Vec<_> = self.gathered.copies.senders().map(|sender| sender.whole()).collect();
+            copies.into_iter().for_each(|bytes| self.print_from_memory(bytes));
+        }
+        self.next_reading = start + start.elapsed() * REREAD_SHARE;
         Duration::MAX
+    }
+
+    fn print_from_memory(&mut self, bytes: Vec<u8>) {
+        if let Some(trace) = Trace::from_bytes(bytes).ok().filter(|trace| self.holds_findings(trace)) {
+            self.has_findings = true;
+            self.print_findings_of(&trace);
+        }
+    }
+
+    fn holds_findings(&self, trace: &Trace) -> bool {
+        !trace.records().findings.is_empty() || !self.local.findings(trace).is_empty()
+    }
+
+    fn print_findings_of(&mut self, trace: &Trace) {
+        let report = Report::with_suppressions(std::slice::from_ref(trace), &self.symbolizer, &self.suppressions);
+        self.print_findings(&report);
     }
 
     fn print(&self, write: impl FnOnce(&mut Printer) -> io::Result<()>) {
@@ -122,7 +159,7 @@ impl Reporter {
 
     /// Makes sure that the program's last image has a finding if it has crashed.
     fn record_death(&mut self, signal: i32) -> anyhow::Result<()> {
-        let images = self.traces.iter_mut().filter(|trace| trace.process().pid == self.root);
+        let images = self.gathered.traces.iter_mut().filter(|trace| trace.process().pid == self.root);
         if let Some(last) = images.max_by_key(|trace| trace.process().started)
             && death::record(last, signal)?
         {
@@ -132,17 +169,21 @@ impl Reporter {
         Ok(())
     }
 
-    /// Prints what has not been printed, and a summary. `untraced` is a finding of a process without a trace.
-    /// Also returns whether there was a finding, which counts even if its trace has been deleted since.
-    pub fn finish(mut self, folder: &Path, status: ExitStatus, untraced: Option<String>) -> (Report, bool) {
+    /// Prints what has not been printed, and a summary. Also returns whether there was a finding, which counts even
+    /// if its trace has been deleted since.
+    pub fn finish(mut self, folder: &Path, was_folder_removed: bool, status: ExitStatus) -> (Report, bool) {
+        let were_traces_removed = was_folder_removed || !self.gathered.rescued.is_empty();
+        self.has_findings |= self.gathered.copies.senders().next().is_some();
+        self.gathered.complete(folder);
         if let Some(Err(error)) = status.signal().map(|signal| self.record_death(signal)) {
             output::warn(format!("cannot add the program's crash to its trace: {error}"));
         }
-        let traces = Trace::link(std::mem::take(&mut self.traces));
+        let traces = Trace::link(std::mem::take(&mut self.gathered.traces));
         if !self.has_findings {
             std::mem::swap(&mut self.symbolizer, &mut self.local);
         }
-        let report = Report::with_suppressions(&traces, &self.symbolizer, &self.suppressions);
+        let mut report = Report::with_suppressions(&traces, &self.symbolizer, &self.suppressions);
+        report.unreadable = self.gathered.unreadable.iter().map(ToString::to_string).collect();
         self.print_findings(&report);
         self.print(|printer| {
             let has_grown = |finding: &&Finding| self.printed.get(&finding.identity()) != Some(&finding.count);
@@ -152,27 +193,30 @@ impl Reporter {
             }
             printer.warnings(&report)
         });
-        if let Some(finding) = &untraced {
-            output::say("error", &format!("a process that could write no trace had a finding: {}", printable(finding)));
+        if were_traces_removed {
+            output::warn(REMOVED);
+        }
+        if let Some(first) = self.gathered.untraced.first().filter(|_| report.has_findings()) {
+            output::say("note", &format!("a process that could write no trace had a finding: {}", printable(first)));
         }
         if report.has_findings() && !status.success() || status.code().is_none() {
             output::say("note", &format!("the program itself ended with {status}"));
         }
-        if !traces.is_empty() {
-            let here = std::env::current_dir().unwrap_or_default();
-            let short = folder.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(folder);
-            let next = if report.has_findings() { "to see this again: cutrace report" } else { "traces are in" };
-            let others = if untraced.is_some() { "in the other processes, " } else { "" };
-            let line = format!(
-                "cutrace: {others}{}; {next} {}\n",
-                summary(&report),
-                printable(&shell_word(&short.to_string_lossy()))
-            );
-            io::stderr().write_all(line.as_bytes()).ok();
+        if !traces.is_empty() || report.is_incomplete() {
+            let is_saved = !self.gathered.is_partly_unsaved;
+            let next = if is_saved { next_step(&report, folder) } else { String::new() };
+            io::stderr().write_all(format!("cutrace: {}{next}\n", summary(&report)).as_bytes()).ok();
         }
-        let has_findings = report.has_findings() || !self.printed.is_empty() || untraced.is_some();
+        let has_findings = report.has_findings() || !self.printed.is_empty();
         // Freeing every table one by one would only delay the exit.
         std::mem::forget((self, traces));
         (report, has_findings)
     }
+}
+
+fn next_step(report: &Report, folder: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let short = folder.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(folder);
+    let words = if report.has_findings() { "to see this again: cutrace report" } else { "traces are in" };
+    format!("; {words} {}", printable(&shell_word(&short.to_string_lossy())))
 }

@@ -1,6 +1,6 @@
 //! The recording options as flags, from the table that the library reads as variables.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
@@ -8,6 +8,9 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use cutrace_format::flags::{Flag, LaterOptions, Value};
 use cutrace_format::options::Options;
+use cutrace_format::variables::{Unknown, WARNED_VARIABLE, Warned};
+
+use crate::cli::output;
 
 /// The values given as flags, in the table's order.
 pub struct Flags(Vec<Option<OsString>>);
@@ -69,6 +72,18 @@ impl Flags {
                 .with_context(|| format!("{name} cannot be '{}'", value.display()))?;
             variables.push((setting.variable, value));
         }
+        variables.extend(warn_of_unknown_variables().map(|warned| (WARNED_VARIABLE, warned)));
         Ok((options, variables))
     }
+}
+
+/// Returns the list that keeps the program from warning again.
+fn warn_of_unknown_variables() -> Option<OsString> {
+    let mut warned = Warned::new(std::env::var_os(WARNED_VARIABLE).unwrap_or_default().as_bytes());
+    for (name, _) in std::env::vars_os() {
+        if let Some(unknown) = Unknown::new(name.as_bytes()).filter(|_| warned.insert(name.as_bytes())) {
+            output::warn(unknown);
+        }
+    }
+    Some(OsStr::from_bytes(warned.as_bytes()).into()).filter(|list: &OsString| !list.is_empty())
 }

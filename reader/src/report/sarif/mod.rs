@@ -41,7 +41,7 @@ pub fn write(report: &Report, root: &Path, out: &mut dyn Write) -> io::Result<()
         "tool": {"driver": driver},
         "originalUriBaseIds": {Root::ID: {"uri": root.uri()}},
         "invocations": [{
-            "executionSuccessful": true,
+            "executionSuccessful": !report.is_incomplete(),
             "workingDirectory": {"uri": root.uri()},
             "toolExecutionNotifications": notifications(report),
         }],
@@ -67,9 +67,10 @@ fn rule(kind: KindText) -> Value {
 }
 
 fn notifications(report: &Report) -> Vec<Value> {
-    let mut warnings: BTreeSet<_> = report.notes.iter().cloned().collect();
+    let mut warnings: BTreeSet<_> = report.notes.iter().chain(&report.unreadable).cloned().collect();
     for process in &report.processes {
-        warnings.extend(process.damage.iter().map(ToString::to_string));
+        let file = process.trace.file_name().unwrap_or_default().display();
+        warnings.extend(process.damage.iter().map(|damage| format!("{file}: {damage}")));
         warnings.extend(process.caveats.iter().cloned().chain(process.unrecorded()));
     }
     let coverage = Coverage::total(report);

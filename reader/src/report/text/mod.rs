@@ -93,7 +93,7 @@ impl Printer<'_> {
     /// was checked.
     pub fn warnings(&mut self, report: &Report) -> io::Result<()> {
         let mut caveats = BTreeMap::<&String, Vec<&Process>>::new();
-        let mut lines = Vec::new();
+        let mut lines = report.unreadable.clone();
         for process in &report.processes {
             process.caveats.iter().for_each(|caveat| caveats.entry(caveat).or_default().push(process));
             lines.extend(process.damage.iter().map(|damage| format!("{}: {damage}", process.trace.display())));
