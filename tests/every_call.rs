@@ -17,7 +17,7 @@ const FORTIFIED: [&str; 3] = ["-O2", "-fbuiltin", "-D_FORTIFY_SOURCE=3"];
 const STOPPABLE: &str = "stoppable";
 
 fn build(flags: &[&str]) -> Scratch {
-    Scratch::with_app(include_str!("programs/every_call.c"), flags)
+    Scratch::with_app(concat!(include_str!("programs/every_call.c"), include_str!("programs/every_structure.c")), flags)
 }
 
 /// Each line's words, with the findings of the process that printed it.

@@ -1,11 +1,12 @@
 //! What the built library imports and exports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::Scratch;
 
 tests![
     every_fortified_function_of_this_libc_is_hooked,
+    no_hook_mixes_up_a_functions_versions,
     only_hooks_are_exported,
     only_libc_is_needed,
     the_librarys_own_copies_are_not_hooked,
@@ -17,9 +18,12 @@ fn symbols(scratch: &Scratch, file: &str, flag: &str) -> BTreeSet<String> {
     listing.lines().map(|symbol| symbol.split('@').next().unwrap().into()).collect()
 }
 
+fn path_of(scratch: &Scratch, library: &str) -> String {
+    scratch.exec(&["g++", &format!("-print-file-name={library}")]).stdout.trim().into()
+}
+
 fn exports_of(scratch: &Scratch, library: &str) -> BTreeSet<String> {
-    let path = scratch.exec(&["g++", &format!("-print-file-name={library}")]).stdout;
-    symbols(scratch, path.trim(), "--defined-only")
+    symbols(scratch, &path_of(scratch, library), "--defined-only")
 }
 
 fn every_fortified_function_of_this_libc_is_hooked() {
@@ -29,6 +33,21 @@ fn every_fortified_function_of_this_libc_is_hooked() {
         exports_of(&scratch, "libc.so.6").into_iter().filter(|name| name.ends_with("_chk")).collect();
     assert!(fortified.len() > 70);
     assert_eq!(fortified.into_iter().filter(|name| !ours.contains(name)).collect::<Vec<_>>(), [""; 0]);
+}
+
+/// A hook without a version gets the callers of every version, and forwards them all to the newest.
+fn no_hook_mixes_up_a_functions_versions() {
+    let scratch = Scratch::new();
+    let listing = |file: &str| scratch.exec(&["nm", "-D", "--defined-only", file]).exits(0).stdout;
+    let (ours, libc) = (listing(&scratch.library()), listing(&path_of(&scratch, "libc.so.6")));
+    let mut addresses: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for words in libc.lines().map(|line| line.split([' ', '@']).collect::<Vec<_>>()) {
+        addresses.entry(words[2]).or_default().insert(words[0]);
+    }
+    assert_eq!(addresses["realpath"].len(), 2);
+    let names = ours.lines().filter_map(|line| line.split(' ').nth(2));
+    let mixed = names.filter(|name| addresses.get(name).is_some_and(|versions| versions.len() > 1));
+    assert_eq!(mixed.collect::<Vec<_>>(), [""; 0]);
 }
 
 fn only_hooks_are_exported() {

@@ -88,6 +88,9 @@ WITH_LIST(with_vsprintf, vsprintf(b, "%s", list))
 WITH_LIST(with_vsnprintf, vsnprintf(b, n, "%s", list))
 WITH_LIST(with_vsscanf, vsscanf(b, "%s", list))
 
+// In every_structure.c, which follows this file.
+static void times_and_processes(int), files_and_sockets(int), unstoppable_structures(int), rarer_strings(int);
+
 int main(int argc, char **argv) {
   int is_over = !strcmp(argv[1], "over");
   srand(atoi(argv[2]));
@@ -171,6 +174,9 @@ int main(int argc, char **argv) {
   WRITES("sscanf", 4, sscanf("1 2", "%*d%n", (int *)b))
   READS("strtol", 7, " -0x1f", strtol(b, NULL, 0))
   READS("strtod", 7, "1.5e+2", strtod(b, NULL))
+  WRITES("swab", n & ~1, (swab(longer, b, n), 0))
+  times_and_processes(is_over);
+  files_and_sockets(is_over);
 
   // These run on to wherever a zero happens to be.
   if (argc > 3) return 0;
@@ -190,4 +196,6 @@ int main(int argc, char **argv) {
   READS("getenv+", n, text, getenv(b) != NULL)
   READS("open+", n, text, open(b, O_RDONLY))
   READS("access+", n, text, access(b, F_OK))
+  unstoppable_structures(is_over);
+  rarer_strings(is_over);
 }

@@ -138,6 +138,30 @@ impl Checker {
         Buffer { fortified, ..Buffer::locate(&mut self.context, address) }
     }
 
+    /// For a call that may write `limit` bytes, and is judged afterwards. By then its frames may be overwritten.
+    pub fn locate_for_writing(&mut self, address: usize, limit: usize, fortified: usize) -> Buffer {
+        let mut buffer = self.locate(address, fortified);
+        if limit > buffer.usable() && matches!(buffer.home, Home::Frame(_)) {
+            buffer.held_stack = Some(self.context.stack());
+        }
+        buffer
+    }
+
+    /// Whether an access needs no judgement. A no says nothing.
+    #[inline]
+    pub fn is_known_to_fit(&self, access: Access, address: usize, length: usize) -> bool {
+        let context = &self.context;
+        length == 0 || context.bounds.fits(context.caller, context.stacks.own(), access, address, length)
+    }
+
+    /// Judges an access that is worth an event only if it strays.
+    pub fn judge_unlogged(&mut self, address: usize, touch: &Touch) {
+        if self.fitting(address, touch) < touch.length {
+            let operation = if touch.access == Access::Read { Operation::Read } else { Operation::Write };
+            self.log(operation, [address, 0, touch.length]);
+        }
+    }
+
     /// Judges an access, and returns how many of its bytes fit.
     #[inline]
     pub fn fitting(&mut self, address: usize, touch: &Touch) -> usize {
@@ -147,9 +171,7 @@ impl Checker {
     pub fn fitting_fortified(&mut self, address: usize, fortified: usize, touch: &Touch) -> usize {
         let (context, end) = (&self.context, touch.offset.saturating_add(touch.length));
         let is_within_fortify = end.max(touch.limit.unwrap_or(0)) <= fortified;
-        if is_within_fortify
-            && (end == 0 || context.bounds.fits(context.caller, context.stacks.own(), touch.access, address, end))
-        {
+        if is_within_fortify && self.is_known_to_fit(touch.access, address, end) {
             return touch.length;
         }
         if touch.copied_from.is_some() && device::blocks().is_driver_code(context.caller.pc) {

@@ -47,6 +47,17 @@ const OPERATORS: [&CStr; 10] = [
     c"_ZnwmSt11align_val_t",
     c"_ZdlPvSt11align_val_t",
 ];
+/// A program that replaces only some of these may build them on any other form.
+const OTHER_ALIGNED_OPERATORS: [&CStr; 8] = [
+    c"_ZnamSt11align_val_t",
+    c"_ZnwmSt11align_val_tRKSt9nothrow_t",
+    c"_ZnamSt11align_val_tRKSt9nothrow_t",
+    c"_ZdaPvSt11align_val_t",
+    c"_ZdlPvmSt11align_val_t",
+    c"_ZdaPvmSt11align_val_t",
+    c"_ZdlPvSt11align_val_tRKSt9nothrow_t",
+    c"_ZdaPvSt11align_val_tRKSt9nothrow_t",
+];
 
 static PASSES_MALLOC_ON: AtomicBool = AtomicBool::new(false);
 static IS_REPLACED: AtomicBool = AtomicBool::new(false);
@@ -96,6 +107,9 @@ pub fn detect() {
         && !PASSES_NEW_ON.swap(true, Relaxed)
     {
         caveats::note(Caveat::OwnOperatorNew(name_of(other)));
+    }
+    if first_with(&OTHER_ALIGNED_OPERATORS).is_some_and(|object| !is_standard_library(&object)) {
+        frees::expect_mixed_families();
     }
 }
 

@@ -20,14 +20,34 @@ use crate::thread::context::Context;
 use crate::trace::call::Call;
 use crate::unwind::intern;
 
+/// What a call says of the block that it releases.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub family: Family,
+    pub size: Option<usize>,
+    pub alignment: Option<usize>,
+}
+
+impl Claim {
+    pub const fn of(family: Family) -> Self {
+        Self { family, size: None, alignment: None }
+    }
+
+    pub const fn sized(self, size: usize) -> Self {
+        Self { size: Some(size), ..self }
+    }
+
+    pub const fn aligned(self, alignment: usize) -> Self {
+        Self { alignment: Some(alignment), ..self }
+    }
+}
+
 /// One call of `free`, `realloc` or `operator delete`.
 #[derive(Clone, Copy)]
 pub struct Release {
     pub call: &'static Call,
     pub address: usize,
-    pub family: Family,
-    /// A sized delete's argument.
-    pub size: Option<usize>,
+    pub claim: Claim,
     pub stack: StackId,
 }
 
@@ -57,11 +77,30 @@ fn calls_libc_by_choice(stack: StackId) -> bool {
     innermost_module(stack).is_some_and(|module| module.is_libc() || module.uses_shared_operators())
 }
 
+/// Only `new` is remembered with its alignment. Of any other block, the address shows what it cannot have had.
+fn wrong_alignment(slot: Slot, claim: Claim) -> Option<Detail> {
+    let function = claim.family.function();
+    let origin = match (slot.word().alignment(), claim.alignment) {
+        (_, Some(claimed)) if claim.family == Family::Malloc && !slot.start().is_multiple_of(claimed) => {
+            format!("{function} without an alignment of {claimed}")
+        }
+        _ if claim.family == Family::Malloc || MIXES_FAMILIES.load(Relaxed) => return None,
+        (Some(own), Some(claimed)) if own != claimed => format!("{function} with an alignment of {own}, not {claimed}"),
+        (Some(own), None) => format!("{function} with an alignment of {own}"),
+        (None, Some(claimed)) => format!("{function} without an alignment of {claimed}"),
+        _ => return None,
+    };
+    Some(Detail::AllocatedWith(origin))
+}
+
 fn mismatch(slot: Slot, release: &Release) -> Option<Detail> {
     let allocated = slot.word().family();
-    let is_certain = match (allocated, release.family) {
+    let is_certain = match (allocated, release.claim.family) {
         (one, other) if one == other => {
-            return release.size.filter(|size| *size != slot.size()).map(|size| Detail::DeletedSize(size as u64));
+            let wrong_size = release.claim.size.filter(|size| *size != slot.size());
+            return wrong_size
+                .map(|size| Detail::DeletedSize(size as u64))
+                .or_else(|| wrong_alignment(slot, release.claim));
         }
         _ if MIXES_FAMILIES.load(Relaxed) => false,
         (Family::Malloc, _) => calls_libc_by_choice(slot.word().allocated_at()),
@@ -76,13 +115,13 @@ fn is_past_array_count(slot: Slot, release: &Release) -> bool {
     let offset = release.address.wrapping_sub(slot.start());
     slot.word().is_live()
         && slot.word().family() == Family::NewArray
-        && release.family != Family::NewArray
+        && release.claim.family != Family::NewArray
         && [8, 16].contains(&offset)
 }
 
 /// And `delete[]` of a single such object passes one before it.
 fn single_object_after(release: &Release) -> Option<Slot> {
-    let slot = buffer::blamed_slot(release.address + 8, 1).filter(|_| release.family == Family::NewArray)?;
+    let slot = buffer::blamed_slot(release.address + 8, 1).filter(|_| release.claim.family == Family::NewArray)?;
     (slot.start() == release.address + 8 && slot.word().is_live() && slot.word().family() != Family::NewArray)
         .then_some(slot)
 }

@@ -43,7 +43,6 @@ pub(super) fn in_forked_child() {
 }
 
 /// Comes before a seccomp filter, under which a handler might be unable to die of its signal.
-#[allow(dead_code)]
 pub fn withdraw() {
     if !process::is_borrowing_memory() && !IS_WITHDRAWN.swap(true, SeqCst) {
         start();
@@ -51,7 +50,6 @@ pub fn withdraw() {
 }
 
 /// The program is about to send a signal, perhaps to its own process as a whole.
-#[allow(dead_code)]
 pub fn before_sending(signal: i32, is_to_own_process: bool) {
     if !includes(signal) || !process::has_started() || !is_handled() {
         return;

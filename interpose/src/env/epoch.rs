@@ -66,7 +66,6 @@ pub fn start_at(epoch: u64) {
 
 /// The calling thread is about to fork in a way that runs no handlers. Where the kernel does not wipe, its next
 /// hook looks whether it is the child.
-#[allow(dead_code)]
 pub fn expect_fork() {
     if !KERNEL_WIPES.load(Relaxed) {
         raise();

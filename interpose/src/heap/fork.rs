@@ -32,7 +32,6 @@ pub fn lock_all() -> Locks {
 }
 
 /// The program asks that its children get holes or zeros in place of these pages, as RDMA libraries do.
-#[allow(dead_code)]
 pub fn withhold(range: Range<usize>) {
     let granules = (range.start / GRANULE..range.end.div_ceil(GRANULE)).map(|granule| granule * GRANULE);
     for span in granules.map_while(table::heap_span_at) {

@@ -209,7 +209,7 @@ pub fn relocate(old: Slot, request: &Request, capacity: usize) -> Option<Slot> {
     central.trim(length.saturating_sub(from.len()));
     let span = central.descriptor(Kind::Large)?;
     let word = old.word();
-    if old.set_word_if_live(word.freed(request.stack)) {
+    if old.set_word_if_live(word.without_alignment().freed(request.stack)) {
         if let Some(moved) = pages::map(length, GRANULE, Backing::Plain).and_then(|to| move_pages(old.span, to)) {
             return install(span, central.adopt(moved), lead, request);
         }

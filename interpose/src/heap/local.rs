@@ -216,7 +216,7 @@ impl Local {
         if keeps_pages {
             slot.paint_freed();
         }
-        slot.word().is_live() && self.change_live(slot, slot.word().freed(stack))
+        slot.word().is_live() && self.change_live(slot, slot.word().without_alignment().freed(stack))
     }
 
     /// The second half, once the event has been logged. A block that was relocated has no pages.

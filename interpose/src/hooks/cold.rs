@@ -3,17 +3,24 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
+use cutrace_format::finding::Access::{self, Read, Write};
 use libc::{FILE, pthread_attr_t, pthread_t, stack_t};
 use redhook::{hook, real};
 
+use super::boundary::{Pointer, Probe};
+use super::shapes::kernel;
 use crate::arch::Registers;
+use crate::check::access::{Checker, Text, Touch};
 use crate::crash::{self, dispositions};
 use crate::env::identity::StringArray;
 use crate::env::{config, environment, identity};
+use crate::heap::table;
 use crate::lifecycle::{self, children, ensure_started};
 use crate::loader::modules;
+use crate::sys::{self, sandbox};
 use crate::thread::registry::{self, Thread};
 use crate::thread::signal_stack;
+use crate::trace::call::Call;
 
 type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -30,10 +37,35 @@ pub fn resolve() {
     ));
 }
 
+/// Judges an access of a hook that has no row.
+#[inline(never)]
+fn judge(call: &'static Call, address: usize, touch: &Touch) {
+    let errno = sys::errno();
+    if let Some(context) = lifecycle::enter(Registers::here()) {
+        Checker::run(call, context, |checker| checker.judge_unlogged(address, touch));
+    }
+    sys::set_errno(errno);
+}
+
+/// The same for a call that may come in a handler or before an exec, and enters the library only for a finding.
+fn judge_on_heap<T>(call: &'static Call, access: Access, structure: *const T) {
+    if table::heap_span_at(structure as usize).is_some_and(|span| span.room(structure as usize) < size_of::<T>()) {
+        judge(call, structure as usize, &Touch::new(access, size_of::<T>()));
+    }
+}
+
+fn judge_command(call: &'static Call, command: Pointer) {
+    if !command.is_null() {
+        let units = kernel::string_bytes(&mut Probe::default(), command);
+        judge(call, command.address(), &Touch::of_text(Read, Text { address: command.address(), unit: 1, units }));
+    }
+}
+
 extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
     // SAFETY: `launch` passes a state that it has claimed for this thread.
     let thread: &'static Thread = unsafe { &*state.cast() };
-    let [function, argument, stack_size] = thread.launch.each_ref().map(|word| word.load(Relaxed));
+    let [function, argument, stack_size, exemptions] = thread.launch.each_ref().map(|word| word.load(Relaxed));
+    sandbox::set_exemptions(exemptions);
     registry::set_stack_size(stack_size);
     match registry::own() {
         // A signal handler has run on the thread already.
@@ -69,7 +101,7 @@ fn launch(
     thread
         .launch
         .iter()
-        .zip([function as usize, argument as usize, stack_size])
+        .zip([function as usize, argument as usize, stack_size, sandbox::exemptions()])
         .for_each(|(word, value)| word.store(value, Relaxed));
     let error = create(start_thread, std::ptr::from_ref(thread).cast_mut().cast());
     if error != 0 {
@@ -80,6 +112,8 @@ fn launch(
 
 hook! {
     unsafe fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_thread {
+        static CALL: Call = Call::new("pthread_create");
+        judge(&CALL, handle as usize, &Touch::new(Write, size_of::<pthread_t>()));
         // SAFETY: the program's arguments, with a start function that goes on to the program's.
         unsafe { launch(function, argument, stack_size(attributes), |start, state| real!(pthread_create)(handle, attributes, start, state)) }
     }
@@ -87,6 +121,8 @@ hook! {
 
 hook! {
     unsafe fn thrd_create(handle: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_standard_thread {
+        static CALL: Call = Call::new("thrd_create");
+        judge(&CALL, handle as usize, &Touch::new(Write, size_of::<pthread_t>()));
         // SAFETY: as above. The function's `int` comes back in the register that a pointer would.
         unsafe { launch(function, argument, stack_size(std::ptr::null()), |start, state| real!(thrd_create)(handle, start, state)) }
     }
@@ -105,6 +141,8 @@ hook! {
 
 hook! {
     unsafe fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int => set_action {
+        static CALL: Call = Call::new("sigaction");
+        judge_on_heap(&CALL, Read, new);
         // SAFETY: the program's arguments, each null or valid.
         unsafe {
             ensure_started();
@@ -118,6 +156,7 @@ hook! {
             let new = new.as_ref().map(|new| dispositions::wrap(signal, new));
             let result = real!(sigaction)(signal, new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref), &mut before);
             if result == 0 && !old.is_null() {
+                judge_on_heap(&CALL, Write, old);
                 old.write(earlier.unwrap_or_else(|| dispositions::unwrap(signal, &before)));
             }
             result
@@ -127,6 +166,9 @@ hook! {
 
 hook! {
     unsafe fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int => set_signal_stack {
+        static CALL: Call = Call::new("sigaltstack");
+        judge_on_heap(&CALL, Read, new);
+        judge_on_heap(&CALL, Write, old);
         // SAFETY: the program's arguments, which the kernel has accepted if the result is 0.
         unsafe {
             // Where none is installed, a handler may be using ours.
@@ -168,6 +210,9 @@ fn with_inherited_environment<R>(mut start: impl FnMut() -> R) -> R {
 
 hook! {
     unsafe fn system(command: *const c_char) -> c_int => run_command {
+        static CALL: Call = Call::new("system");
+        // SAFETY: the program has given it to this call as a string.
+        judge_command(&CALL, unsafe { Pointer::assume(command as usize) });
         // SAFETY: the program's argument.
         with_inherited_environment(|| unsafe { real!(system)(command) })
     }
@@ -175,6 +220,9 @@ hook! {
 
 hook! {
     unsafe fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE => open_command {
+        static CALL: Call = Call::new("popen");
+        // SAFETY: the program has given it to this call as a string.
+        judge_command(&CALL, unsafe { Pointer::assume(command as usize) });
         // SAFETY: the program's arguments.
         with_inherited_environment(|| unsafe { real!(popen)(command, mode) })
     }

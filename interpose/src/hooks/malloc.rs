@@ -4,7 +4,7 @@ use cutrace_format::event::Operation;
 
 use super::quick::Quick;
 use crate::arch::Registers;
-use crate::check::frees::{self, Release, Verdict};
+use crate::check::frees::{self, Claim, Release, Verdict};
 use crate::check::{guard_sites, queued, stores};
 use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
@@ -120,12 +120,12 @@ fn judge(context: &mut Context, release: &Release) -> (Verdict, bool) {
 }
 
 /// Returns false if the block is another allocator's.
-pub fn free(call: &'static Call, caller: Registers, address: usize, family: Family, size: Option<usize>) -> bool {
+pub fn free(call: &'static Call, caller: Registers, address: usize, claim: Claim) -> bool {
     if address == 0 {
         return true;
     }
     let Some(mut context) = lifecycle::enter(caller) else { return true };
-    let release = Release { call, address, family, size, stack: context.stack() };
+    let release = Release { call, address, claim, stack: context.stack() };
     let (freed, had_finding) = loop {
         match judge(&mut context, &release) {
             (Verdict::Ours(slot), had_finding) => {
@@ -144,7 +144,7 @@ pub fn free(call: &'static Call, caller: Registers, address: usize, family: Fami
     if freed.is_some_and(|slot| slot.span.kind == Kind::Large) {
         context.events.expect_delay();
     }
-    context.log_quickly(call, Operation::Free, release.stack as usize, [address, 0, size.unwrap_or(0)]);
+    context.log_quickly(call, Operation::Free, release.stack as usize, [address, 0, claim.size.unwrap_or(0)]);
     if let Some(slot) = freed {
         context.hold(slot, true);
     }
@@ -216,7 +216,7 @@ pub fn reallocate(call: &'static Call, caller: Registers, address: usize, size: 
     let Some(mut context) = lifecycle::enter(caller) else { return Some(0) };
     let (stack, family) = (context.stack(), Family::Malloc);
     let resize = Resize {
-        release: Release { call, address, family, size: None, stack },
+        release: Release { call, address, claim: Claim::of(family), stack },
         request: Request { size, alignment: MINIMUM_ALIGNMENT, family, stack, zeroed: false },
     };
     loop {

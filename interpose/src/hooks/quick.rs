@@ -122,6 +122,35 @@ pub fn memchr(quick: Quick, start: Pointer, wanted: i32, length: usize) -> Optio
     Some(found.address())
 }
 
+/// Checks a `T` that the call fills unless the pointer is null. Such an access is not logged.
+#[inline(always)]
+fn has_room_for<T>(Quick { caller, .. }: Quick, to: Pointer) -> Option<()> {
+    if to.is_null() {
+        return Some(());
+    }
+    let state = Occupied::own(caller.sp)?;
+    state.bounds.fits(caller, state.stacks.own(), Write, to.address(), size_of::<T>()).then_some(())
+}
+
+#[inline(always)]
+pub fn time(quick: Quick, now: Pointer) -> Option<usize> {
+    has_room_for::<libc::time_t>(quick, now)?;
+    Some(relatives::time(now) as usize)
+}
+
+#[inline(always)]
+pub fn time_of_day(quick: Quick, now: Pointer, zone: Pointer) -> Option<usize> {
+    has_room_for::<libc::timeval>(quick, now)?;
+    has_room_for::<[i32; 2]>(quick, zone)?;
+    Some(relatives::gettimeofday(now, zone) as usize)
+}
+
+#[inline(always)]
+pub fn clock_time(quick: Quick, clock: i32, now: Pointer) -> Option<usize> {
+    has_room_for::<libc::timespec>(quick, now)?;
+    Some(relatives::clock_gettime(clock, now) as usize)
+}
+
 #[inline(always)]
 pub fn malloc(quick: Quick, size: usize) -> Option<usize> {
     malloc::try_allocate(quick, size, Family::Malloc)

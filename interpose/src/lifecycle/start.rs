@@ -12,7 +12,7 @@ use crate::heap::table;
 use crate::loader::modules::{self, Module};
 use crate::loader::{symbols, thread_locals};
 use crate::sys::lock::Lock;
-use crate::sys::stderr;
+use crate::sys::{sandbox, stderr};
 use crate::thread::registry;
 use crate::{crash, cuda, trace};
 
@@ -68,6 +68,7 @@ pub(super) fn log_module(module: &Module) {
 /// What may take libc's locks waits for the constructor, since a hook may have been called under one.
 pub fn in_constructor() {
     drop(super::enter(Registers::here()));
+    sandbox::set_exemptions(sandbox::exemptions());
     trace::clock::use_libc_if_ready();
     fork::register_handlers();
     exit::register_handler();

@@ -47,6 +47,12 @@ pub fn remove(path: &[u8]) -> Result<usize> {
     unsafe { call(libc::SYS_unlinkat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0]) }
 }
 
+pub fn is_open_for_writing(descriptor: i32) -> Result<bool> {
+    // SAFETY: only asks for the descriptor's flags.
+    let flags = unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFL as usize]) }?;
+    Ok(flags as i32 & libc::O_ACCMODE != libc::O_RDONLY)
+}
+
 pub fn status_of(descriptor: i32) -> Result<libc::stat> {
     // SAFETY: writes one `stat`.
     unsafe { query(libc::SYS_fstat, |out| [descriptor as usize, out]) }

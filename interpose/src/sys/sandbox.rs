@@ -1,5 +1,13 @@
 //! The seccomp filters that the program has installed. A filter may kill the process for a system call
 //! that the program itself never makes, so each of ours is run past them first.
+//!
+//! A filter binds the thread that installs it and the threads that it starts later, or all threads if it is
+//! synchronised. Each thread keeps the set of those that do *not* bind it, so one whose start we did not see
+//! obeys them all.
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use libc::{
     BPF_A, BPF_ABS, BPF_ALU, BPF_AND, BPF_IMM, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_MEM,
@@ -7,40 +15,82 @@ use libc::{
 };
 
 use super::list::List;
-use super::memory::read_available;
+use super::pointer::{Pointer, Probe};
 use crate::arch;
 
-type Filter = Vec<sock_filter>;
+/// A bit for each filter, in the order of their coming. The highest stands for all that come after it too.
+pub type FilterSet = usize;
+
+/// A filter's program.
+pub struct Rules(Vec<sock_filter>);
+
+pub struct Filter {
+    rules: Rules,
+    bit: FilterSet,
+    /// What it puts on every thread, if it is synchronised: itself, and the filters of the thread that installs it.
+    spreads: FilterSet,
+    is_withdrawn: AtomicBool,
+}
 
 static FILTERS: List<Filter> = List::new();
 
-/// Takes note of the `sock_fprog` at this address, which the program is about to install.
-pub fn expect_filter(address: usize) {
-    let header = read_available(address, size_of::<sock_fprog>());
-    let (Some(length), Some(start)) =
-        (header.first_chunk(), header.last_chunk().filter(|_| header.len() == size_of::<sock_fprog>()))
-    else {
-        return;
-    };
-    let bytes = read_available(
-        usize::from_ne_bytes(*start),
-        usize::from(u16::from_ne_bytes(*length)) * size_of::<sock_filter>(),
-    );
-    let instruction = |&[a, b, jt, jf, k @ ..]: &[u8; 8]| sock_filter {
-        code: u16::from_ne_bytes([a, b]),
-        jt,
-        jf,
-        k: u32::from_ne_bytes(k),
-    };
-    // The kernel refuses an empty one; some programs probe with it.
-    if bytes.len() >= size_of::<sock_filter>() {
-        FILTERS.push(bytes.as_chunks().0.iter().map(instruction).collect());
+thread_variable! {
+    fn sandbox_exemptions() -> &Cell<FilterSet>;
+}
+
+impl Rules {
+    /// Strict mode allows nothing that we need.
+    pub const STRICT: Self = Self(Vec::new());
+
+    /// Copies a `sock_fprog`'s program, unless the kernel would not be able to.
+    pub fn if_readable(header: Pointer) -> Option<Self> {
+        let mut probe = Probe::default();
+        let length: u16 = probe.load(header.offset(offset_of!(sock_fprog, len)))?;
+        let start: Pointer = probe.load(header.offset(offset_of!(sock_fprog, filter)))?;
+        let is_readable = |index: usize| probe.load::<u64>(start.offset(index * size_of::<sock_filter>())).is_some();
+        // The kernel refuses an empty one; some programs probe with it.
+        if length != 0 && (0..length.into()).all(is_readable) { Some(Self::of(header)) } else { None }
+    }
+
+    pub fn of(header: Pointer) -> Self {
+        let length: u16 = header.offset(offset_of!(sock_fprog, len)).load();
+        let start: Pointer = header.offset(offset_of!(sock_fprog, filter)).load();
+        let instruction = |index: usize| {
+            let [a, b, jt, jf, k @ ..] = start.offset(index * size_of::<sock_filter>()).load::<u64>().to_ne_bytes();
+            sock_filter { code: u16::from_ne_bytes([a, b]), jt, jf, k: u32::from_ne_bytes(k) }
+        };
+        Self((0..length.into()).map(instruction).collect())
     }
 }
 
-/// Strict mode allows nothing that we need.
-pub fn expect_strict_mode() {
-    FILTERS.push(Vec::new());
+impl Filter {
+    /// For one that the kernel has refused.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, SeqCst);
+    }
+}
+
+/// Takes note of a filter that the calling thread is about to install.
+pub fn expect(rules: Rules, is_synchronised: bool) -> &'static Filter {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    let bit = 1 << COUNT.fetch_add(1, Relaxed).min(FilterSet::BITS - 1);
+    let exempt = exemptions() & !bit;
+    set_exemptions(exempt);
+    let spreads = if is_synchronised { !exempt } else { 0 };
+    FILTERS.push(Filter { rules, bit, spreads, is_withdrawn: AtomicBool::new(false) })
+}
+
+fn in_force() -> impl Iterator<Item = &'static Filter> {
+    FILTERS.iter().filter(|filter| !filter.is_withdrawn.load(Relaxed))
+}
+
+/// The filters, also those to come, that do not bind the calling thread. A thread that it starts has the same.
+pub fn exemptions() -> FilterSet {
+    if in_force().next().is_none() { FilterSet::MAX } else { sandbox_exemptions().get() }
+}
+
+pub fn set_exemptions(exempt: FilterSet) {
+    sandbox_exemptions().set(exempt);
 }
 
 /// Runs a classic BPF program over `struct seccomp_data`. `None` for anything that filters do not usually do.
@@ -73,8 +123,7 @@ fn verdict(program: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
     }
 }
 
-#[cold]
-fn is_allowed_by(filter: &Filter, number: i64, args: &[usize]) -> bool {
+fn is_allowed_by(program: &[sock_filter], number: i64, args: &[usize]) -> bool {
     let mut data = [0; 16];
     (data[0], data[1]) = (number as u32, arch::AUDIT_ARCHITECTURE);
     data[4..]
@@ -83,12 +132,18 @@ fn is_allowed_by(filter: &Filter, number: i64, args: &[usize]) -> bool {
         .iter_mut()
         .zip(args)
         .for_each(|(halves, arg)| *halves = [*arg as u32, (*arg >> 32) as u32]);
-    matches!(verdict(filter, &data), Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG))
+    matches!(verdict(program, &data), Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG))
+}
+
+#[cold]
+fn is_allowed_by_all(number: i64, args: &[usize]) -> bool {
+    let binding = in_force().fold(!sandbox_exemptions().get(), |binding, filter| binding | filter.spreads);
+    in_force().all(|filter| filter.bit & binding == 0 || is_allowed_by(&filter.rules.0, number, args))
 }
 
 #[inline]
 pub fn allows(number: i64, args: &[usize]) -> bool {
-    FILTERS.iter().all(|filter| is_allowed_by(filter, number, args))
+    FILTERS.iter().next().is_none() || is_allowed_by_all(number, args)
 }
 
 /// A new program inherits the filters without being able to read them, and must survive our start-up.
@@ -127,7 +182,7 @@ mod tests {
     #[test]
     fn a_filter_is_run_on_the_number_and_the_arguments() {
         let step = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
-        let program = vec![
+        let program = [
             step(BPF_LD | BPF_ABS, 0, 0, 0),
             step(BPF_JMP | BPF_JEQ, SYS_madvise as u32, 0, 3),
             step(BPF_LD | BPF_ABS, 32, 0, 0),
@@ -138,6 +193,6 @@ mod tests {
 
         assert!(is_allowed_by(&program, SYS_madvise, &[9, 9, 4]));
         assert!(!is_allowed_by(&program, SYS_madvise, &[0, 0, 23]) && !is_allowed_by(&program, SYS_getpid, &[]));
-        assert!(!is_allowed_by(&Vec::new(), SYS_getpid, &[]));
+        assert!(!is_allowed_by(&[], SYS_getpid, &[]));
     }
 }

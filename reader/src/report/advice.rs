@@ -90,6 +90,9 @@ pub(super) fn next_step(finding: &Finding) -> Option<String> {
         Kind::WrongDirection => {
             "swap the pointers or the direction; cudaMemcpyDefault takes it from the pointers".into()
         }
+        Kind::MismatchedFree if matches!(finding.call.as_deref(), Some("free_sized" | "free_aligned_sized")) => {
+            "pass what the block was last allocated or resized with, or call free".into()
+        }
         Kind::MismatchedFree if detail!(recorded, Detail::DeletedSize(_) => ()).is_some() => {
             "is an object deleted through a base class that has no virtual destructor?".into()
         }

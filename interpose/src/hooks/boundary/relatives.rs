@@ -43,6 +43,10 @@ relatives! {
     fn poll(entry: &mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int;
     pub fn execve(path: Pointer, arguments: Lent, environment: Lent) -> c_int;
     pub fn execvpe(name: Pointer, arguments: Lent, environment: Lent) -> c_int;
+    pub fn time(now: Pointer) -> libc::time_t;
+    pub fn gettimeofday(now: Pointer, zone: Pointer) -> c_int;
+    pub fn clock_gettime(clock: libc::clockid_t, now: Pointer) -> c_int;
+    fn gnu_get_libc_version() -> Pointer<'static>;
     pub fn siglongjmp(target: Pointer, value: c_int) -> ();
 
     fn vsprintf(to: Lent, format: Pointer, list: Passed) -> c_int;
@@ -62,6 +66,13 @@ pub fn length(unit: usize, string: Pointer, most: usize) -> usize {
         (_, usize::MAX) => wcslen(string),
         _ => wcsnlen(string, most.min(isize::MAX as usize / unit)),
     }
+}
+
+/// Whether the running glibc is 2.`minor` or later.
+pub fn is_libc_at_least(minor: u32) -> bool {
+    let version = gnu_get_libc_version().as_string().to_str().unwrap_or_default();
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0u32));
+    (numbers.next(), numbers.next()) >= (Some(2), Some(minor))
 }
 
 /// The first byte of the locale's decimal point.

@@ -2,10 +2,11 @@
 
 use crate::arch::PAGE;
 use crate::check::allocators;
+use crate::check::frees::Claim;
 use crate::heap::central::CENTRAL;
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, table};
-use crate::hooks::boundary::{Invocation, Next, Pointer};
+use crate::hooks::boundary::{Invocation, Next, Pointer, relatives};
 use crate::hooks::malloc;
 use crate::lifecycle;
 use crate::sys;
@@ -48,7 +49,7 @@ pub fn whole_pages(call: &Invocation, size: usize) -> Next {
 pub fn resize(call: &Invocation, block: usize, size: usize) -> Next {
     match (block, size) {
         (0, _) => serve(call, size, 0, false),
-        (_, 0) => release(call, Family::Malloc, block, None),
+        (_, 0) => release(call, block, Claim::of(Family::Malloc)),
         _ => malloc::reallocate(&call.hook().call, call.caller(), block, size).map_or(Next::Forward, or_out_of_memory),
     }
 }
@@ -59,9 +60,8 @@ pub fn resize_array(call: &Invocation, block: usize, count: usize, size: usize) 
     if is_plain { resize(call, block, count.saturating_mul(size)) } else { Next::Forward }
 }
 
-/// `size` is what the program says that the block has.
-pub fn release(call: &Invocation, family: Family, block: usize, size: Option<usize>) -> Next {
-    let was_ours = malloc::free(&call.hook().call, call.caller(), block, family, size);
+pub fn release(call: &Invocation, block: usize, claim: Claim) -> Next {
+    let was_ours = malloc::free(&call.hook().call, call.caller(), block, claim);
     if was_ours { Next::Return(0) } else { Next::Forward }
 }
 
@@ -71,6 +71,15 @@ pub fn memalign(call: &Invocation, alignment: usize, size: usize) -> Next {
         return Next::Return(0);
     }
     serve(call, size, alignment, false)
+}
+
+/// Before 2.38, glibc's is `memalign` under another name.
+pub fn aligned_alloc(call: &Invocation, alignment: usize, size: usize) -> Next {
+    if !alignment.is_power_of_two() && relatives::is_libc_at_least(38) && is_ours(call) {
+        sys::set_errno(libc::EINVAL);
+        return Next::Return(0);
+    }
+    memalign(call, alignment, size)
 }
 
 pub fn posix_memalign(call: &Invocation, result: Pointer, alignment: usize, size: usize) -> Next {

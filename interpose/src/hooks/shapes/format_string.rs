@@ -43,17 +43,49 @@ enum Size {
     Int,
     Long,
     LongLong,
+    /// `L` or `q`.
+    Longest,
 }
 
 impl Size {
     fn of_integer(self) -> usize {
-        [1, 2, 4, 8, 8][self as usize]
+        match self {
+            Self::Char => 1,
+            Self::Short => 2,
+            Self::Int => 4,
+            Self::Long => size_of::<libc::c_long>(),
+            Self::LongLong | Self::Longest => 8,
+        }
     }
+
+    fn of_float(self) -> usize {
+        match self {
+            Self::Char | Self::Short | Self::Int => 4,
+            Self::Long => 8,
+            // A long double has ten bytes, and padding.
+            Self::LongLong | Self::Longest => 10,
+        }
+    }
+
+    fn of_character(self) -> usize {
+        if matches!(self, Self::Long | Self::LongLong | Self::Longest) { WIDE } else { 1 }
+    }
+}
+
+/// What the running glibc makes of a printf format.
+#[derive(Clone, Copy)]
+pub struct Printf {
+    /// Says whether it is 2.`minor` or later.
+    pub is_at_least: fn(u32) -> bool,
+    /// It has a second parser, for which `L` and `q` matter only to floats. That takes over at the first
+    /// position in a format, and parses all formats once the program has registered an extension.
+    pub uses_second_parser: bool,
 }
 
 struct Parser<I: Iterator<Item = u32>> {
     characters: Peekable<I>,
     next_argument: usize,
+    has_met_position: bool,
 }
 
 impl<I: Iterator<Item = u32>> Parser<I> {
@@ -72,7 +104,10 @@ impl<I: Iterator<Item = u32>> Parser<I> {
     /// Parses `3$` as an argument's index. A number without the dollar is returned second.
     fn position(&mut self) -> (Option<usize>, Option<usize>) {
         match self.number() {
-            Some(number @ 1..) if self.accept(b"$").is_some() => (Some(number - 1), None),
+            Some(number @ 1..) if self.accept(b"$").is_some() => {
+                self.has_met_position = true;
+                (Some(number - 1), None)
+            }
             number => (None, number),
         }
     }
@@ -84,13 +119,29 @@ impl<I: Iterator<Item = u32>> Parser<I> {
         })
     }
 
-    fn size(&mut self) -> Size {
-        match self.accept(b"hlLqjzZt") {
+    /// `None` for one that is not valid.
+    fn size(&mut self, has_widths: impl Fn() -> bool) -> Option<Size> {
+        Some(match self.accept(b"hlLqjzZtw") {
             None => Size::Int,
             Some(b'h') => self.accept(b"h").map_or(Size::Short, |_| Size::Char),
             Some(b'l') => self.accept(b"l").map_or(Size::Long, |_| Size::LongLong),
-            Some(b'L' | b'q') => Size::LongLong,
+            Some(b'L' | b'q') => Size::Longest,
+            Some(b'w') if has_widths() => self.width_in_bits()?,
+            Some(b'w') => return None,
             Some(_) => Size::Long,
+        })
+    }
+
+    /// C23's `w32`, or `wf32` for the fastest type with so many bits.
+    fn width_in_bits(&mut self) -> Option<Size> {
+        let is_fastest = self.accept(b"f").is_some();
+        match self.number()? {
+            8 => Some(Size::Char),
+            16 | 32 if is_fastest => Some(Size::Long),
+            16 => Some(Size::Short),
+            32 => Some(Size::Int),
+            64 => Some(Size::Long),
+            _ => None,
         }
     }
 
@@ -108,20 +159,27 @@ impl<I: Iterator<Item = u32>> Parser<I> {
         Some(Amount::Argument(index))
     }
 
-    fn print(&mut self, visit: &mut impl FnMut(usize, Printed)) -> Option<()> {
+    fn print(&mut self, libc: Printf, visit: &mut impl FnMut(usize, Printed)) -> Option<()> {
         self.next_conversion()?;
         let position = self.position().0;
         while self.accept(b"-+ #0'I").is_some() {}
         self.amount(visit);
         let precision = self.accept(b".").map(|_| self.amount(visit).unwrap_or(Amount::Given(0)));
-        let size = self.size();
+        let given = self.size(|| (libc.is_at_least)(38))?;
+        let is_ignored = given == Size::Longest && (libc.uses_second_parser || self.has_met_position);
+        let size = if is_ignored { Size::Int } else { given };
         let printed = match self.accept(b"diouxXbBcCpeEfFgGaAsSnm%")? {
             b'm' | b'%' => return Some(()),
+            b'b' | b'B' if !(libc.is_at_least)(35) => return None,
             b'n' => Printed::Count(size.of_integer()),
-            b's' if !matches!(size, Size::Long | Size::LongLong) => Printed::String { unit: 1, precision },
-            b's' | b'S' => Printed::String { unit: WIDE, precision },
+            b's' => Printed::String { unit: size.of_character(), precision },
+            b'S' => Printed::String { unit: WIDE, precision },
             float if b"eEfFgGaA".contains(&float) => {
-                Printed::Value(if size == Size::LongLong { Class::LongDouble } else { Class::Double })
+                Printed::Value(if matches!(given, Size::LongLong | Size::Longest) {
+                    Class::LongDouble
+                } else {
+                    Class::Double
+                })
             }
             _ => Printed::Value(Class::Integer),
         };
@@ -136,7 +194,8 @@ impl<I: Iterator<Item = u32>> Parser<I> {
             let flags: Vec<_> = std::iter::from_fn(|| self.accept(b"*'I")).collect();
             let width = early_width.or_else(|| self.number()).filter(|width| *width > 0);
             let mut allocates = self.accept(b"m").is_some();
-            let size = self.size();
+            // A libc without widths stops at one, and assigns nothing more.
+            let size = self.size(|| true)?;
             let mut conversion = self.accept(b"diouxXbpeEfFgGaAsScCn[%")?;
             if let Some(text) = (a_allocates && conversion == b'a').then(|| self.accept(b"sS[")).flatten() {
                 (conversion, allocates) = (text, true);
@@ -146,16 +205,14 @@ impl<I: Iterator<Item = u32>> Parser<I> {
                 self.accept(b"]");
                 self.characters.find(|character| *character == u32::from(b']'))?;
             }
-            let unit =
-                if conversion.is_ascii_uppercase() || matches!(size, Size::Long | Size::LongLong) { WIDE } else { 1 };
+            let unit = if conversion.is_ascii_uppercase() { WIDE } else { size.of_character() };
             let scanned = match conversion {
                 _ if conversion == b'%' || flags.contains(&b'*') => continue,
                 _ if allocates || conversion == b'p' => Scanned::Fixed(size_of::<usize>()),
                 b'n' => Scanned::Count(size.of_integer()),
                 b's' | b'S' | b'[' => Scanned::Text { unit, width },
                 b'c' | b'C' => Scanned::Characters(unit.saturating_mul(width.unwrap_or(1))),
-                // A long double has ten bytes, and padding.
-                float if b"eEfFgGaA".contains(&float) => Scanned::Fixed([4, 4, 4, 8, 10][size as usize]),
+                float if b"eEfFgGaA".contains(&float) => Scanned::Fixed(size.of_float()),
                 _ => Scanned::Fixed(size.of_integer()),
             };
             return Some(Some((self.argument(position), scanned)));
@@ -165,14 +222,15 @@ impl<I: Iterator<Item = u32>> Parser<I> {
 }
 
 /// Visits each argument's index and use, in the format's order.
-pub fn parse_printf(format: impl Iterator<Item = u32>, mut visit: impl FnMut(usize, Printed)) {
-    let mut parser = Parser { characters: format.peekable(), next_argument: 0 };
-    while parser.print(&mut visit).is_some() {}
+pub fn parse_printf(format: impl Iterator<Item = u32>, libc: Printf, mut visit: impl FnMut(usize, Printed)) {
+    let mut parser = Parser { characters: format.peekable(), next_argument: 0, has_met_position: false };
+    while parser.print(libc, &mut visit).is_some() {}
 }
 
 /// `a_allocates` is the old GNU meaning of `%as`. Returns `None` unless the whole format is understood.
 pub fn parse_scanf(format: impl Iterator<Item = u32>, a_allocates: bool) -> Option<Vec<(usize, Scanned)>> {
-    let (mut parser, mut found) = (Parser { characters: format.peekable(), next_argument: 0 }, Vec::new());
+    let (mut parser, mut found) =
+        (Parser { characters: format.peekable(), next_argument: 0, has_met_position: false }, Vec::new());
     while let Some(conversion) = parser.scan(a_allocates)? {
         found.push(conversion);
     }
@@ -185,9 +243,16 @@ mod tests {
 
     const INTEGER: Printed = Printed::Value(Class::Integer);
 
+    const RECENT: Printf = Printf { is_at_least: |_| true, uses_second_parser: false };
+    const NARROW_STRING: Printed = Printed::String { unit: 1, precision: None };
+
     fn printed(format: &str) -> Vec<(usize, Printed)> {
+        printed_by(RECENT, format)
+    }
+
+    fn printed_by(libc: Printf, format: &str) -> Vec<(usize, Printed)> {
         let mut found = Vec::new();
-        parse_printf(format.chars().map(u32::from), |index, printed| found.push((index, printed)));
+        parse_printf(format.chars().map(u32::from), libc, |index, printed| found.push((index, printed)));
         found
     }
 
@@ -205,6 +270,24 @@ mod tests {
     fn printf_follows_positions_and_stops_at_the_unknown() {
         let wide = Printed::String { unit: WIDE, precision: Some(Amount::Given(0)) };
         assert_eq!(printed("%2$*1$.ls %Y %3$s"), [(0, INTEGER), (1, wide)]);
+    }
+
+    #[test]
+    fn widths_in_bits_need_a_libc_that_has_them() {
+        let counts = [(1, Printed::Count(2)), (2, Printed::Count(size_of::<libc::c_long>()))];
+        assert_eq!(printed("%w32d %w16n %wf16n %s"), [(0, INTEGER), counts[0], counts[1], (3, NARROW_STRING)]);
+        assert_eq!(printed("%w24d %s"), []);
+        assert_eq!(printed_by(Printf { is_at_least: |minor| minor <= 36, ..RECENT }, "%b %w32d %s"), [(0, INTEGER)]);
+        let scanned = parse_scanf("%w8d %wf8u %w64x".chars().map(u32::from), false);
+        assert_eq!(scanned, Some(vec![(0, Scanned::Fixed(1)), (1, Scanned::Fixed(1)), (2, Scanned::Fixed(8))]));
+    }
+
+    #[test]
+    fn the_second_parser_takes_the_longest_size_only_for_floats() {
+        assert_eq!(printed("%Ls"), [(0, Printed::String { unit: WIDE, precision: None })]);
+        let long_double = Printed::Value(Class::LongDouble);
+        assert_eq!(printed("%2$Ls %1$qn %3$Lf"), [(1, NARROW_STRING), (0, Printed::Count(4)), (2, long_double)]);
+        assert_eq!(printed_by(Printf { uses_second_parser: true, ..RECENT }, "%qs"), [(0, NARROW_STRING)]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use cutrace_format::options::OnError;
 
 use crate::arch::PAGE;
 use crate::check::access::{self, Checker, Touch};
-use crate::check::buffer::{Buffer, Home};
+use crate::check::buffer::Buffer;
 use crate::env::config;
 use crate::heap::span::Kind;
 use crate::heap::table;
@@ -40,13 +40,10 @@ impl<'a> Landing<'a> {
     }
 
     fn new(checker: &mut Checker, destination: Pointer<'a>, limit: usize, fortified: usize, diverts: bool) -> Self {
-        let mut buffer = checker.locate(destination.address(), fortified);
+        let buffer = checker.locate_for_writing(destination.address(), limit, fortified);
         let may_stray = limit > buffer.usable();
         let painted = buffer.usable().min(MOST_PAINTED) + PAGE;
         let scratch = if may_stray && diverts { Scratch::new(limit.min(LARGEST_SCRATCH), painted) } else { None };
-        if may_stray && matches!(buffer.home, Home::Frame(_)) {
-            buffer.held_stack = Some(checker.context.stack());
-        }
         Self { destination, buffer, scratch }
     }
 

@@ -83,6 +83,11 @@ pub fn set(call: &mut Invocation, to: Pointer, count: Argument<usize>) -> Next {
     write_elements(call, to, count, call.unit())
 }
 
+/// A sort looks at every element, unless there is only one.
+pub fn sort(call: &mut Invocation, array: Pointer, count: Argument<usize>, element: usize) -> Next {
+    if *count < 2 { Next::Forward } else { write_elements(call, array, count, element) }
+}
+
 pub fn poll(call: &mut Invocation, entries: Pointer, count: Argument<usize>) -> Next {
     if *count > MOST_DESCRIPTORS && call.fortified() == usize::MAX {
         return Next::Forward;

@@ -5,6 +5,8 @@
 
 use super::allocation;
 use crate::check::allocators;
+use crate::check::frees::Claim;
+use crate::heap::table;
 use crate::heap::word::Family;
 use crate::hooks::boundary::{Invocation, Next};
 
@@ -22,12 +24,20 @@ fn pass_on(call: &Invocation, fallback: impl FnOnce() -> usize) -> Next {
 }
 
 pub fn new(call: &Invocation, family: Family, size: usize, alignment: Option<usize>) -> Next {
-    let allocate = || allocation::allocate(call, size, alignment.unwrap_or(0), family, false);
+    let allocate = || {
+        let block = allocation::allocate(call, size, alignment.unwrap_or(0), family, false);
+        if let Some(alignment) = alignment.filter(|alignment| alignment.is_power_of_two())
+            && let Some(slot) = table::heap_span_at(block).and_then(|span| span.slot_at(block))
+        {
+            slot.set_word(slot.word().with_alignment(alignment));
+        }
+        block
+    };
     let block = if is_ours(call) { allocate() } else { 0 };
     if block == 0 { pass_on(call, allocate) } else { Next::Return(block) }
 }
 
-pub fn delete(call: &Invocation, family: Family, block: usize, size: Option<usize>) -> Next {
-    let is_done = is_ours(call) && matches!(allocation::release(call, family, block, size), Next::Return(_));
+pub fn delete(call: &Invocation, block: usize, claim: Claim) -> Next {
+    let is_done = is_ours(call) && matches!(allocation::release(call, block, claim), Next::Return(_));
     if is_done { Next::Return(0) } else { pass_on(call, || 0) }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::{Read, Write};
 
-use super::format_string::{self, Amount, Printed};
+use super::format_string::{self, Amount, Printed, Printf};
 use super::landing::Landing;
 use crate::arch::variadic::Class;
 use crate::check::access::{self, Checker, Text, Touch};
@@ -19,6 +19,8 @@ const SAMPLE_BYTES: usize = 256;
 
 /// The program has given one of printf's own conversions another meaning.
 static IS_REDEFINED: AtomicBool = AtomicBool::new(false);
+/// It has added anything to them.
+static IS_EXTENDED: AtomicBool = AtomicBool::new(false);
 
 /// A range that the call reads or writes through one of its arguments.
 struct Pointed {
@@ -72,7 +74,8 @@ impl<'a> Format<'a> {
     fn parse(call: &Invocation, format: Pointer<'a>, list: List<'a>) -> Option<Self> {
         let text = call.whole_text(format.non_null()?);
         let (mut uses, mut has_pointers) = (Vec::new(), false);
-        format_string::parse_printf(call.characters(format).take(text.units - 1), |index, printed| {
+        let libc = Printf { is_at_least: relatives::is_libc_at_least, uses_second_parser: IS_EXTENDED.load(Relaxed) };
+        format_string::parse_printf(call.characters(format).take(text.units - 1), libc, |index, printed| {
             has_pointers |= !matches!(printed, Printed::Value(_));
             uses.push((index, printed));
         });
@@ -190,8 +193,13 @@ pub fn into_wide_buffer(call: &Invocation, to: Pointer, limit: usize, format: Po
     Next::Return(if delivered < touch.length { usize::MAX } else { result as usize })
 }
 
-pub fn register_conversion(_: &Invocation, conversion: u8) -> Next {
+pub fn register_extension(_: &Invocation) -> Next {
+    IS_EXTENDED.store(true, Relaxed);
+    Next::Forward
+}
+
+pub fn register_conversion(call: &Invocation, conversion: u8) -> Next {
     // libquadmath redefines the floating-point ones, but only behind a modifier that ends the parse.
     IS_REDEFINED.fetch_or(b"diouxXcCpsSn".contains(&conversion), Relaxed);
-    Next::Forward
+    register_extension(call)
 }

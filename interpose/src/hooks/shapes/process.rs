@@ -1,7 +1,7 @@
 //! Calls that change what the library must know or do.
 
 use super::exec::{self, Program};
-use super::{sandboxes, signals};
+use super::{forks, sandboxes, signals};
 use crate::env::process;
 use crate::heap::{table, zones};
 use crate::hooks::boundary::{Argument, Invocation, Next, Pointer};
@@ -31,11 +31,15 @@ pub fn system_call(
 ) -> Next {
     let [one, two, three] = [first, second, *third].map(Pointer::address);
     match number as libc::c_long {
-        libc::SYS_seccomp => sandboxes::seccomp(call, one as u32, two as u32, three),
-        libc::SYS_prctl => sandboxes::prctl(call, one as i32, two as u32, three),
+        libc::SYS_seccomp => sandboxes::seccomp(call, one as u32, two as u32, *third),
+        libc::SYS_prctl => sandboxes::prctl(call, one as i32, two as u32, *third),
+        libc::SYS_fork => forks::fork(call),
+        libc::SYS_clone => forks::clone(call, one as i32),
+        libc::SYS_clone3 => forks::clone_by_structure(call, first),
+        libc::SYS_madvise => forks::advise(call, one, two, three as i32),
         libc::SYS_rt_sigprocmask => signals::use_real_mask(call),
-        libc::SYS_execve => exec::replace(call, Program::Path(first), third),
-        libc::SYS_execveat => exec::replace(call, Program::At(one as i32, second), fourth),
+        libc::SYS_execve => exec::replace(call, Program::Path(first), second, third),
+        libc::SYS_execveat => exec::replace(call, Program::At(one as i32, second), *third, fourth),
         _ => Next::Forward,
     }
 }

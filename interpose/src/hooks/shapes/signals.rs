@@ -1,24 +1,31 @@
 //! Calls that send signals, block them, or set their handlers.
 
-use crate::crash::{self, dispositions};
+use super::structures;
+use crate::crash::{self, dispositions, termination};
 use crate::env::process;
 use crate::hooks::boundary::{Argument, Invocation, Lent, Next, Pointer, RealCall, relatives};
 use crate::lifecycle::ensure_started;
 use crate::thread::masks::{self, Mask};
 use crate::thread::signal_stack;
 
-/// A fault's handler may end the process with a signal that we do not see.
-pub fn raise(_: &Invocation, signal: i32) -> Next {
+/// The program sends a signal to one of its threads, or to a group of processes that includes its own.
+fn before_sending(signal: i32, is_to_own_process: bool) -> Next {
+    // A fault's handler may end the process with a signal that we do not see.
     if [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGQUIT, libc::SIGHUP].contains(&signal)
         && !process::is_borrowing_memory()
     {
         crash::report_masked_fault(true);
     }
+    termination::before_sending(signal, is_to_own_process);
     Next::Forward
 }
 
-pub fn kill(call: &Invocation, target: u32, signal: i32) -> Next {
-    if [0, process::id()].contains(&target) { raise(call, signal) } else { Next::Forward }
+pub fn raise(_: &Invocation, signal: i32) -> Next {
+    before_sending(signal, false)
+}
+
+pub fn kill(_: &Invocation, target: u32, signal: i32) -> Next {
+    if [0, process::id()].contains(&target) { before_sending(signal, target != 0) } else { Next::Forward }
 }
 
 /// `signal` and its relatives, which reach the kernel without passing through `sigaction`'s hook.
@@ -55,6 +62,7 @@ fn exchange_mask(real: RealCall, old: Argument<Pointer>) -> Result<Mask, usize> 
 
 /// `sigprocmask` and `pthread_sigmask`.
 pub fn set_mask(call: &Invocation, how: i32, set: Argument<Pointer>, old: Argument<Pointer>) -> Next {
+    structures::touch_on_heap(call, &[structures::reads::<Mask>(set), structures::updates::<Mask>(old)]);
     if set.is_null() {
         return Next::Return(exchange_mask(call.real_call(), old).err().unwrap_or(0));
     }

@@ -3,9 +3,10 @@
 use cutrace_format::event::Operation;
 use cutrace_format::finding::Access::{Read, Write};
 
+use super::kernel;
 use super::landing::Landing;
 use crate::check::access::{self, Touch};
-use crate::hooks::boundary::{Argument, Invocation, Lent, Message, Next, Pointer, Probe, Vector};
+use crate::hooks::boundary::{Argument, Invocation, Lent, Message, Next, Pointer, Vector};
 use crate::sys;
 
 /// How the arguments lead to the vectors.
@@ -17,16 +18,20 @@ pub enum Vectors<'a> {
 }
 
 impl<'a> Vectors<'a> {
-    /// `None` where the kernel will refuse them.
-    fn load(self) -> Option<Vec<Vector<'a>>> {
-        let mut probe = Probe::default();
+    /// Judges the reading of their array, and gives them unless the kernel will refuse them.
+    fn load(self, call: &Invocation) -> Option<Vec<Vector<'a>>> {
         let (array, count) = match self {
             Self::Array(array, count) => (*array, (*count as i32).max(0) as usize),
-            Self::InMessage(header) => probe.load(*header).map(|message: Message| (message.vectors, message.count))?,
+            Self::InMessage(header) => {
+                let message: Message = kernel::probe_near(*header).load(*header)?;
+                (message.vectors, message.count)
+            }
         };
         if count > libc::UIO_MAXIOV as usize {
             return None;
         }
+        call.check(|checker| checker.judge_unlogged(array.address(), &Touch::new(Read, count * size_of::<Vector>())));
+        let mut probe = kernel::probe_near(array);
         let vector = |index: usize| {
             let vector: Vector = probe.load(array.offset(index * size_of::<Vector>()))?;
             Some(vector).filter(|vector| vector.length <= isize::MAX as usize)
@@ -54,7 +59,7 @@ impl<'a> Vectors<'a> {
 
 /// Clamped, it sends what comes before the first stray byte.
 pub fn gather(call: &Invocation, given: Vectors) -> Next {
-    let Some(mut vectors) = given.load() else { return Next::Forward };
+    let Some(mut vectors) = given.load(call) else { return Next::Forward };
     let first_cut = call.check(|checker| {
         checker.context.events.expect_delay();
         let mut first_cut = None;
@@ -75,7 +80,7 @@ pub fn gather(call: &Invocation, given: Vectors) -> Next {
 
 /// Clamped, it counts what came before the first stray byte.
 pub fn scatter<'a>(call: &Invocation, given: Vectors<'a>) -> Next {
-    let Some(vectors) = given.load() else { return Next::Forward };
+    let Some(vectors) = given.load(call) else { return Next::Forward };
     let prepared = call.check(|checker| {
         let prepare =
             |vector: &Vector<'a>| (Landing::prepare(checker, vector.start, vector.length, usize::MAX), vector.length);
@@ -107,7 +112,11 @@ pub fn scatter<'a>(call: &Invocation, given: Vectors<'a>) -> Next {
     Next::Return(first_cut.unwrap_or(result))
 }
 
-/// With `MSG_TRUNC` the result counts bytes that were thrown away.
-pub fn scatter_message(call: &Invocation, header: Argument<Pointer>, flags: i32) -> Next {
-    if flags & libc::MSG_TRUNC == 0 { scatter(call, Vectors::InMessage(header)) } else { Next::Forward }
+/// `vmsplice` goes whichever way its pipe's end does.
+pub fn splice(call: &Invocation, pipe: i32, given: Vectors) -> Next {
+    match sys::file::is_open_for_writing(pipe) {
+        Ok(true) => gather(call, given),
+        Ok(false) => scatter(call, given),
+        Err(_) => Next::Forward,
+    }
 }

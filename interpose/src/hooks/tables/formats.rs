@@ -24,7 +24,14 @@ hooks! {
     "vfprintf" | "__vfprintf_chk" | wide "vfwprintf" | wide "__vfwprintf_chk" | "vdprintf" | "__vdprintf_chk"
         | "vasprintf" | "__vasprintf_chk" | "obstack_vprintf" | "__obstack_vprintf_chk" | "vsyslog" | "__vsyslog_chk"
         (_, [flag], format, list) => print::elsewhere(format, list);
+    first "warn" | first "warnx" (format, ...list) => print::elsewhere(format, list);
+    "vwarn" | "vwarnx" (format, list) => print::elsewhere(format, list);
+    first "err" | first "errx" (_, format, ...list) => print::elsewhere(format, list);
+    first "verr" | "verrx" (_, format, list) => print::elsewhere(format, list);
+    first "error" (_, _, format, ...list) => print::elsewhere(format, list);
+    "error_at_line" (_, _, _, _, format, ...list) => print::elsewhere(format, list);
 
+    "register_printf_modifier" | "register_printf_type" () => print::register_extension();
     "register_printf_specifier" | "register_printf_function" (conversion) => print::register_conversion(conversion);
 
     "scanf" | "__isoc99_scanf" | "__isoc23_scanf" "@GLIBC_2.38"

@@ -27,12 +27,13 @@ hooks! {
     "memccpy" (to, from, stop, most) => memory::copy_until(to, from, stop, most);
     "bcopy" (from, to, count) => memory::transfer(Move, to, from, count);
     "swab" (from, to, count) => memory::swap_pairs(to, from, count);
-    "bzero" | "__bzero" | "explicit_bzero" | "__explicit_bzero_chk" | "memfrob"
+    "bzero" | "__bzero" | "explicit_bzero" | "__explicit_bzero_chk" | "memfrob" | "arc4random_buf" "@GLIBC_2.36"
         (to, count, [room]) => memory::set(to, count);
     "memset_explicit" "@GLIBC_2.43" | "__memset_explicit_chk" "@GLIBC_2.43" | wide "wmemset" | wide "__wmemset_chk"
         (to, _, count, [room]) => memory::set(to, count);
     "__memcmpeq" "@GLIBC_2.35" (left, right, count) => memory::compare(left, right, count) as "memcmp";
     wide "wmemcmp" (left, right, count) => memory::compare(left, right, count);
+    "qsort" | "qsort_r" (array, count, element) => memory::sort(array, count, element);
     "memrchr" (start, _, count) => memory::read(start, count, 1);
     "rawmemchr" | "__rawmemchr" (start) => reads::find_character(start);
     wide "wmemchr" (start, _, count) => reads::find_in_memory(start, count);

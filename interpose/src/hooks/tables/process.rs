@@ -1,21 +1,25 @@
 use crate::hooks::shapes::exec::Program;
-use crate::hooks::shapes::{exec, lookups, process, sandboxes, signals};
+use crate::hooks::shapes::{exec, forks, lookups, process, sandboxes, signals};
 
 hooks! {
-    "execve" (path, _, environment) => exec::replace(Program::Path(path), environment);
-    "execvpe" (name, _, environment) => exec::replace(Program::Name(name), environment);
-    "fexecve" (descriptor, _, environment) => exec::replace(Program::Open(descriptor), environment);
-    "execveat" "@GLIBC_2.34" (folder, path, _, environment) => exec::replace(Program::At(folder, path), environment);
-    "execv" (path, arguments) => exec::replace_inheriting(Program::Path(path), arguments);
-    "execvp" (name, arguments) => exec::replace_inheriting(Program::Name(name), arguments);
-    "execl" (path, ...list) => exec::replace_listed(Program::Path(path), list, false);
-    "execlp" (name, ...list) => exec::replace_listed(Program::Name(name), list, false);
-    "execle" (path, ...list) => exec::replace_listed(Program::Path(path), list, true);
+    "execve" (path, arguments, environment) => exec::replace(Program::Path(path), arguments, environment);
+    "execvpe" (name, arguments, environment) => exec::replace(Program::Name(name), arguments, environment);
+    "fexecve" (file, arguments, environment) => exec::replace(Program::Open(file), arguments, environment);
+    "execveat" "@GLIBC_2.34"
+        (folder, path, arguments, environment) => exec::replace(Program::At(folder, path), arguments, environment);
+    "execv" (path, arguments) => exec::replace_inheriting(path, false, arguments);
+    "execvp" (name, arguments) => exec::replace_inheriting(name, true, arguments);
+    "execl" (path, ...list) => exec::replace_listed(path, false, list, false);
+    "execlp" (name, ...list) => exec::replace_listed(name, true, list, false);
+    "execle" (path, ...list) => exec::replace_listed(path, false, list, true);
     // The first versions run a script without `#!` through the shell.
-    "posix_spawn" "@@GLIBC_2.15" | first "posix_spawn"
-        (_, path, _, _, _, environment) => exec::spawn(Program::Path(path), environment);
-    "posix_spawnp" "@@GLIBC_2.15" | first "posix_spawnp"
-        (_, name, _, _, _, environment) => exec::spawn(Program::Name(name), environment);
+    "posix_spawn" "@@GLIBC_2.15" | first "posix_spawn" | "pidfd_spawn" "@GLIBC_2.39"
+        (child, path, _, _, arguments, environment) => exec::spawn(child, Program::Path(path), arguments, environment);
+    "posix_spawnp" "@@GLIBC_2.15" | first "posix_spawnp" | "pidfd_spawnp" "@GLIBC_2.39"
+        (child, name, _, _, arguments, environment) => exec::spawn(child, Program::Name(name), arguments, environment);
+    "_Fork" "@GLIBC_2.34" () => forks::fork();
+    first "clone" | "__clone" (_, _, flags) => forks::clone(flags);
+    "madvise" (start, length, advice) => forks::advise(start, length, advice);
     "__register_atfork" () => process::register_fork_handlers();
     "_exit" | "_Exit" | "quick_exit" "@GLIBC_2.24" (status) => process::exit_at_once(status);
 

@@ -3,8 +3,6 @@ use crate::hooks::shapes::strings::{Limit, Returns};
 use crate::hooks::shapes::{conversions, fills, numbers, reads, strings};
 
 const NO_LIMIT: usize = usize::MAX;
-/// What `ctime_r` may write.
-const TIME_TEXT_BYTES: usize = 26;
 
 quick_hooks! {
     builtin "strlen" (string) => quick::strlen(string) or reads::measure(string, NO_LIMIT);
@@ -39,7 +37,7 @@ hooks! {
     "strdup" | "__strdup" | "strrchr" | first "rindex" | wide "wcsdup" | wide "wcsrchr" (string) => reads::string(string);
     "strndup" | "__strndup" (string, most) => reads::bounded_string(string, most);
     first "index" | "strchrnul" | wide "wcschr" | wide "wcschrnul" (string) => reads::find_character(string);
-    "strstr" | "strcasestr" | wide "wcsstr" (haystack, needle) => reads::find_string(haystack, needle);
+    "strstr" | "strcasestr" | wide "wcsstr" | wide "wcswcs" (haystack, needle) => reads::find_string(haystack, needle);
     "strpbrk" | wide "wcspbrk" (string, set) => reads::find_any_of(string, set);
     "strspn" | "strcspn" | wide "wcsspn" | wide "wcscspn" (string, set) => reads::span(string, set);
     "strtok" (string, delimiters) => reads::token(string, delimiters);
@@ -49,10 +47,17 @@ hooks! {
     wide "wcsncmp" (left, right, most) => reads::compare(left, right, most);
     "strcasecmp" | wide "wcscasecmp" (left, right) => reads::compare_folded(left, right, NO_LIMIT);
     "strncasecmp" | wide "wcsncasecmp" (left, right, most) => reads::compare_folded(left, right, most);
-    "strcoll" | wide "wcscoll" (left, right) => reads::two_strings(left, right);
+    // Another locale may fold other letters, so only the equal ones are surely read.
+    "strcasecmp_l" (left, right) => reads::compare(left, right, NO_LIMIT);
+    "strncasecmp_l" (left, right, most) => reads::compare(left, right, most);
+    "strcoll" | "strcoll_l" | wide "wcscoll" | wide "wcscoll_l" (left, right) => reads::two_strings(left, right);
 
     "atoi" | "atol" | "atoll" (text) => numbers::integer(text, 10);
-    "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtoimax" | "strtoumax"
+    "strtol" | "strtoll" | "strtoul" | "strtoull" | "strtoimax" | "strtoumax" | "strtoq" | "strtouq"
+        | "strtol_l" | "strtoll_l" | "strtoul_l" | "strtoull_l" | wide "wcstoimax" | wide "wcstoumax"
+        | "__isoc23_strtol_l" "@GLIBC_2.38" | "__isoc23_strtoll_l" "@GLIBC_2.38"
+        | "__isoc23_strtoul_l" "@GLIBC_2.38" | "__isoc23_strtoull_l" "@GLIBC_2.38"
+        | wide "__isoc23_wcstoimax" "@GLIBC_2.38" | wide "__isoc23_wcstoumax" "@GLIBC_2.38"
         | wide "wcstol" | wide "wcstoll" | wide "wcstoul" | wide "wcstoull"
         | "__isoc23_strtol" "@GLIBC_2.38" | "__isoc23_strtoll" "@GLIBC_2.38" | "__isoc23_strtoimax" "@GLIBC_2.38"
         | "__isoc23_strtoul" "@GLIBC_2.38" | "__isoc23_strtoull" "@GLIBC_2.38" | "__isoc23_strtoumax" "@GLIBC_2.38"
@@ -60,16 +65,22 @@ hooks! {
         | wide "__isoc23_wcstoul" "@GLIBC_2.38" | wide "__isoc23_wcstoull" "@GLIBC_2.38"
         (text, _, base) => numbers::integer(text, base);
     "atof" | "strtof" | "strtod" | "strtold" | wide "wcstof" | wide "wcstod" | wide "wcstold"
+        | "strtof32" | "strtof128" | "strtof32x" | "strtof64x"
         (text) => numbers::float(text);
+    "strtof64" (text) => numbers::float(text) as "strtof64";
+    // Another locale may have another decimal point, so only the whole part is surely read.
+    "strtof_l" | "strtod_l" | "strtold_l" (text) => numbers::integer(text, 10);
 
-    "strxfrm" | wide "wcsxfrm" (buffer, from, limit) => fills::from_string(from, buffer, limit, Told::Length);
+    "strxfrm" | "strxfrm_l" | wide "wcsxfrm" | wide "wcsxfrm_l"
+        (buffer, from, limit) => fills::from_string(from, buffer, limit, Told::Length);
     "strerror_r" (_, buffer, limit) => fills::fill(buffer, limit, Told::TextIfReturned);
     "__xpg_strerror_r" (_, buffer, limit) => fills::fill(buffer, limit, Told::TextIfZero) as "strerror_r";
-    "strftime" | wide "wcsftime"
-        (buffer, limit, format) => fills::from_string(format, buffer, limit, Told::NonzeroLength);
-    "localtime_r" | "gmtime_r" (_, buffer) => fills::fill(buffer, size_of::<libc::tm>(), Told::AllIfReturned);
-    "ctime_r" | "asctime_r" (_, buffer) => fills::fill(buffer, TIME_TEXT_BYTES, Told::TextIfReturned);
-    "getenv" | "secure_getenv" | "unsetenv" | "perror" (string) => reads::optional_strings(&[string]);
+    "getenv" | "secure_getenv" | "unsetenv" | "putenv" | "perror"
+        | first "basename" | first "dirname" | "fnmatch"
+        (string) => reads::optional_strings(&[string]);
+    "__xpg_basename" (path) => reads::optional_strings(&[path]) as "basename";
+    "setlocale" | "psignal" (_, string) => reads::optional_strings(&[string]);
+    "regerror" (_, _, buffer, limit) => fills::fill(buffer, limit, Told::TextIfNonzero);
     "setenv" (name, value) => reads::optional_strings(&[name, value]);
 
     "wcstombs" | "__wcstombs_chk" | wide "mbstowcs" | wide "__mbstowcs_chk"

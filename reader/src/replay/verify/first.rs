@@ -1,7 +1,7 @@
 //! Holds a finding's first occurrence against an event of its call.
 
 use cutrace_format::event::Operation;
-use cutrace_format::finding::{Bound, Finding, Kind, Object, Region};
+use cutrace_format::finding::{Bound, Detail, Finding, Kind, Object, Region};
 
 use super::tally::Class;
 use crate::replay::judge::Fault;
@@ -88,6 +88,7 @@ fn compare_block(finding: &Finding, object: &Object, fault: Option<&Fault>, memo
         Some((address, size)) if Class::of_finding(finding) != Some(Class::Release) => {
             bounds.judge(address, size) == Some(finding.kind)
         }
+        _ if fault.is_none() && is_about_alignment(finding) => true,
         _ => fault.is_some_and(|fault| is_same_release(finding, fault)),
     };
     match fault {
@@ -95,6 +96,11 @@ fn compare_block(finding: &Finding, object: &Object, fault: Option<&Fault>, memo
         Some(_) => Standing::Derived,
         None => Standing::BlockAgrees,
     }
+}
+
+/// No event holds the alignment that a block was allocated or released with.
+fn is_about_alignment(finding: &Finding) -> bool {
+    finding.details.iter().any(|detail| matches!(detail, Detail::AllocatedWith(origin) if origin.contains("alignment")))
 }
 
 fn is_same_release(finding: &Finding, fault: &Fault) -> bool {
