@@ -42,6 +42,7 @@ mod places;
 mod real_software;
 mod recording;
 mod released_api;
+mod sandboxes;
 mod sarif;
 mod support;
 mod suppressions;
@@ -74,6 +75,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(recording::trials());
     trials.extend(released_api::trials());
     trials.extend(support::places::trials());
+    trials.extend(sandboxes::trials());
     trials.extend(sarif::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());

@@ -49,6 +49,13 @@ pub fn withdraw() {
     }
 }
 
+/// Follows a filter that the kernel has refused.
+pub fn reinstate() {
+    if !sys::sandbox::has_filters() && !process::is_borrowing_memory() && IS_WITHDRAWN.swap(false, SeqCst) {
+        start();
+    }
+}
+
 /// The program is about to send a signal, perhaps to its own process as a whole.
 pub fn before_sending(signal: i32, is_to_own_process: bool) {
     if !includes(signal) || !process::has_started() || !is_handled() {

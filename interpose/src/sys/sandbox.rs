@@ -84,9 +84,13 @@ fn in_force() -> impl Iterator<Item = &'static Filter> {
     FILTERS.iter().filter(|filter| !filter.is_withdrawn.load(Relaxed))
 }
 
+pub fn has_filters() -> bool {
+    in_force().next().is_some()
+}
+
 /// The filters, also those to come, that do not bind the calling thread. A thread that it starts has the same.
 pub fn exemptions() -> FilterSet {
-    if in_force().next().is_none() { FilterSet::MAX } else { sandbox_exemptions().get() }
+    if has_filters() { sandbox_exemptions().get() } else { FilterSet::MAX }
 }
 
 pub fn set_exemptions(exempt: FilterSet) {

@@ -8,8 +8,17 @@ use crate::sys::sandbox::{self, Rules};
 use crate::sys::{self, memory};
 use crate::trace::clock;
 
-const CANNOT_PROBE: &str = "A seccomp filter forbids the futex call by which cutrace tests a pointer, so paths, vectors \
-    and a new program's arguments were not checked under it.";
+const SIGNALS_UNCHECKED: &str =
+    "A seccomp filter was installed, so an end by a signal such as SIGTERM skips the last checks.";
+const CANNOT_PROBE: &str =
+    "A seccomp filter forbids futex, so paths, vectors and exec's arguments were not checked under it.";
+
+fn note_what_is_off() {
+    caveats::note_lasting(SIGNALS_UNCHECKED);
+    if !memory::is_readable(CANNOT_PROBE.as_ptr() as usize) {
+        caveats::note_lasting(CANNOT_PROBE);
+    }
+}
 
 /// `filter` is `None` for strict mode. `flags` are those of `seccomp`.
 fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
@@ -35,8 +44,10 @@ fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
         }
         _ => {}
     }
-    if is_installed && !memory::is_readable(CANNOT_PROBE.as_ptr() as usize) {
-        caveats::note_lasting(CANNOT_PROBE);
+    if is_installed {
+        note_what_is_off();
+    } else {
+        termination::reinstate();
     }
     sys::set_errno(errno);
     Next::Return(result)

@@ -25,9 +25,9 @@ hooks! {
         | "vasprintf" | "__vasprintf_chk" | "obstack_vprintf" | "__obstack_vprintf_chk" | "vsyslog" | "__vsyslog_chk"
         (_, [flag], format, list) => print::elsewhere(format, list);
     first "warn" | first "warnx" (format, ...list) => print::elsewhere(format, list);
-    "vwarn" | "vwarnx" (format, list) => print::elsewhere(format, list);
+    first "vwarn" | first "vwarnx" (format, list) => print::elsewhere(format, list);
     first "err" | first "errx" (_, format, ...list) => print::elsewhere(format, list);
-    first "verr" | "verrx" (_, format, list) => print::elsewhere(format, list);
+    first "verr" | first "verrx" (_, format, list) => print::elsewhere(format, list);
     first "error" (_, _, format, ...list) => print::elsewhere(format, list);
     "error_at_line" (_, _, _, _, format, ...list) => print::elsewhere(format, list);
 

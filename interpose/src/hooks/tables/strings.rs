@@ -80,7 +80,7 @@ hooks! {
         (string) => reads::optional_strings(&[string]);
     "__xpg_basename" (path) => reads::optional_strings(&[path]) as "basename";
     "setlocale" | "psignal" (_, string) => reads::optional_strings(&[string]);
-    "regerror" (_, _, buffer, limit) => fills::fill(buffer, limit, Told::TextIfNonzero);
+    first "regerror" (_, _, buffer, limit) => fills::fill(buffer, limit, Told::TextIfNonzero);
     "setenv" (name, value) => reads::optional_strings(&[name, value]);
 
     "wcstombs" | "__wcstombs_chk" | wide "mbstowcs" | wide "__mbstowcs_chk"
