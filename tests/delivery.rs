@@ -9,6 +9,7 @@ tests![
     a_removed_trace_keeps_what_only_debug_information_shows,
     a_clean_run_says_that_its_folder_was_removed,
     suppressions_hold_for_a_finding_without_a_trace,
+    an_inherited_filter_that_forbids_sockets_kills_nobody,
     a_cut_trace_is_not_clean_and_kills_nobody,
     an_unreadable_trace_is_not_clean_in_any_format,
     a_crash_is_described_after_thousands_of_findings,
@@ -83,6 +84,24 @@ fn suppressions_hold_for_a_finding_without_a_trace() {
     let scratch = Scratch::with_app(OVERFLOW, &[]);
     scratch.write("known", "kind=overflow function=copy\n");
     scratch.run(&["--suppress", "known"], &["sh", "-c", "ulimit -f 0; ./app"]).exits(0).says("1 suppressed");
+}
+
+fn an_inherited_filter_that_forbids_sockets_kills_nobody() {
+    let jail = "#include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        int main(int argc, char **argv) {
+            struct sock_filter rules[] = {
+                BPF_STMT(BPF_LD | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_socket, 0, 1),
+                BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+            };
+            prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
+            return prctl(PR_SET_SECCOMP, 2L, &(struct sock_fprog){4, rules}) || execv(argv[1], argv + 1);
+        }";
+    let scratch = Scratch::with_app(AROUND, &[]);
+    scratch.compile("gcc", "jail.c", jail, &[]);
+    scratch.run(&[], &["./jail", "./app", ":", "echo lived"]).exits(FINDINGS_STATUS).says("lived\n").says("1 finding;");
 }
 
 fn a_cut_trace_is_not_clean_and_kills_nobody() {

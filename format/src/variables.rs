@@ -1,4 +1,4 @@
-//! Tells a mistyped `CUTRACE_*` variable from one that means something.
+//! The `CUTRACE_*` variables that are no options, and those that are mistyped.
 
 use std::fmt;
 
@@ -80,6 +80,14 @@ impl Warned {
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
+}
+
+/// What the name of `cutrace run`'s socket ends in: how it is sandboxed, from its `/proc/self/status`. A process whose
+/// own differs has a seccomp filter more, which may kill it for using a socket.
+pub fn sandbox_suffix(status: &[u8]) -> String {
+    let lines = status.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"Seccomp"));
+    let digits = lines.flatten().filter(|byte| byte.is_ascii_digit()).map(|digit| char::from(*digit));
+    std::iter::once('.').chain(digits).collect()
 }
 
 /// Levenshtein's distance, a row of its table at a time.

@@ -13,6 +13,7 @@ use cutrace_format::finding::{Detail, Finding};
 use cutrace_format::header::Header;
 use cutrace_format::record::Record;
 use cutrace_format::ring::Counters;
+use cutrace_format::variables::sandbox_suffix;
 
 use crate::arch::ARCHITECTURE;
 use crate::env::{config, process};
@@ -40,12 +41,21 @@ pub fn modules_of(finding: &Finding) -> Vec<u8> {
     modules.flat_map(|module| Record::Module(module.record.clone()).to_bytes()).collect()
 }
 
+/// A filter that came through an exec cannot be read, and a spare copy is not worth being killed for.
+fn may_have_unknown_filter(socket_name: &[u8]) -> bool {
+    let status = File::open(b"/proc/self/status", libc::O_RDONLY).and_then(|file| file.read_all());
+    status.is_ok_and(|status| !socket_name.ends_with(sandbox_suffix(&status).as_bytes()))
+}
+
 /// Sends framed `records`, and says that the process has had this many `findings`. Returns whether they arrived.
 pub fn raise(records: &[&[u8]], findings: u64, is_only_road: bool) -> bool {
     let alarm = config::get().alarm;
     let Some(colon) = alarm.iter().position(|byte| *byte == b':') else { return false };
     let (name, password) = (&alarm[..colon], &alarm[colon + 1..]);
     let Some(introduction) = trace::introduction().filter(|_| config::collector() != 0) else { return false };
+    if !is_only_road && may_have_unknown_filter(name) {
+        return false;
+    }
 
     let without_trace = Header { trace_id: introduction.trace_id, pid: process::id(), ..Header::default() };
     let header = trace::current().map_or(without_trace, |file| file.header).to_bytes_for(ARCHITECTURE);

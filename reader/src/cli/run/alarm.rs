@@ -12,6 +12,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, unbounded};
+use cutrace_format::variables::sandbox_suffix;
 
 /// More than a process, a finding and its modules take.
 const LONGEST_DATAGRAM: usize = 256 << 10;
@@ -25,7 +26,8 @@ pub struct Alarm {
 impl Alarm {
     pub fn new() -> io::Result<Self> {
         let random = |purpose| format!("{:016x}", RandomState::new().hash_one(purpose));
-        let (name, password) = (format!("cutrace.{}", random("name")), random("password"));
+        let sandbox = sandbox_suffix(&std::fs::read("/proc/self/status").unwrap_or_default());
+        let (name, password) = (format!("cutrace.{}{sandbox}", random("name")), random("password"));
         let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?.into();
         Ok(Self { socket, name, password })
     }
