@@ -143,8 +143,10 @@ impl<'a> Plan<'a> {
                 (member.size, member.slack) = (1, member.size.saturating_sub(1));
             }
         }
-        group.skips = Some(index).filter(|_| output.options.clamp && access.can_be_skipped);
-        self.place(group, seams.latest(index))?;
+        let latest = seams.latest(index);
+        // A predicate on an access parts a product from its sum, as a branch does.
+        group.skips = Some(index).filter(|_| output.options.clamp && access.can_be_skipped && latest == index);
+        self.place(group, latest)?;
         output.sites.push(Site { writes: access.writes, position: analysis.function.instruction(index)?.position });
         Some(!matches!(bounds, Bounds::Cache(_) | Bounds::AllShared))
     }

@@ -7,7 +7,7 @@ use crate::ptx::{Function, Instruction, Meaning, Operand, Piece, Space, SymbolId
 
 /// Longer chains of arithmetic are not moved up, since their results would take registers for too long.
 const DEEPEST: usize = 12;
-const CHEAP: [&str; 19] = [
+pub const CHEAP: [&str; 19] = [
     "mov", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "xor", "not", "neg", "cvt", "cvta", "selp", "setp",
     "min", "max", "bfe",
 ];

@@ -102,6 +102,22 @@ fn no_branch_parts_a_product_from_its_sum() {
 }
 
 #[test]
+fn a_product_is_not_moved_past_what_keeps_it_unfused() {
+    for obstacle in ["@%p1 st.global.u32 [b], 1;", "membar.gl;", "div.rn.f32 %f7, %f1, %f2;"] {
+        let body = format!("mul.f32 %f3, %f1, %f2; {obstacle} ld.global.f32 %f4, [a]; add.f32 %f5, %f3, %f4;");
+        assert!(between(&text("", &body), "mul.f32", "add.f32").contains(obstacle.trim_end_matches(';')));
+    }
+}
+
+#[test]
+fn clamping_puts_no_predicate_between_a_product_and_its_sum() {
+    let body = "mul.f32 %f3, %f1, %f2; add.f32 %f5, %f3, %f1; ld.global.f32 %f4, [a]; sub.f32 %f6, %f3, %f4;";
+    let mut twin = twin_of(&module("", body), "k", Options { clamp: true, registers: None }).unwrap();
+    assert!(!between(&twin.take_text(), "mul.f32", "sub.f32").contains('@'));
+    assert_eq!(twin.sites().len(), 1);
+}
+
+#[test]
 fn a_product_stays_before_a_load_that_replaces_its_factor() {
     let text = text("", "mul.f32 %f3, %f1, %f2; ld.global.f32 %f1, [a]; add.f32 %f5, %f3, %f1;");
     assert!(between(&text, "mul.f32", "add.f32").contains("ld.global.f32 %f1"));
