@@ -78,7 +78,10 @@ pub fn check_host(call: &'static Call, access: Access, address: usize, length: u
 /// The block of the libc heap that `address` points into.
 pub fn host_block(address: usize) -> Option<Object> {
     let slot = table::span_at(address)?.slot_at(address)?;
-    (!slot.word().is_unused() && address <= slot.range().end).then(|| describe_block(slot.snapshot()))
+    if slot.word().is_unused() || address > slot.range().end {
+        return None;
+    }
+    Some(describe_block(slot.snapshot()))
 }
 
 /// Has host calls on these addresses ask the CUDA side for their bounds.

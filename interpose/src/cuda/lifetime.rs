@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use cutrace_format::event::CudaAction;
 
 use super::memory::block::{Backing, Block};
-use super::site::Hook;
+use super::site::{Hook, caveat};
 use super::state::{self, State};
 use super::types::{Handle, Out, STREAM_LEGACY, SUCCESS, Status};
+use super::zones::context::Timeline;
 use super::zones::history::Sweep;
 use super::zones::plan::ServiceRequest;
 use super::zones::{damage, guests, service};
@@ -75,7 +76,7 @@ pub fn detach(hook: Hook, context: Handle, real: impl FnOnce() -> Status) -> Sta
         return status;
     }
     match primary_contexts().into_iter().find(|(_, primary)| *primary == context) {
-        Some(primary) => release(hook, &[primary], real),
+        Some((device, _)) => release_primary(hook, device, real),
         None => destroy(hook, context, real),
     }
 }
@@ -88,12 +89,31 @@ pub fn reset_primary(hook: Hook, device: i32, real: impl FnOnce() -> Status) -> 
 }
 
 pub fn release_primary(hook: Hook, device: i32, real: impl FnOnce() -> Status) -> Status {
-    release(hook, primary_context(device).map(|context| (device, context)).as_slice(), real)
+    let Some(context) = primary_context(device) else { return real() };
+    // Libraries retain and release the context all the time, so a release must not wait for kernels.
+    if sync::is_at_rest() {
+        service::settle(context, ServiceRequest::sweep(Sweep::Device));
+    }
+    let was_busy = is_checked(context) && state::with(|state| Some(has_unchecked_launch(state, context))) == Some(true);
+    let status = release(hook, &[(device, context)], real);
+    if was_busy && !is_checked(context) {
+        caveat("A context was released before its last launches had been waited for, so those were not checked.");
+    }
+    status
+}
+
+fn has_unchecked_launch(state: &mut State, context: Handle) -> bool {
+    let is_unchecked = |timeline: &Timeline| timeline.last_launch > timeline.served;
+    !state.faulted && state.context(context).is_some_and(|context| context.timelines.iter().any(is_unchecked))
 }
 
 /// A green context holds a reference to its device's primary one.
 pub fn destroy_green(hook: Hook, real: impl FnOnce() -> Status) -> Status {
-    release(hook, &primary_contexts(), real)
+    let primaries = primary_contexts();
+    for (_, context) in primaries.iter().filter(|(_, context)| is_checked(*context)) {
+        service::settle(*context, ServiceRequest::sweep(Sweep::All));
+    }
+    release(hook, &primaries, real)
 }
 
 fn primary_context(device: i32) -> Option<Handle> {
@@ -108,10 +128,6 @@ fn primary_contexts() -> Vec<(i32, Handle)> {
 
 /// Runs a call that may drop the last reference to one of these primary contexts.
 fn release(hook: Hook, primaries: &[(i32, Handle)], real: impl FnOnce() -> Status) -> Status {
-    // Libraries retain and release the context all the time, so a release must not wait for kernels.
-    if !primaries.is_empty() && sync::is_at_rest() {
-        primaries.iter().for_each(|(_, context)| service::settle(*context, ServiceRequest::sweep(Sweep::Device)));
-    }
     let status = real();
     for (device, context) in primaries {
         if status == SUCCESS && !driver::primary_context_is_active(*device) {

@@ -39,7 +39,8 @@ pub fn of_caller(symbol: &'static Symbol) -> Option<usize> {
         *FUNCTIONS.lock()? =
             RuntimeFunctions { loader_changes: changes, has_several_runtimes, functions: BTreeMap::new() };
     }
-    let caller = FUNCTIONS.lock().is_some_and(|found| found.has_several_runtimes).then(current_stack);
+    let has_several_runtimes = FUNCTIONS.lock().is_some_and(|found| found.has_several_runtimes);
+    let caller = if has_several_runtimes { Some(current_stack()) } else { None };
     let key = (std::ptr::from_ref(symbol) as usize, caller.unwrap_or(0));
     let known = FUNCTIONS.lock().and_then(|found| found.functions.get(&key).copied());
     known.or_else(|| {
@@ -105,6 +106,9 @@ impl SymbolCopy {
     fn overrun_symbol(&self) -> Option<Object> {
         static SIZE: Symbol = Symbol::new("cudaGetSymbolSize\0");
         static ADDRESS: Symbol = Symbol::new("cudaGetSymbolAddress\0");
+        if self.size == 0 {
+            return None;
+        }
         let ask = |query| {
             // SAFETY: both queries take a place for a word, and a symbol.
             let query = unsafe {
@@ -113,8 +117,7 @@ impl SymbolCopy {
             let mut answer = 0;
             (query(&mut answer, self.symbol as *const c_void) == SUCCESS).then_some(answer)
         };
-        let size =
-            (self.size != 0).then(|| ask(&SIZE))?.filter(|size| self.offset.saturating_add(self.size) > *size)?;
+        let size = ask(&SIZE).filter(|size| self.offset.saturating_add(self.size) > *size)?;
         Some(Object { region: Region::Device, start: ask(&ADDRESS)?, size, ..Object::default() })
     }
 }

@@ -62,14 +62,14 @@ type Attempt = Result<Block, Status>;
 
 /// What the program asked for.
 #[derive(Clone, Copy)]
-struct Wanted {
+struct AllocationRequest {
     site: Site,
     owner: Owner,
     backing: Backing,
     size: u64,
 }
 
-impl Wanted {
+impl AllocationRequest {
     fn can_pad(&self) -> bool {
         let is_allowed = self.backing != Backing::Managed || is_concurrent(self.owner);
         self.owner.context != 0 && self.size < LARGEST && is_allowed
@@ -93,31 +93,31 @@ pub fn on_device(site: Site, backing: Backing, out: Out, size: u64, real: impl F
         Backing::Pool => CheckedStream::prepare(site.stream).map_or_else(Owner::default, Owner::from),
         _ => Owner::of_thread(),
     };
-    let wanted = Wanted { site, owner, backing, size };
-    let attempt = |layout: Layout| check(real(layout.padded)).map(|()| wanted.block_at(out.get(), layout));
-    let obtained = match guarded_on_device(wanted) {
+    let request = AllocationRequest { site, owner, backing, size };
+    let attempt = |layout: Layout| check(real(layout.padded)).map(|()| request.block_at(out.get(), layout));
+    let obtained = match guarded_on_device(request) {
         Some(block) => Ok(block),
-        None => obtain(wanted, || attempt(wanted.padded_layout()), || attempt(Layout::bare(size))),
+        None => obtain(request, || attempt(request.padded_layout()), || attempt(Layout::bare(size))),
     };
-    finish(wanted, out, obtained)
+    finish(request, out, obtained)
 }
 
 pub fn host_visible(site: Site, allocator: HostAllocator, size: u64) -> Status {
-    let wanted = Wanted { site, owner: Owner::of_thread(), backing: allocator.backing, size };
+    let request = AllocationRequest { site, owner: Owner::of_thread(), backing: allocator.backing, size };
     // Under a profiler it is the CPU that copies a pinned block's zones.
-    let edge = guarded_edge(site.stack).filter(|_| wanted.backing == Backing::Pinned && !profiler::is_active());
+    let edge = guarded_edge(site.stack).filter(|_| request.backing == Backing::Pinned && !profiler::is_active());
     let padded = || match edge {
         Some(edge) => allocator.allocate_guarded(size, edge),
-        None => allocator.allocate(size, wanted.padded_layout()),
+        None => allocator.allocate(size, request.padded_layout()),
     };
-    let obtained = obtain(wanted, padded, || allocator.allocate(size, Layout::bare(size)));
+    let obtained = obtain(request, padded, || allocator.allocate(size, Layout::bare(size)));
     if guarded_edge(site.stack).is_some() && obtained.as_ref().is_ok_and(|block| block.pages.is_none()) {
-        caveat(match wanted.backing {
+        caveat(match request.backing {
             Backing::Pinned => "Some pinned blocks were not guarded: a profiler ran, or the kernel refused.",
             _ => "Managed blocks cannot be guarded, so only their zones were checked.",
         });
     }
-    finish(wanted, allocator.out(), obtained)
+    finish(request, allocator.out(), obtained)
 }
 
 /// `real` allocates a number of rows, and puts the address and the pitch in `out` and `pitch`.
@@ -127,43 +127,43 @@ pub fn pitched(site: Site, (out, pitch): (Out, Out), width: u64, rows: u64, real
     let (Some(out), Some(pitch), Some(usual_pitch), Some(size)) = (out, pitch, usual_pitch, size) else {
         return real(rows);
     };
-    let wanted = Wanted { site, owner: Owner::of_thread(), backing: Backing::Plain, size };
-    if let Some(block) = guarded_on_device(wanted) {
+    let request = AllocationRequest { site, owner: Owner::of_thread(), backing: Backing::Plain, size };
+    if let Some(block) = guarded_on_device(request) {
         pitch.set(usual_pitch);
-        return finish(wanted, out, Ok(block));
+        return finish(request, out, Ok(block));
     }
     let attempt = |extra_rows: u64| {
         check(real(rows + extra_rows))?;
         let (size, padded) = (pitch.get() * rows, pitch.get() * (rows + extra_rows));
-        Ok(Block { size, ..wanted.block_at(out.get(), Layout::with_apron(size, padded)) })
+        Ok(Block { size, ..request.block_at(out.get(), Layout::with_apron(size, padded)) })
     };
     let extra_rows = (Layout::tail_for(size) + FRONT_BYTES).div_ceil(usual_pitch);
-    finish(wanted, out, obtain(wanted, || attempt(extra_rows), || attempt(0)))
+    finish(request, out, obtain(request, || attempt(extra_rows), || attempt(0)))
 }
 
-fn guarded_on_device(wanted: Wanted) -> Option<Block> {
-    let Owner { context, device, .. } = wanted.owner;
-    guarded_edge(wanted.site.stack)?;
-    if !wanted.can_pad() || wanted.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) {
+fn guarded_on_device(request: AllocationRequest) -> Option<Block> {
+    let Owner { context, device, .. } = request.owner;
+    guarded_edge(request.site.stack)?;
+    if !request.can_pad() || request.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) {
         return None;
     }
     // Guarded blocks that were freed on a stream can be unmapped only once it has passed the free.
-    if wanted.backing == Backing::Pool && state::with(|state| Some(state.context(context)?.held.is_overfull()))? {
+    if request.backing == Backing::Pool && state::with(|state| Some(state.context(context)?.held.is_overfull()))? {
         service::settle(context, ServiceRequest::default());
     }
-    let Some((base, layout)) = driver::aside(context, || guard::map(device.into(), wanted.size)) else {
+    let Some((base, layout)) = driver::aside(context, || guard::map(device.into(), request.size)) else {
         caveat("Some device blocks were not guarded: each guarded one takes at least 2 MiB of the device.");
         return None;
     };
-    Some(Block { backing: Backing::Guarded, ..wanted.block_at(base, layout) })
+    Some(Block { backing: Backing::Guarded, ..request.block_at(base, layout) })
 }
 
 /// Gets the memory. Neither the quarantine nor the zones may be why the program runs out of it.
-fn obtain(wanted: Wanted, padded: impl Fn() -> Attempt, bare: impl Fn() -> Attempt) -> Attempt {
-    let can_pad = wanted.can_pad();
+fn obtain(request: AllocationRequest, padded: impl Fn() -> Attempt, bare: impl Fn() -> Attempt) -> Attempt {
+    let can_pad = request.can_pad();
     let first_choice = || if can_pad { padded() } else { bare() };
     let mut result = first_choice();
-    if matches!(result, Err(OUT_OF_MEMORY)) && quarantine::make_room(wanted.backing, wanted.size) {
+    if matches!(result, Err(OUT_OF_MEMORY)) && quarantine::make_room(request.backing, request.size) {
         result = first_choice();
     }
     if can_pad && matches!(result, Err(OUT_OF_MEMORY | INVALID_VALUE)) {
@@ -172,15 +172,15 @@ fn obtain(wanted: Wanted, padded: impl Fn() -> Attempt, bare: impl Fn() -> Attem
     result
 }
 
-fn finish(wanted: Wanted, out: &Cell<u64>, obtained: Attempt) -> Status {
-    let Wanted { site, owner, backing: asked, .. } = wanted;
+fn finish(request: AllocationRequest, out: &Cell<u64>, obtained: Attempt) -> Status {
+    let AllocationRequest { site, owner, backing: asked, .. } = request;
     let log = |status, address, size| {
         site.log(owner.device, status, CudaAction::Allocate { address, size, region: asked.region() });
         status
     };
     let mut block = match obtained {
         Ok(block) => Block { context: owner.context, device: owner.device, allocated: site.stack, ..block },
-        Err(status) => return log(status, 0, wanted.size),
+        Err(status) => return log(status, 0, request.size),
     };
     if block.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) && !is_on_device(block.base, owner.device) {
         block.context = 0;

@@ -14,7 +14,7 @@ const NOWHERE: u64 = 8;
 
 /// What the driver would have said of a block that it had allocated as the program asked.
 #[derive(Clone, Copy)]
-pub struct Description {
+pub struct BlockFacts {
     start: u64,
     size: u64,
     /// Only for a guarded block, since a mapping belongs to no context.
@@ -28,7 +28,7 @@ pub enum Answer {
     Yes,
 }
 
-impl Description {
+impl BlockFacts {
     /// `None` where the driver's own answer stands.
     pub fn answer(&self, attribute: u32) -> Option<Answer> {
         match attribute {
@@ -42,30 +42,30 @@ impl Description {
 }
 
 /// Runs a query about an address. If it succeeds for a block, `correct` gets to amend the answer.
-pub fn describe(address: u64, real: impl FnOnce(u64) -> Status, correct: impl FnOnce(Description)) -> Status {
+pub fn describe(address: u64, real: impl FnOnce(u64) -> Status, correct: impl FnOnce(BlockFacts)) -> Status {
     let found = state::with(|state| {
         let block = state.table.holding(address)?;
         // A block in quarantine is gone for the program, unless its free is still on a stream.
         let is_gone = block.backing == Backing::Spacer || (block.freed.is_some() && block.since.timeline.is_none());
         let context = Some(block.context).filter(|_| block.backing == Backing::Guarded && !block.outlives_context);
         let Block { size, has_synchronous_copies, .. } = *block;
-        Some((Description { start: block.start(), size, context, has_synchronous_copies }, is_gone))
+        Some((BlockFacts { start: block.start(), size, context, has_synchronous_copies }, is_gone))
     });
-    let Some((description, is_gone)) = found else { return real(address) };
-    if is_gone || address.wrapping_sub(description.start) >= description.size {
+    let Some((facts, is_gone)) = found else { return real(address) };
+    if is_gone || address.wrapping_sub(facts.start) >= facts.size {
         return real(NOWHERE);
     }
     let status = real(address);
     if status == SUCCESS {
-        correct(description);
+        correct(facts);
     }
     status
 }
 
 pub fn address_range(start: Out, size: Out, address: u64, real: impl FnOnce(u64) -> Status) -> Status {
-    describe(address, real, |description| {
-        start.inspect(|start| start.set(description.start));
-        size.inspect(|size| size.set(description.size));
+    describe(address, real, |facts| {
+        start.inspect(|start| start.set(facts.start));
+        size.inspect(|size| size.set(facts.size));
     })
 }
 

@@ -63,8 +63,10 @@ impl Registered {
         (address - start < registration.size).then_some(registration)
     }
 
-    pub fn contains(&mut self, address: u64) -> bool {
-        self.holding(address).is_some()
+    /// Whether one registration has all the bytes. Otherwise the driver may take them for pageable.
+    pub fn contains(&self, address: u64, extent: u64) -> bool {
+        let holder = self.ranges.range(..=address).next_back();
+        holder.is_some_and(|(start, registration)| (address - start).saturating_add(extent) <= registration.size)
     }
 
     pub fn note_launch(&mut self, words: impl Iterator<Item = u64>, context: Handle, launch: &Issued) {

@@ -23,13 +23,13 @@ use crate::sys::memory::read_available;
 const LARGEST_POINTER_TABLE: u64 = 1 << 20;
 
 /// A transfer whose sides have been looked up.
-struct Checked {
+struct CheckedTransfer {
     transfer: Transfer,
     to: Option<Target>,
     from: Option<Target>,
 }
 
-impl Checked {
+impl CheckedTransfer {
     fn new(site: Site, transfer: Transfer) -> Self {
         let find = |operand: Option<Operand>, access| {
             operand.map(|operand| Target::find(site, operand, access, transfer.shape))
@@ -110,7 +110,7 @@ impl Checked {
         match &self.to {
             _ if self.transfer.shape.bytes() < LONG_COPY => Marking::Before,
             Some(to) if to.region.is_none() && to.is_at_risk => Marking::Both,
-            Some(to) if to.region != Some(Region::Device) => Marking::Before,
+            Some(to) if !to.is_hidden => Marking::Before,
             _ => Marking::After,
         }
     }
@@ -131,7 +131,7 @@ fn marked(site: Site, sides: Vec<RiskedSide>, marking: Marking, real: impl FnOnc
     status
 }
 
-fn run(site: Site, checked: &Checked, marking: Marking, real: impl FnOnce(Shape) -> Status) -> Status {
+fn run(site: Site, checked: &CheckedTransfer, marking: Marking, real: impl FnOnce(Shape) -> Status) -> Status {
     let outcome = match checked.must_refuse() {
         _ if options().on_error == OnError::Clamp => Outcome::Clamped,
         true => Outcome::Refused,
@@ -150,19 +150,19 @@ fn run(site: Site, checked: &Checked, marking: Marking, real: impl FnOnce(Shape)
 
 /// Runs an asynchronous copy or memset. `real` makes it with a shape that `--on-error clamp` may have cut.
 pub fn queue(site: Site, transfer: Transfer, real: impl FnOnce(Shape) -> Status) -> Status {
-    let checked = Checked::new(site, transfer);
+    let checked = CheckedTransfer::new(site, transfer);
     run(site, &checked, checked.marking(), real)
 }
 
 /// Runs a memset that takes no stream, and that may or may not have ended when it returns.
 pub fn set_now(site: Site, transfer: Transfer, real: impl FnOnce(Shape) -> Status) -> Status {
-    run(site, &Checked::new(site, transfer), Marking::Before, real)
+    run(site, &CheckedTransfer::new(site, transfer), Marking::Before, real)
 }
 
 /// Runs a copy that waits for the default stream, and so for the check of its last launch.
 pub fn copy_now(site: Site, transfer: Transfer, real: impl FnOnce(Shape) -> Status) -> Status {
     sync::wait_for_stream(site.stream, || {
-        let mut checked = Checked::new(site, transfer);
+        let mut checked = CheckedTransfer::new(site, transfer);
         // Only a copy within the device is still queued when the call returns.
         if checked.targets().any(|target| target.region != Some(Region::Device)) {
             checked.from.iter_mut().chain(&mut checked.to).for_each(|target| target.is_at_risk = false);
@@ -174,7 +174,7 @@ pub fn copy_now(site: Site, transfer: Transfer, real: impl FnOnce(Shape) -> Stat
 /// Runs several copies that stand or fall together.
 pub fn batch(site: Site, transfers: Vec<Transfer>, real: impl FnOnce() -> Status) -> Status {
     all_or_none(site, transfers, |all| {
-        marked(site, all.iter().flat_map(Checked::risked_sides).collect(), Marking::Before, real)
+        marked(site, all.iter().flat_map(CheckedTransfer::risked_sides).collect(), Marking::Before, real)
     })
 }
 
@@ -183,9 +183,9 @@ pub fn node(site: Site, transfers: Vec<Transfer>, real: impl FnOnce() -> Status)
     all_or_none(site, transfers, |_| real())
 }
 
-fn all_or_none(site: Site, transfers: Vec<Transfer>, real: impl FnOnce(&[Checked]) -> Status) -> Status {
-    let all: Vec<_> = transfers.into_iter().map(|transfer| Checked::new(site, transfer)).collect();
-    let must_refuse = all.iter().any(Checked::must_refuse);
+fn all_or_none(site: Site, transfers: Vec<Transfer>, real: impl FnOnce(&[CheckedTransfer]) -> Status) -> Status {
+    let all: Vec<_> = transfers.into_iter().map(|transfer| CheckedTransfer::new(site, transfer)).collect();
+    let must_refuse = all.iter().any(CheckedTransfer::must_refuse);
     let outcome = if must_refuse || options().on_error == OnError::Clamp { Outcome::Refused } else { Outcome::Ran };
     let misfits = all.iter().filter(|each| each.judge(site, outcome) != each.transfer.shape).count();
     let is_refused = outcome == Outcome::Refused && misfits > 0;

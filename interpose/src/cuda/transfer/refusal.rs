@@ -3,7 +3,7 @@
 use cutrace_format::finding::{Detail, Finding, Kind, Object, Outcome, Region};
 use cutrace_format::fit::Bounds;
 
-use super::Checked;
+use super::CheckedTransfer;
 use super::shape::Stated;
 use super::target::Target;
 use crate::cuda::host::report;
@@ -14,7 +14,7 @@ use crate::cuda::types::{MEMORY_DEVICE, POINTER_MEMORY_TYPE};
 use crate::cuda::{driver, state};
 use crate::sys::memory::is_readable;
 
-pub(super) fn explain(site: Site, checked: &Checked) {
+pub(super) fn explain(site: Site, checked: &CheckedTransfer) {
     let mut findings = Vec::new();
     for target in checked.targets().filter(|target| target.device.is_none()) {
         let Some((object, freed)) = meant_object(site, target) else { continue };
@@ -64,7 +64,7 @@ fn direction(from_host: bool, to_host: bool) -> String {
     format!("{} to {}", word(from_host), word(to_host))
 }
 
-fn wrong_direction(site: Site, checked: &Checked) -> Option<Finding> {
+fn wrong_direction(site: Site, checked: &CheckedTransfer) -> Option<Finding> {
     let (from, to) = (checked.from.as_ref()?, checked.to.as_ref()?);
     // A null or wild pointer is no host memory either, and no direction would have helped.
     let is_misplaced = |target: &Target| {

@@ -20,12 +20,15 @@ pub struct Target {
     pub fault: Option<(Kind, Block)>,
     /// The memory could be freed while the transfer is queued.
     pub is_at_risk: bool,
+    /// The CPU surely cannot see it. A pool of the program's choice or a mapping may be on the host.
+    pub is_hidden: bool,
 }
 
 impl Target {
     pub fn find(site: Site, operand: Operand, access: Access, shape: Shape) -> Self {
         let extent = shape.extent(&operand);
-        let mut target = Self { operand, access, extent, region: None, device: None, fault: None, is_at_risk: false };
+        let (region, device, fault) = (None, None, None);
+        let mut target = Self { operand, access, extent, region, device, fault, is_at_risk: false, is_hidden: false };
         state::change(|state| target.look_up(site, state));
         target
     }
@@ -36,11 +39,12 @@ impl Target {
             (self.region, self.device) = (Some(block.region()), Some(block.device));
             self.fault = block.bounds().judge(address, self.extent).map(|kind| (kind, block.clone()));
             self.is_at_risk = copies::is_at_risk(block);
+            self.is_hidden = !block.host_visible() && block.context != 0;
             state.last_copied.insert(self.key(site), block.key());
         } else if mappings::contains(state, address) {
             self.region = Some(Region::Device);
         } else {
-            self.is_at_risk = state.registered.contains(address);
+            self.is_at_risk = state.registered.contains(address, self.extent);
         }
     }
 

@@ -4,7 +4,7 @@ use super::elements;
 use crate::cuda::memory::block::Backing;
 use crate::cuda::memory::free::{FreeCall, free};
 use crate::cuda::memory::pinned::HostAllocator;
-use crate::cuda::memory::query::{Answer, Description};
+use crate::cuda::memory::query::{Answer, BlockFacts};
 use crate::cuda::memory::{allocate, mappings, query};
 use crate::cuda::pending::registered;
 use crate::cuda::site::Hook;
@@ -22,8 +22,8 @@ unsafe fn host_visible(hook: Hook, backing: Backing, out: Out, size: u64, real: 
 
 /// # Safety
 /// `value` is null, or where the driver has just put this attribute.
-unsafe fn correct(description: Description, attribute: u32, value: *mut u8) {
-    match description.answer(attribute).filter(|_| !value.is_null()) {
+unsafe fn correct(facts: BlockFacts, attribute: u32, value: *mut u8) {
+    match facts.answer(attribute).filter(|_| !value.is_null()) {
         // SAFETY: the attributes with such an answer are a word long.
         Some(Answer::Word(word)) => unsafe { value.cast::<u64>().write_unaligned(word) },
         // SAFETY: a boolean has at least one byte, and the driver has zeroed the rest.
@@ -86,15 +86,15 @@ cuda_hooks! { Symbol::address;
         |_, real| query::address_range(start, size, address, |address| real(start, size, address));
     "cuPointerGetAttribute" [cuPointerGetAttribute] (value: *mut u8, attribute: u32, address: u64) => |_, real| {
         // SAFETY: this runs once the driver has put the attribute there.
-        let amend = |description| unsafe { correct(description, attribute, value) };
+        let amend = |facts| unsafe { correct(facts, attribute, value) };
         query::describe(address, |address| real(value, attribute, address), amend)
     };
     "cuPointerGetAttributes" [cuPointerGetAttributes] (count: u32, attributes: *const u32, values: *const *mut u8, address: u64) =>
         |_, real| {
             // SAFETY: this runs once the driver has read both arrays, and put each attribute in its place.
-            let amend = |description| unsafe {
+            let amend = |facts| unsafe {
                 for (attribute, value) in elements(attributes, count.into()).into_iter().zip(elements(values, count.into())) {
-                    correct(description, attribute, value);
+                    correct(facts, attribute, value);
                 }
             };
             query::describe(address, |address| real(count, attributes, values, address), amend)
