@@ -91,7 +91,15 @@ pub fn describe_block(block: Block) -> Object {
 
 /// The slot that an access to the heap was meant for.
 pub fn blamed_slot(address: usize, length: usize) -> Option<Slot> {
-    let (below, above) = table::heap_span_at(address)?.neighbours(address);
+    let span = table::heap_span_at(address)?;
+    // The next block may be thousands of slots away, and `fit::blame` never prefers it for these addresses.
+    if let Some(slot) = span.slot_at(address).filter(|slot| !slot.word().is_unused()) {
+        let reach = if slot.word().is_live() { slot.size() } else { 0 };
+        if address.wrapping_sub(slot.start()) <= reach {
+            return Some(slot);
+        }
+    }
+    let (below, above) = span.neighbours(address);
     let blamed = fit::blame(below.map(Slot::bounds), above.map(Slot::bounds), address as u64, length as u64)?;
     below.into_iter().chain(above).find(|slot| slot.start() as u64 == blamed.start)
 }

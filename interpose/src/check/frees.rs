@@ -121,7 +121,10 @@ fn is_past_array_count(slot: Slot, release: &Release) -> bool {
 
 /// And `delete[]` of a single such object passes one before it.
 fn single_object_after(release: &Release) -> Option<Slot> {
-    let slot = buffer::blamed_slot(release.address + 8, 1).filter(|_| release.claim.family == Family::NewArray)?;
+    if release.claim.family != Family::NewArray {
+        return None;
+    }
+    let slot = buffer::blamed_slot(release.address + 8, 1)?;
     (slot.start() == release.address + 8 && slot.word().is_live() && slot.word().family() != Family::NewArray)
         .then_some(slot)
 }

@@ -5,7 +5,7 @@ use cutrace_format::event::Operation;
 use super::quick::Quick;
 use crate::arch::Registers;
 use crate::check::frees::{self, Claim, Release, Verdict};
-use crate::check::{guard_sites, queued, stores};
+use crate::check::{findings, guard_sites, queued, stores};
 use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
@@ -92,7 +92,7 @@ fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<S
 fn conclude(mut context: Context, had_finding: bool) {
     context.set_allocating(0);
     if stores::report_reused(&mut context) | had_finding {
-        context.events.fence();
+        findings::order_among_threads(&mut context);
         drop(context);
         stores::abort_if_asked();
     }
