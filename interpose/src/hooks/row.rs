@@ -120,7 +120,10 @@ macro_rules! row {
         const NAME: &str = concat!($($name)?);
 
         #[allow(unused_mut, unused_variables)]
-        unsafe fn run(call: &mut $crate::hooks::Invocation, mut parameters: $crate::hooks::Parameters) -> $crate::hooks::Next {
+        unsafe fn run(
+            call: &mut $crate::hooks::Invocation,
+            mut parameters: $crate::hooks::Parameters,
+        ) -> $crate::hooks::Next {
             take_parameters!(call, parameters; $($parameters)*);
             $module::$shape(call $(, $argument)*)
         }
@@ -201,7 +204,12 @@ macro_rules! quick_hooks {
                 /// `caller` is calling the hook's symbol with these arguments.
                 #[inline(always)]
                 #[allow(unused_mut)]
-                unsafe fn attempt(arguments: Arguments, caller: Registers, hook: &'static Hook, wide: Wide) -> Option<usize> {
+                unsafe fn attempt(
+                    arguments: Arguments,
+                    caller: Registers,
+                    hook: &'static Hook,
+                    wide: Wide,
+                ) -> Option<usize> {
                     let mut call = quick::Quick { call: &hook.call, caller, wide, room: usize::MAX };
                     let mut parameters = Parameters::new(&arguments, VaList::at(0));
                     take_parameters!(call, parameters; $($parameter $(: $type)?),*);

@@ -22,7 +22,8 @@ hooks! {
     "renameat" | "renameat2" | "linkat" (_, old, _, new) => paths::read(&[old, new]);
 
     "getcwd" | "__getcwd_chk" (buffer, limit, [room]) => fills::fill(buffer, limit, Told::TextIfReturned);
-    "readlink" | "__readlink_chk" (name, buffer, limit, [room]) => fills::from_path(name, buffer, limit, Told::Count(1));
+    "readlink" | "__readlink_chk" (name, buffer, limit, [room])
+        => fills::from_path(name, buffer, limit, Told::Count(1));
     "readlinkat" | "__readlinkat_chk"
         (_, name, buffer, limit, [room]) => fills::from_path(name, buffer, limit, Told::Count(1));
     "realpath" "@@GLIBC_2.3" | first "realpath" | "__realpath_chk"
@@ -33,13 +34,15 @@ hooks! {
     "fstat" "@GLIBC_2.33" | "fstat64" "@GLIBC_2.33" (_, status) => structures::fill(Zero, &[writes::<stat>(status)]);
     "fstatat" "@GLIBC_2.33" | "fstatat64" "@GLIBC_2.33"
         (_, name, status) => structures::fill(Zero, &[path(name), writes::<stat>(status)]);
-    "__xstat" | "__xstat64" (_, name, status) => structures::fill(Zero, &[path(name), writes::<stat>(status)]) as "stat";
+    "__xstat" | "__xstat64" (_, name, status)
+        => structures::fill(Zero, &[path(name), writes::<stat>(status)]) as "stat";
     "__lxstat" | "__lxstat64"
         (_, name, status) => structures::fill(Zero, &[path(name), writes::<stat>(status)]) as "lstat";
     "__fxstat" | "__fxstat64" (_, _, status) => structures::fill(Zero, &[writes::<stat>(status)]) as "fstat";
     "__fxstatat" | "__fxstatat64"
         (_, _, name, status) => structures::fill(Zero, &[path(name), writes::<stat>(status)]) as "fstatat";
-    "statx" "@GLIBC_2.28" (_, name, _, _, status) => structures::fill(Zero, &[path(name), writes::<libc::statx>(status)]);
+    "statx" "@GLIBC_2.28" (_, name, _, _, status)
+        => structures::fill(Zero, &[path(name), writes::<libc::statx>(status)]);
     first "statfs" | "statfs64" (name, status) => structures::fill(Zero, &[path(name), writes::<statfs>(status)]);
     "fstatfs" | "fstatfs64" (_, status) => structures::fill(Zero, &[writes::<statfs>(status)]);
     "statvfs" | "statvfs64" (name, status) => structures::fill(Zero, &[path(name), writes::<statvfs>(status)]);

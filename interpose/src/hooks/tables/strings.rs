@@ -34,14 +34,16 @@ hooks! {
 
     wide "wcslen" (string) => reads::measure(string, NO_LIMIT);
     "strnlen" | wide "wcsnlen" (string, most) => reads::measure(string, most);
-    "strdup" | "__strdup" | "strrchr" | first "rindex" | wide "wcsdup" | wide "wcsrchr" (string) => reads::string(string);
+    "strdup" | "__strdup" | "strrchr" | first "rindex" | wide "wcsdup" | wide "wcsrchr" (string)
+        => reads::string(string);
     "strndup" | "__strndup" (string, most) => reads::bounded_string(string, most);
     first "index" | "strchrnul" | wide "wcschr" | wide "wcschrnul" (string) => reads::find_character(string);
     "strstr" | "strcasestr" | wide "wcsstr" | wide "wcswcs" (haystack, needle) => reads::find_string(haystack, needle);
     "strpbrk" | wide "wcspbrk" (string, set) => reads::find_any_of(string, set);
     "strspn" | "strcspn" | wide "wcsspn" | wide "wcscspn" (string, set) => reads::span(string, set);
     "strtok" (string, delimiters) => reads::token(string, delimiters);
-    "strtok_r" | "__strtok_r" | wide "wcstok" (string, delimiters, saved) => reads::next_token(string, delimiters, saved);
+    "strtok_r" | "__strtok_r" | wide "wcstok" (string, delimiters, saved)
+        => reads::next_token(string, delimiters, saved);
     "strsep" (saved, delimiters) => reads::separate(saved, delimiters);
     "strverscmp" | wide "wcscmp" (left, right) => reads::compare(left, right, NO_LIMIT);
     wide "wcsncmp" (left, right, most) => reads::compare(left, right, most);

@@ -51,7 +51,8 @@ hooks! {
     "sigwait" (set, signal) => structures::fill(Zero, &[reads::<Mask>(set), writes::<c_int>(signal)]);
     "sigwaitinfo" (set, info) => structures::fill(Positive, &[reads::<Mask>(set), writes::<libc::siginfo_t>(info)]);
     "sigtimedwait" (set, info, timeout)
-        => structures::fill(Positive, &[reads::<Mask>(set), writes::<libc::siginfo_t>(info), reads::<timespec>(timeout)]);
+        => structures::fill(
+            Positive, &[reads::<Mask>(set), writes::<libc::siginfo_t>(info), reads::<timespec>(timeout)]);
 
     "pthread_join" | "pthread_tryjoin_np" | "pthread_timedjoin_np"
         (_, result) => structures::fill(Zero, &[writes::<usize>(result)]);
@@ -59,14 +60,16 @@ hooks! {
     "pthread_getname_np" (_, name, limit: usize)
         => structures::fill(Zero, &[writes_text(name, THREAD_NAME_BYTES).only_if(limit >= THREAD_NAME_BYTES as usize)]);
     "pthread_setname_np" (_, name) => structures::touch(&[string(name)]);
-    "pthread_mutex_init" | "mtx_init" "@GLIBC_2.34" (lock) => structures::touch(&[updates::<libc::pthread_mutex_t>(lock)]);
+    "pthread_mutex_init" | "mtx_init" "@GLIBC_2.34" (lock)
+        => structures::touch(&[updates::<libc::pthread_mutex_t>(lock)]);
     "pthread_cond_init" "@GLIBC_2.3.2" | "cnd_init" "@GLIBC_2.34"
         (condition) => structures::touch(&[updates::<libc::pthread_cond_t>(condition)]);
     "pthread_rwlock_init" (lock) => structures::touch(&[updates::<libc::pthread_rwlock_t>(lock)]);
     "sem_getvalue" (_, value) => structures::fill(Zero, &[writes::<c_int>(value)]);
 
     "tcgetattr" (_, settings) => structures::fill(Zero, &[writes::<termios>(settings)]);
-    "openpty" "@GLIBC_2.34" (main, terminal) => structures::fill(Zero, &[writes::<c_int>(main), writes::<c_int>(terminal)]);
+    "openpty" "@GLIBC_2.34" (main, terminal)
+        => structures::fill(Zero, &[writes::<c_int>(main), writes::<c_int>(terminal)]);
     "msgsnd" (_, message, length: usize)
         => structures::touch(&[reads::<u8>(message).times(length.saturating_add(size_of::<libc::c_long>()))]);
     "semop" | "semtimedop" (_, steps, count: usize) => structures::touch(&[reads::<libc::sembuf>(steps).times(count)]);

@@ -37,12 +37,14 @@ hooks! {
     "getitimer" (_, timer) => structures::fill(Zero, &[writes::<itimerval>(timer)]);
     "setitimer" (_, new, old) => structures::fill(Zero, &[reads::<itimerval>(new), writes::<itimerval>(old)]);
     "timer_create" "@GLIBC_2.34" (_, _, timer) => structures::fill(Zero, &[writes::<libc::timer_t>(timer)]);
-    "timerfd_gettime" | "timer_gettime" "@GLIBC_2.34" (_, timer) => structures::fill(Zero, &[writes::<itimerspec>(timer)]);
+    "timerfd_gettime" | "timer_gettime" "@GLIBC_2.34" (_, timer)
+        => structures::fill(Zero, &[writes::<itimerspec>(timer)]);
     "timerfd_settime" | "timer_settime" "@GLIBC_2.34"
         (_, _, new, old) => structures::fill(Zero, &[reads::<itimerspec>(new), writes::<itimerspec>(old)]);
 
     "localtime" | "gmtime" | "ctime" (time) => structures::touch(&[reads::<time_t>(time)]);
-    "localtime_r" | "gmtime_r" (time, fields) => structures::fill(NotNull, &[reads::<time_t>(time), writes::<tm>(fields)]);
+    "localtime_r" | "gmtime_r" (time, fields)
+        => structures::fill(NotNull, &[reads::<time_t>(time), writes::<tm>(fields)]);
     "mktime" | "timegm" | "timelocal" (fields) => structures::touch(&[updates::<tm>(fields)]);
     "asctime" (fields) => structures::touch(&[reads::<CalendarFields>(fields)]);
     "ctime_r" | "asctime_r" (_, buffer) => fills::fill(buffer, TIME_TEXT_BYTES, Told::TextIfReturned);
