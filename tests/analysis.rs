@@ -14,6 +14,7 @@ tests![
     a_call_is_sized_by_what_it_moved,
     a_diff_survives_an_edit_and_a_rebuild,
     a_second_bug_in_a_function_is_new,
+    a_bug_on_another_block_of_one_wrapper_is_new,
     bad_filters_are_explained,
     a_closed_pipe_ends_a_replay_quietly,
     pprof_reads_the_export if works(&["go", "tool", "-n", "pprof"]),
@@ -186,6 +187,18 @@ fn a_second_bug_in_a_function_is_new() {
     let diff = scratch.cutrace(&["diff", "--format", "json", "before", TRACES]).exits(FINDINGS_STATUS).json();
     let lines = |list: &str| Value::from_iter(items(&diff[list]).iter().map(|each| each["stack"][0]["line"].clone()));
     assert_eq!(["fixed", "new", "unchanged"].map(lines), [json!([3]), json!([4]), json!([5])]);
+}
+
+fn a_bug_on_another_block_of_one_wrapper_is_new() {
+    let source = "void *xmalloc(size_t size) { void *block = malloc(size); if (!block) abort(); return block; }
+    void first(void) { ((volatile char *)xmalloc(8))[8] = 1; }
+    void second(void) { ((volatile char *)xmalloc(8))[8] = 2; }
+    int main(int count, char **words) { count == 1 ? first() : second(); }";
+    let scratch = Scratch::with_app(source, &["-O0"]);
+    scratch.cutrace(&["run", "-o", "before", "--", "./app"]).exits(FINDINGS_STATUS);
+    scratch.run(&[], &["./app", "other"]).exits(FINDINGS_STATUS);
+    let diff = scratch.cutrace(&["diff", "--format", "json", "before", TRACES]).exits(FINDINGS_STATUS).json();
+    assert_eq!(["fixed", "new", "unchanged"].map(|list| items(&diff[list]).len()), [1, 1, 0]);
 }
 
 fn a_diff_survives_an_edit_and_a_rebuild() {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use crate::report::Finding;
-use crate::symbols::{Location, user_site, without_parameters};
+use crate::symbols::{Location, without_parameters};
 
 /// How much of two findings' sites has to agree.
 #[derive(Clone, Copy, PartialEq)]
@@ -107,9 +107,9 @@ fn describe(finding: &Finding, agreement: Agreement) -> String {
         Agreement::Line => finding.identity(),
         Agreement::Function => {
             let cycle = BTreeSet::from_iter(finding.cycle_names());
-            let allocated = object.and_then(|object| user_site(&object.allocated));
-            let sites = [finding.site().filter(|_| cycle.is_empty()), allocated];
-            format!("{:?}", (what, sites.map(function), cycle, object.map(|object| &object.name)))
+            let site = finding.site().filter(|_| cycle.is_empty());
+            let origin: Vec<_> = finding.origin().map(Some).map(function).collect();
+            format!("{:?}", (what, function(site), origin, cycle, object.map(|object| &object.name)))
         }
         Agreement::Nothing => format!("{what:?}"),
     }
