@@ -74,11 +74,13 @@ impl Turnover {
         // A collector drops its oldest chunks without telling.
         let is_needed = self.has_lost_recent.load(Relaxed) || 4 * since >= 3 * self.capacity;
         let is_useful = USEFUL_PER_TURN * since >= self.capacity;
-        let is_due = if is_needed {
-            heap_slots <= SLOTS_FOR_FREE + since * SLOTS_PER_CHUNK_IF_NEEDED
+        let paid_slots = if is_needed {
+            SLOTS_FOR_FREE + since * SLOTS_PER_CHUNK_IF_NEEDED
         } else {
-            is_useful && heap_slots <= since * SLOTS_PER_CHUNK_IF_USEFUL
+            since * SLOTS_PER_CHUNK_IF_USEFUL
         };
+        // A ring that could not grow to its size loses events all the time, and must not count all the time.
+        let is_due = is_useful && heap_slots <= paid_slots;
         self.is_due.store(is_due, Relaxed);
         is_due
     }
@@ -138,11 +140,12 @@ mod tests {
     #[test]
     fn the_loss_of_a_chunk_from_after_the_last_inventory_needs_another() {
         let turnover = Turnover::new(&Header { event_slots: 64, ..Header::default() });
+        assert!(!turnover.is_due_for(20_000));
         turnover.note_filled(1);
         turnover.note_inventory();
         turnover.note_lost(1);
-        assert!(!turnover.note_filled(2) && turnover.is_losing());
+        assert!((2..12).all(|index| !turnover.note_filled(index)) && turnover.is_losing());
         turnover.note_lost(2);
-        assert!(turnover.note_filled(3));
+        assert!(turnover.note_filled(12));
     }
 }

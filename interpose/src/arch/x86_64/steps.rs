@@ -9,12 +9,10 @@ pub fn cover<const WIDTH: usize>(length: usize, mut step: impl FnMut(usize)) {
         let second = last.min(WIDTH);
         return [0, second, last - second, last].into_iter().for_each(step);
     }
-    let mut offset = 0;
-    loop {
+    let (mut offset, last_four) = (0, length - 4 * WIDTH);
+    while offset < last_four {
         (0..4).for_each(|index| step(offset + index * WIDTH));
         offset += 4 * WIDTH;
-        if offset + 4 * WIDTH >= length {
-            return (0..4).rev().for_each(|index| step(last - index * WIDTH));
-        }
     }
+    (0..4).for_each(|index| step(last_four + index * WIDTH));
 }
