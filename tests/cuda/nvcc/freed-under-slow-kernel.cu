@@ -1,7 +1,7 @@
 // A block is freed on one stream while a kernel on another has yet to store into it.
 // expect: kind=use-after-free access=write region=device object=256 kernel=slow_fill
 __global__ void slow_fill(int *values) {
-  for (long start = clock64(); clock64() - start < 400000000;) {}
+  for (int millisecond = 0; millisecond < 400; millisecond++) __nanosleep(1000000);
   values[threadIdx.x] = 1;
 }
 
