@@ -1,5 +1,7 @@
 //! Which allocation sites get guard pages. `--guard-from` reads them from an earlier trace's findings.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 

@@ -1,5 +1,7 @@
 //! Findings for plain stores, which show only as damage afterwards.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Access, Detection, Finding, Outcome};
 use cutrace_format::options::OnError;
 

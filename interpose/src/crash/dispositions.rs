@@ -10,6 +10,7 @@ use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, s
 use super::{handler, termination};
 use crate::arch::signal_frame::signal_entry_point;
 use crate::loader::symbols::real;
+use crate::sys::zeroed;
 use crate::thread::masks;
 
 const CRASHES: [i32; 7] =
@@ -45,9 +46,9 @@ pub fn is_watched(signal: i32) -> bool {
     CRASHES.contains(&signal) || termination::includes(signal)
 }
 
+/// All zero is `SIG_DFL` with no flags.
 fn default_action() -> sigaction {
-    // SAFETY: all zero is SIG_DFL with no flags.
-    unsafe { std::mem::zeroed() }
+    zeroed::value()
 }
 
 /// Sets the kernel's action if one is given, and returns the one that it had.

@@ -1,5 +1,7 @@
 //! A load or a store has hit a guard page.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::finding::{Access, Detection, Finding, Kind, Outcome};
 use cutrace_format::options::OnError;
 

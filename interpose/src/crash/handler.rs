@@ -83,9 +83,7 @@ fn leave_pending(fault: &Delivery) {
         sys::queue_signal(process, thread, fault.info)
     } else {
         // This goes to the whole process. Under the caller's own id the kernel lets it keep its sender.
-        let args = [thread as usize, fault.signal() as usize, std::ptr::from_ref(fault.info) as usize];
-        // SAFETY: reads only the details.
-        unsafe { sys::call(libc::SYS_rt_sigqueueinfo, args) }
+        sys::calls::sigqueueinfo(thread, fault.info)
     };
 }
 

@@ -1,5 +1,7 @@
 //! Recognises a used-up stack, and folds its recursion.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 
 use cutrace_format::finding::Recursion;

@@ -1,5 +1,7 @@
 //! Turns the first fatal signal into a finding.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::finding::{Detail, Detection, Finding, Kind, Outcome, Signal};

@@ -1,5 +1,7 @@
 //! Size classes. A slot is a head zone, the block, and a tail zone that fills the rest.
 
+#![forbid(unsafe_code)]
+
 /// The heap's memory comes in pieces of this size and alignment.
 pub const GRANULE: usize = 64 << 10;
 pub const HEAD: usize = 8;

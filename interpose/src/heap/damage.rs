@@ -1,5 +1,7 @@
 //! Decides what a changed fill pattern means, and which block's code is to blame.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 
 use cutrace_format::finding::Kind;

@@ -1,5 +1,7 @@
 //! What a forked child gets of the heap.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +13,7 @@ use super::journal::{self, Journal};
 use super::span::Span;
 use super::{table, zones};
 use crate::sys::lock::Guard;
-use crate::sys::memory;
+use crate::sys::memory::{self, Hint};
 
 /// Every lock of the heap, in the order in which they are taken.
 pub struct Locks {
@@ -48,12 +50,10 @@ pub fn may_have_holes(span: &Span) -> bool {
 
 /// For a span that is being released. Returns whether its memory is fit for other blocks.
 pub(super) fn stop_withholding(span: &Span) -> bool {
-    // SAFETY: both only take back earlier advice, and change no content.
-    let undo = |advice| unsafe { memory::advise(span.memory.get(), advice) };
     if !span.is_withheld.load(Relaxed) {
         return true;
     }
     // A kernel that knows no wiping has done none.
-    let _ = undo(libc::MADV_KEEPONFORK);
-    !may_have_holes(span) && undo(libc::MADV_DOFORK).is_ok()
+    let _ = memory::hint(span.memory.get(), Hint::KeepOnFork);
+    !may_have_holes(span) && memory::hint(span.memory.get(), Hint::Inherit).is_ok()
 }

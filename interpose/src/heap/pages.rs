@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::classes::GRANULE;
 use super::granules::Granules;
 use super::{guard, journal, table};
-use crate::sys::memory::{self, READ_WRITE};
+use crate::sys::memory::{self, Hint, READ_WRITE};
 
 const SEGMENT: usize = 64 * GRANULE;
 pub const LONGEST_RUN: usize = SEGMENT / 2;
@@ -34,8 +34,7 @@ pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Granules
         _ => memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?,
     };
     if backing == Backing::HugePages {
-        // SAFETY: only a hint.
-        let _ = unsafe { memory::advise(start..start + length, libc::MADV_HUGEPAGE) };
+        let _ = memory::hint(start..start + length, Hint::HugePages);
     }
     journal::mapped(start..start + length);
     // SAFETY: the kernel has just mapped it.

@@ -1,5 +1,7 @@
 //! All that is known about a slot, in one word that lives away from the block.
 
+#![forbid(unsafe_code)]
+
 use cutrace_format::StackId;
 
 use crate::env::STACK_BITS;

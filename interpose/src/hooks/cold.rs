@@ -123,7 +123,7 @@ hook! {
     unsafe fn thrd_create(handle: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int => create_standard_thread {
         static CALL: Call = Call::new("thrd_create");
         judge(&CALL, handle as usize, &Touch::new(Write, size_of::<pthread_t>()));
-        // SAFETY: as above. The function's `int` comes back in the register that a pointer would.
+        // SAFETY: the program's arguments, with our start function before its own, whose `int` comes back in the register that a pointer would.
         unsafe { launch(function, argument, stack_size(std::ptr::null()), |start, state| real!(thrd_create)(handle, start, state)) }
     }
 }

@@ -86,7 +86,7 @@ impl Arena {
         unsafe {
             let _ = memory::protect(start..start + PAGE, libc::PROT_NONE);
             if length >= HUGE_PAGES_FROM {
-                let _ = memory::advise(start + PAGE..range.end, libc::MADV_HUGEPAGE);
+                let _ = memory::hint(start + PAGE..range.end, memory::Hint::HugePages);
             }
             region.write(Region { previous, range: range.clone(), cursor: AtomicUsize::new(region.add(1) as usize) });
             if self.newest.compare_exchange(previous, region, AcqRel, Acquire).is_err() {

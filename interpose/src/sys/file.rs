@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::memory::{self, Mapping};
-use super::{Errno, Result, call, query};
+use super::{Errno, Result, calls, query};
 
 const BUFFER_BYTES: usize = libc::PATH_MAX as usize;
 
@@ -25,8 +25,7 @@ pub fn base_name(path: &[u8]) -> &[u8] {
 
 pub fn working_directory() -> Result<Vec<u8>> {
     let mut buffer = vec![0; BUFFER_BYTES];
-    // SAFETY: writes within the buffer.
-    let length = unsafe { call(libc::SYS_getcwd, [buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+    let length = calls::getcwd(&mut buffer)?;
     Ok(buffer[..length.saturating_sub(1)].to_vec())
 }
 
@@ -36,50 +35,37 @@ pub fn read_link(path: &CStr) -> Result<Vec<u8>> {
 
 /// Makes a folder that only the user can enter.
 pub fn make_folder(path: &[u8]) -> Result<usize> {
-    let path = terminated(path)?;
-    // SAFETY: reads only the path.
-    unsafe { call(libc::SYS_mkdirat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0o700]) }
+    calls::mkdir(&terminated(path)?, 0o700)
 }
 
 pub fn remove(path: &[u8]) -> Result<usize> {
-    let path = terminated(path)?;
-    // SAFETY: reads only the path.
-    unsafe { call(libc::SYS_unlinkat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0]) }
+    calls::unlink(&terminated(path)?)
 }
 
 pub fn is_open_for_writing(descriptor: i32) -> Result<bool> {
-    // SAFETY: only asks for the descriptor's flags.
-    let flags = unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFL as usize]) }?;
-    Ok(flags as i32 & libc::O_ACCMODE != libc::O_RDONLY)
+    Ok(calls::status_flags(descriptor)? as i32 & libc::O_ACCMODE != libc::O_RDONLY)
 }
 
 pub fn status_of(descriptor: i32) -> Result<libc::stat> {
-    // SAFETY: writes one `stat`.
-    unsafe { query(libc::SYS_fstat, |out| [descriptor as usize, out]) }
+    query(|status| calls::fstat(descriptor, status))
 }
 
 pub fn status_at(path: &CStr) -> Result<libc::stat> {
-    // SAFETY: reads the path, and writes one `stat`.
-    unsafe { query(libc::SYS_newfstatat, |out| [libc::AT_FDCWD as usize, path.as_ptr() as usize, out, 0]) }
+    query(|status| calls::stat(path, status))
 }
 
 /// `mode` is `R_OK` or `X_OK`.
 pub fn may_access(path: &CStr, mode: i32) -> bool {
-    // SAFETY: reads only the path.
-    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, mode as usize]) }.is_ok()
+    calls::access(path, mode).is_ok()
 }
 
 pub fn has_capabilities(path: &CStr) -> bool {
-    let args = [path.as_ptr() as usize, c"security.capability".as_ptr() as usize, 0, 0];
-    // SAFETY: reads only the two strings. With a size of zero it stores nothing.
-    unsafe { call(libc::SYS_getxattr, args) }.is_ok()
+    calls::xattr_length(path, c"security.capability").is_ok()
 }
 
 /// Allocates nothing.
 pub fn read_link_into<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
-    let args = [libc::AT_FDCWD as usize, path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
-    // SAFETY: reads the path, and writes within the buffer.
-    let length = unsafe { call(libc::SYS_readlinkat, args) }?;
+    let length = calls::readlink(path, buffer)?;
     Ok(&buffer[..length])
 }
 
@@ -93,25 +79,15 @@ impl File {
 
     /// Allocates nothing.
     pub fn open_terminated(path: &CStr, flags: i32) -> Result<Self> {
-        let flags = flags | libc::O_CLOEXEC | libc::O_NONBLOCK;
-        // SAFETY: reads only the path.
-        let descriptor = unsafe {
-            call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize, 0o600])
-        }?;
+        let descriptor = calls::open(path, flags | libc::O_CLOEXEC | libc::O_NONBLOCK, 0o600)?;
         Ok(Self(descriptor as i32))
     }
 
     /// Sends to the Unix socket with this abstract name, without waiting.
     pub fn send_datagram(name: &[u8], datagram: &[u8]) -> Result<usize> {
         let address = [&(libc::AF_UNIX as libc::sa_family_t).to_ne_bytes()[..], &[0], name].concat();
-        let (kind, flags) = (libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
-        let [(start, length), (to, to_length)] =
-            [datagram, &address].map(|bytes| (bytes.as_ptr() as usize, bytes.len()));
-        // SAFETY: the calls read only the datagram and the address.
-        unsafe {
-            let socket = Self(call(libc::SYS_socket, [libc::AF_UNIX as usize, kind as usize, 0])? as i32);
-            call(libc::SYS_sendto, [socket.0 as usize, start, length, flags as usize, to, to_length])
-        }
+        let socket = Self(calls::socket(libc::AF_UNIX, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC)? as i32);
+        calls::sendto(socket.0, datagram, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL, &address)
     }
 
     pub fn status(&self) -> Result<libc::stat> {
@@ -119,29 +95,23 @@ impl File {
     }
 
     pub fn set_length(&self, length: u64) -> Result<usize> {
-        // SAFETY: touches no memory.
-        unsafe { call(libc::SYS_ftruncate, [self.0 as usize, length as usize]) }
+        calls::ftruncate(self.0, length)
     }
 
     /// Takes a shared lock, which on most file systems lasts while the file is mapped.
     pub fn lock_shared(&self) -> Result<usize> {
-        // SAFETY: touches no memory.
-        unsafe { call(libc::SYS_flock, [self.0 as usize, libc::LOCK_SH as usize]) }
+        calls::flock(self.0, libc::LOCK_SH)
     }
 
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        // SAFETY: writes within the buffer.
-        unsafe {
-            call(libc::SYS_pread64, [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len(), offset as usize])
-        }
+        calls::pread(self.0, buffer, offset)
     }
 
     /// Reads to the end, for files in /proc, which have no size.
     pub fn read_all(&self) -> Result<Vec<u8>> {
         let (mut content, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES]);
         loop {
-            // SAFETY: writes within the buffer.
-            match unsafe { call(libc::SYS_read, [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }? {
+            match calls::read_next(self.0, &mut buffer)? {
                 0 => return Ok(content),
                 length => content.extend_from_slice(&buffer[..length]),
             }
@@ -152,9 +122,7 @@ impl File {
     pub fn names(&self) -> Result<Vec<Vec<u8>>> {
         let (mut names, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES]);
         loop {
-            let args = [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()];
-            // SAFETY: writes within the buffer.
-            let length = unsafe { call(libc::SYS_getdents64, args) }?;
+            let length = calls::getdents(self.0, &mut buffer)?;
             if length == 0 {
                 return Ok(names);
             }
@@ -182,8 +150,7 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
-        let _ = unsafe { call(libc::SYS_close, [self.0 as usize]) };
+        let _ = calls::close(self.0);
     }
 }
 

@@ -66,6 +66,21 @@ pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<usize> {
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }
 }
 
+/// Advice that leaves this process's memory as it is.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub enum Hint {
+    HugePages = libc::MADV_HUGEPAGE,
+    Inherit = libc::MADV_DOFORK,
+    KeepOnFork = libc::MADV_KEEPONFORK,
+    Populate = libc::MADV_POPULATE_WRITE,
+}
+
+pub fn hint(range: Range<usize>, hint: Hint) -> Result<usize> {
+    // SAFETY: none of these changes any content or takes any access away.
+    unsafe { advise(range, hint as i32) }
+}
+
 /// # Safety
 /// Nothing needs an access that is taken away.
 pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<usize> {
@@ -96,8 +111,7 @@ pub fn is_writable(address: usize) -> bool {
 pub fn secure(range: Range<usize>) -> bool {
     static CANNOT_POPULATE: AtomicBool = AtomicBool::new(false);
     if !CANNOT_POPULATE.load(Relaxed) {
-        // SAFETY: changes no content.
-        match unsafe { advise(range.clone(), libc::MADV_POPULATE_WRITE) } {
+        match hint(range.clone(), Hint::Populate) {
             Err(Errno(libc::EINVAL | libc::EPERM)) => CANNOT_POPULATE.store(true, Relaxed),
             result => return result.is_ok(),
         }

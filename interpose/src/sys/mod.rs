@@ -5,6 +5,7 @@
 mod thread_variable;
 
 pub mod arena;
+pub mod calls;
 pub mod file;
 pub mod list;
 pub mod lock;
@@ -20,6 +21,8 @@ pub mod task;
 pub mod zeroed;
 
 use std::sync::atomic::AtomicU32;
+
+use zeroed::Zeroable;
 
 use crate::arch;
 
@@ -43,7 +46,7 @@ pub type Result<T> = std::result::Result<T, Errno>;
 ///
 /// # Safety
 /// The call must be sound with these arguments.
-pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
     if !sandbox::allows(number, &args) {
         return Err(Errno(libc::EPERM));
     }
@@ -54,35 +57,28 @@ pub unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usiz
     }
 }
 
-/// Makes a call that fills in a `T`, whose address `args` is given.
-///
-/// # Safety
-/// `T` is a C struct, and the call is sound with these arguments.
-unsafe fn query<T, const N: usize>(number: i64, args: impl FnOnce(usize) -> [usize; N]) -> Result<T> {
-    let mut value = std::mem::MaybeUninit::<T>::zeroed();
-    // SAFETY: the value outlives the call, and any bytes that the kernel leaves are a C struct.
-    unsafe { call(number, args(value.as_mut_ptr() as usize)).map(|_| value.assume_init()) }
+/// Has `call` fill in a value.
+fn query<T: Zeroable>(call: impl FnOnce(&mut T) -> Result<usize>) -> Result<T> {
+    let mut value = zeroed::value();
+    call(&mut value)?;
+    Ok(value)
 }
 
 pub fn process_id() -> Option<u32> {
-    // SAFETY: has no effect.
-    unsafe { call(libc::SYS_getpid, []) }.ok().map(|pid| pid as u32)
+    calls::getpid().ok().map(|pid| pid as u32)
 }
 
 pub fn parent_id() -> u32 {
-    // SAFETY: has no effect.
-    unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
+    calls::getppid().unwrap_or(0) as u32
 }
 
 /// The real user and group.
 pub fn owner_ids() -> Result<(u32, u32)> {
-    // SAFETY: neither call has an effect.
-    unsafe { Ok((call(libc::SYS_getuid, [])? as u32, call(libc::SYS_getgid, [])? as u32)) }
+    Ok((calls::getuid()? as u32, calls::getgid()? as u32))
 }
 
 pub fn thread_id() -> u32 {
-    // SAFETY: has no effect.
-    if let Ok(id) = unsafe { call(libc::SYS_gettid, []) } {
+    if let Ok(id) = calls::gettid() {
         return id as u32;
     }
     let mut clock = 0;
@@ -93,34 +89,26 @@ pub fn thread_id() -> u32 {
 
 /// A resource's soft limit, where it has one.
 pub fn limit(resource: u32) -> Option<usize> {
-    // SAFETY: writes one `rlimit64`, and changes nothing.
-    let limits: libc::rlimit64 = unsafe { query(libc::SYS_prlimit64, |out| [0, resource as usize, 0, out]) }.ok()?;
+    let limits = query(|limits| calls::getrlimit(resource, limits)).ok()?;
     (limits.rlim_cur != libc::RLIM64_INFINITY).then_some(limits.rlim_cur as usize)
 }
 
 pub fn host_name() -> Vec<u8> {
-    // SAFETY: writes one `utsname`.
-    let Ok(names) = (unsafe { query::<libc::utsname, 1>(libc::SYS_uname, |out| [out]) }) else { return Vec::new() };
+    let Ok(names) = query(calls::uname) else { return Vec::new() };
     names.nodename.iter().map(|letter| *letter as u8).take_while(|letter| *letter != 0).collect()
 }
 
 /// Sleeps while `word` is `expected`, for at most `timeout`. May return early.
 pub fn wait(word: &AtomicU32, expected: u32, timeout: Option<&libc::timespec>) {
-    let operation = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
-    let timeout = timeout.map_or(0, |timeout| std::ptr::from_ref(timeout) as usize);
-    // SAFETY: reads only the word and the timeout.
-    let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, expected as usize, timeout]) };
+    let _ = calls::futex_wait(word, expected, timeout);
 }
 
 pub fn wake(word: &AtomicU32, waiters: i32) {
-    let operation = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
-    // SAFETY: touches no memory.
-    let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, waiters as usize]) };
+    let _ = calls::futex_wake(word, waiters);
 }
 
 pub fn signal_stack() -> Result<libc::stack_t> {
-    // SAFETY: writes one `stack_t`, and changes nothing.
-    unsafe { query(libc::SYS_sigaltstack, |old| [0, old]) }
+    query(calls::get_sigaltstack)
 }
 
 /// # Safety
@@ -132,15 +120,12 @@ pub unsafe fn set_signal_stack(stack: &libc::stack_t) -> Result<usize> {
 
 /// Changes the thread's mask as `sigprocmask` does, and returns the one it had.
 pub fn signal_mask(how: i32, set: u64) -> Result<u64> {
-    // SAFETY: reads one set and writes one, each of the size that it is told.
-    unsafe { query(libc::SYS_rt_sigprocmask, |old| [how as usize, &raw const set as usize, old, size_of::<u64>()]) }
+    query(|old| calls::sigprocmask(how, &set, old))
 }
 
 /// Sends a signal with these details to one of our own threads.
 pub fn queue_signal(process: u32, thread: u32, info: &libc::siginfo_t) -> Result<usize> {
-    let args = [process as usize, thread as usize, info.si_signo as usize, std::ptr::from_ref(info) as usize];
-    // SAFETY: reads only `info`.
-    unsafe { call(libc::SYS_rt_tgsigqueueinfo, args) }
+    calls::tgsigqueueinfo(process, thread, info)
 }
 
 pub fn set_errno(error: i32) {

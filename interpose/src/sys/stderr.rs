@@ -1,8 +1,10 @@
 //! Messages to the user, written only where that cannot hurt the program.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{call, file, limit, sandbox};
+use super::{calls, file, limit, sandbox};
 
 static IDENTITY: AtomicU64 = AtomicU64::new(0);
 
@@ -18,9 +20,8 @@ pub fn remember() {
 fn is_harmless(length: usize) -> bool {
     let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return !sandbox::allows(libc::SYS_fstat, &[2]) };
     let mut poll = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: writes only `poll`.
-    let _ = unsafe { call(libc::SYS_ppoll, [&raw mut poll as usize, 1, &raw const at_once as usize, 0]) };
+    let mut at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let _ = calls::ppoll(&mut poll, &mut at_once);
     let raises_sigpipe = poll.revents & (libc::POLLERR | libc::POLLHUP) != 0;
     let raises_sigxfsz = status.st_mode & libc::S_IFMT == libc::S_IFREG
         && limit(libc::RLIMIT_FSIZE).is_some_and(|limit| status.st_size as usize + length > limit);
@@ -29,8 +30,7 @@ fn is_harmless(length: usize) -> bool {
 
 pub fn print(message: &str) {
     if is_harmless(message.len()) {
-        // SAFETY: reads only the message.
-        let _ = unsafe { call(libc::SYS_write, [2, message.as_ptr() as usize, message.len()]) };
+        let _ = calls::write(libc::STDERR_FILENO, message.as_bytes());
     }
 }
 

@@ -1,5 +1,7 @@
 //! A thread's own hash table from a non-zero word to a small value: one multiply, and linear probing.
 
+#![forbid(unsafe_code)]
+
 const FIRST_CAPACITY: usize = 64;
 /// Multiplying by this leaves a hash in the upper bits.
 pub const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -1,5 +1,7 @@
 //! What `/proc` tells about the process's other threads.
 
+#![forbid(unsafe_code)]
+
 use super::file::File;
 use crate::arch::Registers;
 

@@ -1,4 +1,4 @@
-//! Values that start as zeros and live for good, made without touching their pages or the stack.
+//! Values that start as zeros. Those that live for good are made without touching their pages or the stack.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -10,13 +10,15 @@ use crate::arch::CACHE_LINE;
 /// Bytes that are all zero are a value of the type.
 pub unsafe trait Zeroable {}
 
-macro_rules! zero_is_a_number {
+macro_rules! plain_data {
     ($($type:ty),*) => {$(
-        // SAFETY: zeros are the number 0, or false.
+        // SAFETY: each is made of numbers, booleans and raw pointers, of which zeros are a value.
         unsafe impl Zeroable for $type {}
     )*};
 }
-zero_is_a_number!(bool, u8, u32, u64, usize, AtomicU64);
+plain_data!(bool, u8, u32, u64, usize, AtomicU64);
+plain_data!(libc::rlimit64, libc::stat, libc::utsname);
+plain_data!(libc::sigaction, libc::siginfo_t, libc::sigset_t, libc::stack_t);
 
 // SAFETY: zeros are `None`.
 unsafe impl<T> Zeroable for Option<&T> {}
@@ -24,6 +26,11 @@ unsafe impl<T> Zeroable for Option<&T> {}
 unsafe impl<T> Zeroable for Lasting<T> {}
 // SAFETY: an array is its elements and nothing else.
 unsafe impl<T: Zeroable, const N: usize> Zeroable for [T; N] {}
+
+pub fn value<T: Zeroable>() -> T {
+    // SAFETY: that is what the trait promises.
+    unsafe { std::mem::zeroed() }
+}
 
 pub fn forever<T: Zeroable>(count: usize) -> Option<&'static mut [T]> {
     let start = ARENA.cut(count.checked_mul(size_of::<T>())?, align_of::<T>().max(CACHE_LINE))?;

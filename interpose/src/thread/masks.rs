@@ -38,8 +38,7 @@ pub fn update(set: &mut sigset_t, change: impl FnOnce(Mask) -> Mask) {
 }
 
 pub fn to_set(mask: Mask) -> sigset_t {
-    // SAFETY: all zero is the empty set.
-    let mut set = unsafe { std::mem::zeroed() };
+    let mut set = sys::zeroed::value();
     update(&mut set, |_| mask);
     set
 }

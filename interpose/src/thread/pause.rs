@@ -1,5 +1,7 @@
 //! Holds the other threads still during a search of memory. The signal also puts their registers on a stack.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::masks;
@@ -63,8 +65,7 @@ fn takes_signal(thread: Task) -> Option<bool> {
 
 /// `has_handler` says that [`SIGNAL`] leads to [`park_if_asked`].
 pub fn others(has_handler: bool) -> Paused {
-    // SAFETY: all zero is a siginfo.
-    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    let mut info: libc::siginfo_t = sys::zeroed::value();
     (info.si_signo, info.si_code, info.si_errno) = (SIGNAL, libc::SI_QUEUE, cookie());
     IS_SEARCHING.store(1, SeqCst);
     let (mut paused, mut asked) = (Paused { registers: Vec::new(), unseen: 0 }, 0);

@@ -45,8 +45,7 @@ pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     match CLOCK_GETTIME.get().filter(|_| !IS_STOPPED.load(Relaxed)) {
         Some(clock_gettime) => _ = clock_gettime(clock, &mut time),
-        // SAFETY: the call writes only `time`.
-        None => _ = unsafe { sys::call(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) },
+        None => _ = sys::calls::clock_gettime(clock, &mut time),
     }
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -1,5 +1,7 @@
 //! Runs an unwind program to get the rule for one address.
 
+#![forbid(unsafe_code)]
+
 use super::eh_frame::{Cursor, Program};
 use crate::arch::{DWARF_FP, DWARF_RETURN_ADDRESS, DWARF_SP, WORD};
 

@@ -2,6 +2,8 @@
 //!
 //! gimli would do, but its evaluation needs kilobytes of stack, and a hook may have none to spare.
 
+#![forbid(unsafe_code)]
+
 /// Bytes that know their own address.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a [u8]);

@@ -1,5 +1,7 @@
 //! How the vector loops go over a range.
 
+#![forbid(unsafe_code)]
+
 /// Visits the offsets of steps of `WIDTH` that cover `length` bytes, overlapping instead of passing the end. It
 /// takes few branches, because block sizes are hard to predict. There are at least `WIDTH` bytes.
 #[inline(always)]
