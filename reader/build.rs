@@ -34,7 +34,7 @@ fn variable(name: &str) -> String {
 
 fn build(target_folder: &Path) -> PathBuf {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");
-    for source in ["Cargo.toml", "Cargo.lock", "format", "interpose"] {
+    for source in ["Cargo.toml", "Cargo.lock", "format", "interpose", "kernels"] {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     let target = variable("TARGET");

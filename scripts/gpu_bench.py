@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,3 +81,12 @@ class Bench:
 
     def findings(self, folder: Path) -> list[Json]:
         return list(json.loads(self.report(folder, "json"))["findings"])
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    needs: Sequence[str]
+    """Programs and Python modules."""
+    run: Callable[[Bench, Path], str | None]
+    """Is given a scratch folder, and may return something to print."""

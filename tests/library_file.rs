@@ -50,14 +50,17 @@ fn no_hook_mixes_up_a_functions_versions() {
     assert_eq!(mixed.collect::<Vec<_>>(), [""; 0]);
 }
 
+fn is_cudas(name: &str) -> bool {
+    ["cu", "nvrtc", "nvJitLink", "__nvJitLink"].iter().any(|start| name.starts_with(start))
+}
+
 fn only_hooks_are_exported() {
     let scratch = Scratch::new();
     let known: BTreeSet<_> =
         ["libc.so.6", "libstdc++.so.6"].into_iter().flat_map(|name| exports_of(&scratch, name)).collect();
     let listing = scratch.exec(&["nm", "-D", "--defined-only", "--format=just-symbols", &scratch.library()]).stdout;
     // A hook under a symbol version is for a libc that has that version.
-    let strangers =
-        listing.lines().filter(|name| !name.contains('@') && !name.starts_with("cu") && !known.contains(*name));
+    let strangers = listing.lines().filter(|name| !name.contains('@') && !is_cudas(name) && !known.contains(*name));
     assert_eq!(strangers.collect::<Vec<_>>(), [""; 0]);
 }
 

@@ -58,8 +58,6 @@ pub struct Fault {
     pub exception: Exception,
     /// Mangled, or empty if the dump has no cubin for it.
     pub kernel: String,
-    /// The driver's number for the launch, which its threads see as `%gridid`.
-    pub grid_id: Option<u64>,
     /// The launch's dimensions, or zeros if unknown.
     pub grid_size: [u32; 3],
     pub block_size: [u32; 3],
@@ -144,7 +142,6 @@ impl<'a> Dump<'a> {
         Fault {
             exception: Exception(exception),
             kernel: kernel.or_else(|| Some(frames.last()?.function.clone())).unwrap_or_default(),
-            grid_id: grid.and_then(|grid| u64_at(grid.bytes, 0)),
             grid_size: grid.and_then(|grid| triple_at(grid.bytes, 72)).unwrap_or_default(),
             block_size: grid.and_then(|grid| triple_at(grid.bytes, 84)).unwrap_or_default(),
             block: None,

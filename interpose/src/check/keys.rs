@@ -67,6 +67,9 @@ fn nature_of(finding: &Finding) -> u64 {
 fn with_extension(hash: u64, extension: &Extension) -> u64 {
     match extension {
         Extension::Kind(name) | Extension::Region(name) => with_text(hash, name.as_bytes()),
+        Extension::InKernel { lines, .. } => {
+            lines.iter().fold(hash, |hash, line| with_text(mix(hash, line.line.into()), &line.file))
+        }
         _ => hash,
     }
 }

@@ -42,6 +42,8 @@ macro_rules! functions {
     };
 }
 
+pub(super) use {call, functions};
+
 functions! {
     fn current_context() -> Handle = cuCtxGetCurrent;
     fn current_device() -> i32 = cuCtxGetDevice;

@@ -5,13 +5,17 @@
 use cutrace_format::finding::{Detail, Detection, Finding, Kind, Outcome};
 use cutrace_format::record::Caveat;
 
-use super::host::report;
+use super::host::{report, report_extended};
 use super::memory::table::BlockTable;
+use super::twins::strays;
 use super::types::{BREAKDOWNS, FAULTS, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, Status};
 use super::zones::history::{Argument, Issued};
 use super::zones::{blame, damage, service};
-use super::{driver, state, sync};
+use super::{driver, dump, state, sync};
 use crate::env::caveats;
+
+/// What an access out of bounds can end in: an illegal address, a damaged stack, or a jump by one.
+const FAULTS_OF_STRAYS: [Status; 4] = [ILLEGAL_ADDRESS, 714, 717, 718];
 
 pub fn is_fault(status: Status) -> bool {
     FAULTS.iter().any(|(fault, _)| *fault == status)
@@ -21,8 +25,10 @@ pub fn is_fault(status: Status) -> bool {
 #[inline]
 pub fn notice(status: Status) -> Status {
     if status != SUCCESS && status != NOT_READY {
-        explain(status);
-        note_breakdown(status);
+        let error = dump::true_error(status);
+        explain(error);
+        note_breakdown(error);
+        return error;
     }
     status
 }
@@ -52,7 +58,8 @@ fn name_unmapped_block(finding: &mut Finding, launch: &Issued, table: &BlockTabl
 fn explain(status: Status) -> Option<()> {
     let (_, error) = FAULTS.into_iter().find(|(fault, _)| *fault == status)?;
     let current = driver::current_context();
-    let findings = state::with(|state| {
+    let dump = dump::read();
+    let (mut damage, finding, kernels) = state::with(|state| {
         if std::mem::replace(&mut state.faulted, true) {
             return None;
         }
@@ -65,7 +72,9 @@ fn explain(status: Status) -> Option<()> {
             let contexts = state.contexts.iter().filter(|context| !only_current || current == Ok(context.handle));
             contexts.flat_map(|context| context.running()).collect::<Vec<_>>()
         };
-        let suspects = Some(running(true)).filter(|suspects| !suspects.is_empty()).unwrap_or_else(|| running(false));
+        let by_marks = || Some(running(true)).filter(|suspects| !suspects.is_empty()).unwrap_or_else(|| running(false));
+        let suspects = dump::blame::suspects(&state.contexts, dump.as_deref()).unwrap_or_else(by_marks);
+        let kernels: Vec<_> = suspects.iter().map(|launch| launch.kernel.clone()).collect();
         let mut finding = Finding {
             kind: Kind::DeviceFault,
             detection: Detection::Device,
@@ -87,9 +96,17 @@ fn explain(status: Status) -> Option<()> {
         if let Some(launch) = culprit.filter(|_| status == ILLEGAL_ADDRESS) {
             name_unmapped_block(&mut finding, launch, &state.table);
         }
-        findings.push(finding);
-        Some(findings)
+        Some((findings, finding, kernels))
     })?;
-    findings.into_iter().for_each(report);
+    strays::sift(&mut damage);
+    damage.into_iter().for_each(report);
+    let has_strayed = match dump.as_ref().filter(|dump| !dump.kernel.is_empty()) {
+        Some(dump) => strays::has_strayed(Some(dump.kernel.as_bytes())),
+        None => kernels.iter().any(|kernel| strays::has_strayed(kernel.as_ref().map(|kernel| &kernel.name[..]))),
+    };
+    if !(has_strayed && FAULTS_OF_STRAYS.contains(&status)) {
+        let (finding, extensions) = dump::blame::describe(finding, dump.as_deref());
+        report_extended(finding, &extensions);
+    }
     Some(())
 }

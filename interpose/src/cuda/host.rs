@@ -5,6 +5,7 @@ use std::ffi::CStr;
 
 use cutrace_format::StackId;
 use cutrace_format::event::{CudaAction, CudaEvent, Note};
+use cutrace_format::extension::Extension;
 use cutrace_format::finding::{Access, Finding, Object, Outcome};
 use cutrace_format::options::Level;
 
@@ -57,9 +58,13 @@ pub fn guarded_edge(stack: StackId) -> Option<Edge> {
 
 /// Records a finding, and ends the process if its outcome says so.
 pub fn report(finding: Finding) {
+    report_extended(finding, &[]);
+}
+
+pub fn report_extended(finding: Finding, extensions: &[Extension]) {
     let is_fatal = finding.outcome == Outcome::Aborted;
     if let Some(mut context) = Context::enter(Registers::here()) {
-        findings::report(&mut context, finding, 1);
+        findings::report_extended(&mut context, finding, extensions, 1);
     }
     if is_fatal {
         crate::check::ending::abort_as_explained();

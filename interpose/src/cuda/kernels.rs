@@ -63,6 +63,10 @@ impl Kernel {
         handle
     }
 
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
     /// Each one's offset and size, if the driver tells.
     pub fn parameters(&self) -> Option<&[(usize, usize)]> {
         self.parameters.as_deref()

@@ -15,18 +15,22 @@ use super::memory::block::Block;
 use super::memory::table::BlockTable;
 use super::site::{Site, caveat, is_default_stream};
 use super::state::{self, State};
+use super::twins::launch::{KernelLaunch, Relaunch};
 use super::types::{Handle, SUCCESS, Status};
 use super::zones::history::{Argument, Issued};
 use super::zones::plan::ServiceRequest;
 use super::zones::streak::Likeness;
 use super::zones::{CheckedStream, guests, service};
-use super::{driver, pending};
+use super::{driver, pending, twins};
 use crate::sys::table::mix;
 
 pub struct Launch<'call> {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub shared_bytes: u32,
     pub arguments: Arguments<'call>,
+    /// `None` for a call that cannot be given other arguments.
+    pub relaunch: Option<Relaunch<'call>>,
 }
 
 impl Launch<'_> {
@@ -65,7 +69,11 @@ impl Launch<'_> {
 /// Runs a launch; `launch` is `None` for a graph.
 pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) -> Status {
     if !driver::executes(site.stream) {
-        return real();
+        let status = real();
+        if let Some(launch) = launch.filter(|_| status == SUCCESS) {
+            twins::graphs::captured(launch.arguments.function());
+        }
+        return status;
     }
     let stream = CheckedStream::prepare(site.stream);
     let kernel = launch.as_ref().and_then(|launch| kernels::describe(launch.arguments.function()));
@@ -83,7 +91,17 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
         note_unchecked(site.stream);
     }
     let after = batch.or_else(|| service::run(stream?, ServiceRequest::launch(arguments.as_deref())));
-    let status = real();
+    let status = match &launch {
+        Some(launch) => {
+            let (stack, given) = (site.stack, arguments.as_deref().unwrap_or_default());
+            let known = kernel.as_deref().zip(stream);
+            twins::launch::run(
+                known.map(|(kernel, stream)| KernelLaunch { launch, kernel, stream, stack, given }),
+                real,
+            )
+        }
+        None => real(),
+    };
     let (grid, block) = launch.as_ref().map_or(([0; 3], [0; 3]), |launch| (launch.grid, launch.block));
     let action = match launch {
         Some(_) => CudaAction::Launch { kernel: kernel.as_ref().map_or(0, |kernel| kernel.id), grid, block },

@@ -12,7 +12,7 @@ use super::zones::context::Timeline;
 use super::zones::history::Sweep;
 use super::zones::plan::ServiceRequest;
 use super::zones::{damage, guests, service};
-use super::{driver, fault, memory, sync};
+use super::{driver, dump, fault, memory, sync, twins};
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
@@ -45,6 +45,7 @@ fn last_sweep(context: Handle) {
         fault::notice(status);
     }
     service::settle(context, ServiceRequest::sweep(Sweep::All));
+    dump::notice_any();
 }
 
 /// Runs a call that destroys a context.
@@ -174,6 +175,8 @@ fn forget(hook: Hook, handle: Handle) -> Option<()> {
         Some((findings.unwrap_or_default(), ended.collect::<Vec<(Block, bool)>>()))
     })?;
     damage::announce(findings);
+    twins::forget_context(handle);
+    dump::forget();
     guests::check_ended();
     for (block, was_live) in ended.iter().filter(|(block, _)| block.backing != Backing::Spacer) {
         if *was_live {

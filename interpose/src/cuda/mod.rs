@@ -7,6 +7,7 @@
 
 pub mod arguments;
 mod driver;
+pub mod dump;
 mod environment;
 pub mod fault;
 mod frameworks;
@@ -23,6 +24,7 @@ pub mod state;
 pub mod symbol;
 pub mod sync;
 pub mod transfer;
+pub mod twins;
 pub mod types;
 mod zones;
 

@@ -60,6 +60,18 @@ fn count_runtimes() -> usize {
     count
 }
 
+/// The function of this name that the caller was linked against.
+pub fn for_caller(name: &CStr) -> Option<usize> {
+    among_dependencies(current_stack(), name).or_else(|| find_symbol(name))
+}
+
+/// What the caller's `dlsym` of the default scope would find without cutrace.
+pub fn next_definition(name: &CStr) -> Option<usize> {
+    // SAFETY: `RTLD_NEXT` is a handle that `dlsym` takes.
+    let global = unsafe { real_dlsym(libc::RTLD_NEXT as usize, name) };
+    Some(global).filter(|address| *address != 0).or_else(|| among_dependencies(current_stack(), name))
+}
+
 /// A library's handle searches that library and what it depends on, which leaves cutrace out.
 fn among_dependencies(caller: StackId, name: &CStr) -> Option<usize> {
     let path = modules::by_id(frames(caller).first()?.module)?.image.name;

@@ -7,7 +7,7 @@ use super::zones::context::ContextState;
 use super::zones::history::Sweep;
 use super::zones::plan::ServiceRequest;
 use super::zones::{CheckedStream, guests, service, setup};
-use super::{driver, state};
+use super::{driver, state, twins};
 
 /// Runs a call after which other streams may follow this one, or that ends it.
 pub fn after_checks(stream: Handle, real: impl FnOnce() -> Status) -> Status {
@@ -30,7 +30,7 @@ pub fn gate(stream: Handle, real: impl FnOnce() -> Status) -> Status {
         return real();
     }
     let checked = CheckedStream::prepare(stream);
-    let status = real();
+    let status = twins::gate::pass(real);
     state::with(|state| {
         let (now, checked) = (state.tick(), checked?);
         let context = state.context(checked.context)?;
@@ -44,7 +44,7 @@ pub fn gate(stream: Handle, real: impl FnOnce() -> Status) -> Status {
 /// Runs a call that puts a gate before all the streams of a context, which may be a green one.
 pub fn gate_context(real: impl FnOnce() -> Status) -> Status {
     setup::current().inspect(|context| setup::prepare(*context));
-    let status = real();
+    let status = twins::gate::pass(real);
     state::change(|state| {
         let now = state.tick();
         for context in &mut state.contexts {

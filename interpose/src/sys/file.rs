@@ -161,3 +161,7 @@ pub fn is_readable(path: &[u8]) -> bool {
     start[..path.len()].copy_from_slice(path);
     CStr::from_bytes_until_nul(&terminated).is_ok_and(|path| may_access(path, libc::R_OK))
 }
+
+pub fn exists(path: &[u8]) -> bool {
+    terminated(path).is_ok_and(|path| may_access(&path, libc::F_OK))
+}

@@ -137,6 +137,6 @@ fn every_report_says_how_much_was_checked() {
     assert!(outputs[0].contains("1 kernel (gemm), for lack of PTX. To check your own, build them with -lineinfo"));
     assert!(outputs[0].contains("1 kernel (walk), because it uses function pointers") && !outputs[0].contains("busy"));
     let summary =
-        "checked in 1 of 3 kernels, and in 0 of 1 launch; 75% of their 8 accesses were traced to an object, and 1";
+        "checked in 1 of 3 kernels and in 0 of 1 launch; 8 accesses in them, 75% traced to an object, 1 unchecked";
     assert_each_holds(outputs, [summary, r#""without_ptx": 1"#, summary, "", summary]);
 }

@@ -113,25 +113,25 @@ impl Coverage {
         if self.is_empty() {
             return None;
         }
-        let part = |part: u64, whole: u64, noun| format!("{} of {}", grouped(part), counted(whole, noun));
-        let mut sentence = format!(
-            "loads and stores were checked in {}, and in {}",
-            part(self.twins().count() as u64, self.kernels.len() as u64, "kernel"),
-            part(self.checked_launches, self.launches, "launch"),
-        );
-        if self.graph_launches > 0 {
-            sentence += &format!(" and {}", part(self.checked_graph_launches, self.graph_launches, "graph launch"));
-        }
+        let counts = [
+            (self.twins().count() as u64, self.kernels.len() as u64, "kernel"),
+            (self.checked_launches, self.launches, "launch"),
+            (self.checked_graph_launches, self.graph_launches, "graph launch"),
+        ];
+        let counts = counts.into_iter().filter(|(_, whole, _)| *whole > 0);
+        let parts: Vec<_> =
+            counts.map(|(part, whole, noun)| format!("{} of {}", grouped(part), counted(whole, noun))).collect();
+        let mut sentence = format!("loads and stores were checked in {}", parts.join(" and in "));
         let Accesses { all, traced, unchecked } = self.accesses();
         if let Some(percent) = (100 * traced).checked_div(all) {
-            sentence += &format!("; {percent}% of their {} were traced to an object", counted(all, "access"));
+            sentence += &format!("; {} in them, {percent}% traced to an object", counted(all, "access"));
         }
         if unchecked > 0 {
-            sentence += &format!(", and {} cannot be checked", grouped(unchecked));
+            sentence += &format!(", {} unchecked", grouped(unchecked));
         }
-        let could_be_more =
-            self.twins().count() > 0 && self.checked_launches < self.launches && self.originals().count() == 0;
-        if could_be_more || self.graph_launches > 0 && self.checked_graph_launches == 0 && self.twins().count() > 0 {
+        let has_unchecked_graphs = self.graph_launches > 0 && self.checked_graph_launches == 0;
+        let was_sampled = self.checked_launches < self.launches;
+        if (was_sampled || has_unchecked_graphs) && self.originals().count() == 0 {
             sentence += "; --check-launches all checks more";
         }
         Some(sentence)

@@ -1,6 +1,7 @@
 // A wild store surfaces many launches later.
 // expect: kind=device-fault kernel=store_too
 // prints: done
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,6 +1,6 @@
 // Under --guard a load from a freed block faults.
 // expect: kind=use-after-free object=1000 kernel=load
-// options: --guard
+// options: --guard --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

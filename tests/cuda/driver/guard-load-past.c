@@ -1,6 +1,6 @@
 // Under --guard a load past the end faults.
 // expect: kind=device-fault kernel=load
-// options: --guard
+// options: --guard --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,6 +1,6 @@
 // --on-error abort cannot prevent a kernel's damage, but the program goes no further than its next wait.
 // expect: kind=overflow region=device object=100 kernel=store outcome=ran
-// options: --on-error abort
+// options: --on-error abort --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

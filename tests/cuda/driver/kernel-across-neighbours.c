@@ -1,5 +1,6 @@
 // An overrun that runs through the next blocks and their zones is one bug.
 // expect: kind=overflow access=write region=device object=100 offset=100 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

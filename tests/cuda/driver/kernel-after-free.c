@@ -1,5 +1,6 @@
 // A kernel stores into a freed block, whose address a new block has not been given.
 // expect: kind=use-after-free access=write region=device object=400 offset=8 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -2,6 +2,7 @@
 // expect: kind=overflow access=write region=device object=100 kernel=
 // expect: kind=overflow access=write region=device object=200 kernel=store_too
 // expect: kind=underflow access=write region=device object=300 kernel=store_too
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -2,6 +2,7 @@
 // expect: kind=underflow access=write region=device object=100 offset=-4 kernel=store
 // expect: kind=underflow access=write region=device object=4194304 offset=-4 kernel=store
 // expect: kind=underflow access=write region=device object=300 offset=-4 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,5 +1,6 @@
 // An underrun that reaches the zone of the block below is not that block's overflow.
 // expect: kind=underflow access=write region=device object=300 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,5 +1,6 @@
 // Thousands of launches that are all alike are checked in batches, and still name their kernel and line.
 // expect: kind=overflow access=write region=device object=100 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

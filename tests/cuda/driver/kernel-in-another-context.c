@@ -1,5 +1,6 @@
 // A kernel overruns a block of another context, after a launch there that did not.
 // expect: kind=overflow access=write region=managed object=300 kernel=store_too
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

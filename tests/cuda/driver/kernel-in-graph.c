@@ -1,6 +1,7 @@
 // A capture gains no node, and the graph's launch is blamed.
 // expect: kind=overflow access=write region=device object=100 kernel=
 // prints: 1 node
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,5 +1,6 @@
 // The launch that was given the block afterwards is not blamed for an overrun through a table.
 // expect: kind=overflow access=write region=device object=100 kernel=store_through
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

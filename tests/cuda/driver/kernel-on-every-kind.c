@@ -4,6 +4,7 @@
 // expect: kind=overflow region=device object=30 kernel=store
 // expect: kind=overflow region=device object=1024 kernel=store
 // expect: kind=underflow region=managed object=20 offset=-1
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

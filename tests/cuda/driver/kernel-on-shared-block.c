@@ -1,5 +1,6 @@
 // Two streams take turns with a block, and one of them overruns it once.
 // expect: kind=overflow access=write region=device object=100 kernel=store_too
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -1,5 +1,6 @@
 // The overrun block is back in its pool long before the device gets to the launch.
 // expect: kind=overflow access=write region=device object=777 kernel=store_too
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

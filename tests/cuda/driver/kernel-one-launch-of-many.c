@@ -1,5 +1,6 @@
 // One launch among many stores a byte too far.
 // expect: kind=overflow access=write region=device object=1001 offset=1001 size=1 kernel=store_too
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

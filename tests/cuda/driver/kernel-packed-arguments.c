@@ -1,5 +1,6 @@
 // The arguments come as one buffer, and the program exits without waiting.
 // expect: kind=overflow access=write region=device object=100 kernel=store
+// options: --check-launches none
 // flags: -lcuda
 #include "kit.h"
 

@@ -28,10 +28,11 @@ static const struct Kernel {
 };
 
 // Like the real one, this waits for the device.
-int cuModuleLoadData(Handle *module, const void *image) { return strstr(image, ".entry") ? finish_all() : INVALID_VALUE; }
+int cuModuleLoadData(Handle *module, const void *image) { return strstr(image, ".entry") ? *module = module_of(image), finish_all() : INVALID_VALUE; }
 int cuFuncGetName(const char **name, const struct Kernel *kernel) { return version < 12030 ? NOT_SUPPORTED : (*name = kernel->name, 0); }
 
 int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
+  if ((*function = twin_in(module, name))) return 0;
   for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
     if (!strcmp(kernels[i].name, name)) return *function = (Handle)&kernels[i], 0;
   return NOT_FOUND;
@@ -44,6 +45,7 @@ int cuFuncGetParamInfo(const struct Kernel *kernel, size_t index, size_t *offset
 
 int cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, Handle stream, void **each, void **packed) {
+  if (is_twin(function)) return launch_twin(function, stream, each);
   const struct Kernel *kernel = function;
   struct Work work = {.run = kernel->run};
   for (size_t i = 0; i < kernel->count; i++)

@@ -61,6 +61,13 @@ void run_set(const struct Work *work);
 int is_allocated(const void *address, size_t size);
 // Whether a kernel can reach the byte. If not, the context is dead from now on.
 int reach(const void *address);
+Handle module_of(const char *text);
+// A twin's function, if the module is one.
+Handle twin_in(Handle module, const char *name);
+int is_twin(Handle function);
+int launch_twin(Handle function, Handle stream, void **each);
+// What a wait returns in place of this status.
+int after_dump(int status);
 void run_checker(const struct Work *work);
 void run_witness(const struct Work *work);
 

@@ -91,7 +91,16 @@ static int finish_context(struct Context *context) {
 }
 
 int finish_all(void) { return finish_context(NULL); }
-int cuCtxSynchronize(void) { return captures ? capture_spoilt = 1, CAPTURE_UNSUPPORTED : finish_context(current_context()); }
+int cuCtxSynchronize(void) { return captures ? capture_spoilt = 1, CAPTURE_UNSUPPORTED : after_dump(finish_context(current_context())); }
+
+// Only events of a whole context are queried.
+int cuCtxRecordEvent(Handle context, Handle event) { return captures ? capture_spoilt = 1, CAPTURE_UNSUPPORTED : fault; }
+int cuEventQuery(Handle event) {
+  while (run_others(current_context())) {}
+  for (struct Stream *stream = streams; stream < streams + stream_count; stream++)
+    if (stream->context == current_context() && stream->first) return NOT_READY;
+  return fault;
+}
 
 int cuStreamCreate(Handle *stream, unsigned flags) { return (*stream = create_stream(current_context(), flags)) ? 0 : OUT_OF_MEMORY; }
 int cuStreamDestroy_v2(Handle stream) { return 0; }

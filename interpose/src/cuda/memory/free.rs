@@ -139,6 +139,7 @@ fn wait_for_users(block: &Block) -> bool {
 fn hold(site: Site, key: Key, stream: Option<CheckedStream>) -> Option<bool> {
     state::with(|state| {
         let clock = state.tick();
+        state.table.note_change();
         let (context, table) = state.parts(state.table.get(key)?.context)?;
         let block = table.get_mut(key).filter(|block| block.freed.is_none())?;
         (block.freed, block.since) =

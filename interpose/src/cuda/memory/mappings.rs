@@ -14,7 +14,7 @@ use crate::cuda::{driver, frameworks};
 
 #[derive(Debug, Clone, Copy)]
 pub struct MappedRange {
-    size: u64,
+    pub size: u64,
     stack: StackId,
 }
 

@@ -31,6 +31,8 @@ pub struct BlockTable {
     hints: Vec<Cell<BlockIndex>>,
     /// A bit for the hash of each district that has had a block. It settles most of a launch's arguments.
     districts: Vec<u64>,
+    /// How often a block has come, been freed or gone.
+    changes: u64,
 }
 
 fn hash(value: u64, bits: u32) -> usize {
@@ -45,11 +47,13 @@ impl BlockTable {
             released: VecDeque::new(),
             hints: Vec::new(),
             districts: Vec::new(),
+            changes: 0,
         }
     }
 
     /// The block overlaps none that is present.
     pub fn insert(&mut self, block: Block) {
+        self.note_change();
         self.hints.resize(1 << HINT_BITS, Cell::new(0));
         self.districts.resize((1 << DISTRICT_BITS) / 64, 0);
         for district in block.base / DISTRICT..=block.allocation_end() / DISTRICT {
@@ -68,8 +72,22 @@ impl BlockTable {
         }
     }
 
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    pub fn note_change(&mut self) {
+        self.changes += 1;
+    }
+
+    /// Newest first.
+    pub fn released(&self) -> impl Iterator<Item = &Block> {
+        self.released.iter().map(|index| self.at(*index))
+    }
+
     fn retire(&mut self, index: BlockIndex) {
         self.blocks[index as usize].0 = false;
+        self.note_change();
         self.released.push_front(index);
     }
 

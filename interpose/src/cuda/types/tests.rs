@@ -3,6 +3,8 @@ use std::mem::offset_of;
 use std::process::{Command, Stdio};
 
 use super::*;
+use crate::cuda::dump::calls::DumpSetting;
+use crate::cuda::twins::calls as twins;
 
 macro_rules! facts {
     ($($theirs:literal = $ours:expr),* $(,)?) => { vec![$(($theirs, $ours as u64)),*] };
@@ -17,6 +19,28 @@ fn declarations_match_nvidias_headers() {
         "CUDA_ERROR_NO_DEVICE" = NO_DEVICE,
         "CUDA_ERROR_NOT_READY" = NOT_READY,
         "CUDA_ERROR_NOT_SUPPORTED" = NOT_SUPPORTED,
+        "CU_EVENT_DISABLE_TIMING" = twins::EVENT_WITHOUT_TIMING,
+        "CU_LIMIT_STACK_SIZE" = twins::LIMIT_STACK_SIZE,
+        "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT" = twins::DEVICE_MULTIPROCESSORS,
+        "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR" = twins::DEVICE_MAJOR,
+        "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR" = twins::DEVICE_MINOR,
+        "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK" = twins::FUNCTION_MOST_THREADS,
+        "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES" = twins::FUNCTION_SHARED_BYTES,
+        "CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES" = twins::FUNCTION_LOCAL_BYTES,
+        "CU_FUNC_ATTRIBUTE_NUM_REGS" = twins::FUNCTION_REGISTERS,
+        "CU_FUNC_ATTRIBUTE_PTX_VERSION" = twins::FUNCTION_ARCHITECTURE,
+        "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES" = twins::FUNCTION_SETTINGS[0],
+        "CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE" = twins::FUNCTION_SETTINGS[6],
+        "CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH" = twins::GRAPH_MEMORY_PEAK,
+        "CU_GRAPH_NODE_TYPE_KERNEL" = twins::NODE_KERNEL,
+        "CU_GRAPH_NODE_TYPE_GRAPH" = twins::NODE_GRAPH,
+        "CU_GRAPH_NODE_TYPE_CONDITIONAL" = twins::NODE_CONDITIONAL,
+        "CU_JIT_GENERATE_LINE_INFO" = twins::JIT_GENERATE_LINE_INFO,
+        "sizeof(CUDA_KERNEL_NODE_PARAMS_v2)" = size_of::<twins::KernelNode>(),
+        "offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes)" = offset_of!(twins::KernelNode, shared_bytes),
+        "CU_COREDUMP_ENABLE_ON_EXCEPTION" = DumpSetting::OnException,
+        "CU_COREDUMP_FILE" = DumpSetting::File,
+        "CU_COREDUMP_GENERATION_FLAGS" = DumpSetting::Flags,
         "(size_t)CU_STREAM_LEGACY" = STREAM_LEGACY,
         "(size_t)CU_STREAM_PER_THREAD" = STREAM_PER_THREAD,
         "CU_STREAM_NON_BLOCKING" = STREAM_NON_BLOCKING,

@@ -101,6 +101,11 @@ impl ContextState {
         })
     }
 
+    /// The latest time that a timeline is known to have passed.
+    pub fn progress(&self, timeline: usize) -> u64 {
+        self.synced.max(self.timelines[timeline].synced).max(self.checker.done(timeline))
+    }
+
     /// Whether what is given to `timeline` now comes after the point.
     pub fn follows(&self, timeline: usize, point: Point) -> bool {
         point.timeline == Some(timeline) || self.has_passed(point)

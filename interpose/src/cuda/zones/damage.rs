@@ -8,9 +8,11 @@ use cutrace_format::options::OnError;
 use super::blame;
 use super::context::ContextState;
 use super::protocol::{Damage, Phase, Zone};
+use crate::cuda::dump::blame::came_after_fault;
 use crate::cuda::host::{fingerprint, frames, options, report};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::table::BlockTable;
+use crate::cuda::twins::strays;
 
 /// Damage this close to a zone's edge counts as reaching it: a kernel may store one field of each element.
 const EDGE: u64 = 64;
@@ -30,6 +32,7 @@ pub fn collect(context: &mut ContextState, table: &mut BlockTable, is_final: boo
     }
     let mut complete: Vec<_> = context.early.extract_if(.., |damage| is_complete(damage)).collect();
     complete.extend(checker.take_reports());
+    complete.retain(|damage| !came_after_fault(context.handle, damage.timeline, damage.ticket));
     complete.sort_by_key(|damage| (damage.ticket, damage.low));
     findings.extend(context.pending.verdicts(checker, table));
     findings.extend(complete.iter().filter_map(|damage| judge(context, table, damage, &complete)));
@@ -37,7 +40,8 @@ pub fn collect(context: &mut ContextState, table: &mut BlockTable, is_final: boo
 }
 
 /// Reports what was collected. `--on-error abort` comes too late to prevent it, and stops the rest.
-pub fn announce(findings: Vec<Finding>) {
+pub fn announce(mut findings: Vec<Finding>) {
+    strays::sift(&mut findings);
     let aborts = !findings.is_empty() && options().on_error == OnError::Abort;
     findings.into_iter().for_each(report);
     if aborts {

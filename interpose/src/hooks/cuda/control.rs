@@ -7,16 +7,25 @@ use crate::cuda::arguments::{Arguments, PointerList};
 use crate::cuda::launch::{self, Launch};
 use crate::cuda::symbol::Symbol;
 use crate::cuda::types::*;
-use crate::cuda::{lifetime, profiler, state};
+use crate::cuda::{lifetime, profiler, state, twins};
 
-fn unloaded(status: Status) -> Status {
+fn unloaded(owner: Handle, status: Status) -> Status {
     state::change(|state| state.kernels.forget_handles());
+    if status == SUCCESS {
+        twins::unloaded(owner);
+    }
     status
 }
 
 /// A launch whose arguments and threads were set by earlier calls.
 fn old_style(function: Handle, width: u32, height: u32) -> Option<Launch<'static>> {
-    Some(Launch { grid: [width, height, 1], block: [0; 3], arguments: Arguments::unknown(function) })
+    Some(Launch {
+        grid: [width, height, 1],
+        block: [0; 3],
+        shared_bytes: 0,
+        arguments: Arguments::unknown(function),
+        relaunch: None,
+    })
 }
 
 cuda_hooks! { Symbol::address;
@@ -36,7 +45,8 @@ cuda_hooks! { Symbol::address;
         |hook, real| {
             // SAFETY: these are this call's own lists, which the driver is about to read.
             let arguments = unsafe { Arguments::new(function, each, packed) };
-            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], arguments };
+            let relaunch = |twin, each| real(twin, gx, gy, gz, bx, by, bz, shared, stream, each, std::ptr::null());
+            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, arguments, relaunch: Some(&relaunch) };
             launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each, packed))
         };
     "cuLaunchCooperativeKernel" [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz]
@@ -44,16 +54,18 @@ cuda_hooks! { Symbol::address;
         |hook, real| {
             // SAFETY: this call's list is the same as `cuLaunchKernel`'s, and the driver is about to read it.
             let arguments = unsafe { Arguments::new(function, each, std::ptr::null()) };
-            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], arguments };
-            launch::run(hook.site(stream), Some(launch), || real(function, gx, gy, gz, bx, by, bz, shared, stream, each))
+            let relaunch = |function, each| real(function, gx, gy, gz, bx, by, bz, shared, stream, each);
+            let launch = Launch { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, arguments, relaunch: Some(&relaunch) };
+            launch::run(hook.site(stream), Some(launch), || relaunch(function, each))
         };
     "cuLaunchKernelEx" [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Option<&LaunchConfig>, function: Handle, each: PointerList, packed: PointerList) =>
         |hook, real| {
             let call = || real(config, function, each, packed);
-            let Some(LaunchConfig { grid, block, stream, .. }) = config.copied() else { return call() };
+            let Some(LaunchConfig { grid, block, shared_bytes, stream }) = config.copied() else { return call() };
             // SAFETY: this call's lists are the same as `cuLaunchKernel`'s, and the driver is about to read them.
             let arguments = unsafe { Arguments::new(function, each, packed) };
-            launch::run(hook.site(stream), Some(Launch { grid, block, arguments }), call)
+            let relaunch = |twin, each| real(config, twin, each, std::ptr::null());
+            launch::run(hook.site(stream), Some(Launch { grid, block, shared_bytes, arguments, relaunch: Some(&relaunch) }), call)
         };
     "cuLaunch" [cuLaunch] (function: Handle) => |hook, real| launch::run(hook.site(0), old_style(function, 1, 1), || real(function));
     "cuLaunchGrid" [cuLaunchGrid] (function: Handle, width: u32, height: u32) =>
@@ -61,9 +73,12 @@ cuda_hooks! { Symbol::address;
     "cuLaunchGridAsync" [cuLaunchGridAsync] (function: Handle, width: u32, height: u32, stream: Handle) =>
         |hook, real| launch::run(hook.site(stream), old_style(function, width, height), || real(function, width, height, stream));
     "cuGraphLaunch" [cuGraphLaunch cuGraphLaunch_ptsz] (graph: Handle, stream: Handle) =>
-        |hook, real| launch::run(hook.site(stream), None, || real(graph, stream));
-    "cuModuleUnload" [cuModuleUnload] (module: Handle) => |_, real| unloaded(real(module));
-    "cuLibraryUnload" [cuLibraryUnload] (library: Handle) => |_, real| unloaded(real(library));
+        |hook, real| {
+            let site = hook.site(stream);
+            launch::run(site, None, || twins::graphs::launch(site, graph, || real(graph, stream)))
+        };
+    "cuModuleUnload" [cuModuleUnload] (module: Handle) => |_, real| unloaded(module, real(module));
+    "cuLibraryUnload" [cuLibraryUnload] (library: Handle) => |_, real| unloaded(library, real(library));
 
     "cuCtxDestroy" [cuCtxDestroy] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));
     "cuCtxDestroy" [cuCtxDestroy_v2] (context: Handle) => |hook, real| lifetime::destroy(hook, context, || real(context));

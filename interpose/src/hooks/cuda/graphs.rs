@@ -5,6 +5,7 @@ use super::transfer::listed;
 use crate::cuda::symbol::Symbol;
 use crate::cuda::transfer::node;
 use crate::cuda::transfer::shape::{Description, Transfer};
+use crate::cuda::twins::graphs::{self, KernelNode};
 use crate::cuda::types::*;
 
 fn of_copy(copy: Option<&Copy3d>) -> Vec<Transfer> {
@@ -86,6 +87,12 @@ cuda_hooks! { Symbol::address;
     "cuGraphExecNodeSetParams" [cuGraphExecNodeSetParams] (runnable: Handle, handle: Handle, parameters: *mut Node<()>) =>
         |hook, real| {
             // SAFETY: this call takes one node's parameters, which the driver is about to read.
-            node(hook.site(0), unsafe { transfers_of(parameters) }, || real(runnable, handle, parameters))
+            let status = node(hook.site(0), unsafe { transfers_of(parameters) }, || real(runnable, handle, parameters));
+            // SAFETY: parameters of any kind have room for a kernel's, which are plain numbers.
+            let accepted = unsafe { parameters.cast::<Node<KernelNode>>().as_ref() }.filter(|_| status == SUCCESS);
+            if let Some(accepted) = accepted.filter(|node| node.kind == graphs::NODE_KERNEL) {
+                graphs::node_set(runnable, handle, &accepted.content);
+            }
+            status
         };
 }

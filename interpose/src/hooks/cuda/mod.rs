@@ -32,16 +32,19 @@ macro_rules! cuda_hooks {
             let real = unsafe { std::mem::transmute::<usize, extern "C" fn($($kind),*) -> Status>(real) };
             let hook = $crate::cuda::site::Hook { name: &NAME, default_stream: $default_stream };
             // SAFETY: the arguments are the program's, and so are what the real function requires.
-            $crate::cuda::fault::notice(unsafe { body(hook, real, $($parameter),*) })
+            let status = unsafe { body(hook, real, $($parameter),*) };
+            $crate::cuda::fault::notice($crate::cuda::dump::correct(NAME.text, status))
         }
         plain_entry_point!(stringify!($symbol), hook);
         &EXPORT
     }};
 }
 
+mod compilers;
 mod control;
 mod graphs;
 mod memory;
+mod modules;
 mod runtime;
 mod streams;
 mod transfer;
@@ -51,7 +54,7 @@ use std::ffi::{CStr, c_char};
 use crate::cuda::symbol::{self, Symbol};
 use crate::cuda::types::{Out, SUCCESS, Status};
 use crate::loader::dynamic::Version;
-use crate::loader::modules;
+use crate::loader::modules::at as module_at;
 use crate::loader::symbols::find_anywhere;
 
 /// One exported symbol.
@@ -61,7 +64,7 @@ pub struct Export {
 }
 
 fn driver_exports() -> impl Iterator<Item = &'static Export> {
-    [control::EXPORTS, graphs::EXPORTS, memory::EXPORTS, streams::EXPORTS, transfer::EXPORTS]
+    [control::EXPORTS, graphs::EXPORTS, memory::EXPORTS, modules::EXPORTS, streams::EXPORTS, transfer::EXPORTS]
         .into_iter()
         .flatten()
         .copied()
@@ -74,8 +77,8 @@ fn runtime_exports() -> impl Iterator<Item = &'static Export> {
 }
 
 pub fn replaces(name: &CStr) -> bool {
-    name.to_bytes().starts_with(b"cu")
-        && driver_exports().chain(runtime_exports()).any(|export| export.real.name == name)
+    let is_cudas = || driver_exports().chain(runtime_exports()).any(|export| export.real.name == name);
+    name.to_bytes().starts_with(b"cu") && is_cudas() || compilers::replaces(name)
 }
 
 /// What `dlsym` should return in place of `found`.
@@ -83,7 +86,10 @@ pub fn substitute(name: &CStr, found: usize) -> usize {
     if found == 0 {
         return 0;
     }
-    if modules::at(found).is_some_and(|module| module.is_ours) {
+    if compilers::replaces(name) {
+        return compilers::substitute(name, found);
+    }
+    if module_at(found).is_some_and(|module| module.is_ours) {
         // A probe for CUDA must fail where there is none.
         return if find_anywhere(name).is_some() { found } else { 0 };
     }
@@ -105,7 +111,7 @@ unsafe fn substitute_address(name: *const c_char, out: Out, status: Status) -> S
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
     // Under a profiler two libraries export every name, and the address may be either's.
     let found = out.get() as usize;
-    let library = modules::at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
+    let library = module_at(found).filter(|module| !module.is_ours).and_then(|module| module.image.dynamic());
     let Some(library) = library else { return status };
     let mut variants = driver_exports().filter(|export| export.real.name.to_bytes().starts_with(name));
     if let Some(export) = variants.find(|export| library.address(export.real.name, Version::Current) == Some(found)) {

@@ -6,8 +6,10 @@ use super::reads::touch;
 use crate::arch::PAGE;
 use crate::check::access::Checker;
 use crate::check::buffer::{Buffer, Home};
+use crate::cuda::dump;
 use crate::heap::zones;
 use crate::hooks::boundary::{Invocation, Next, Pointer, Probe};
+use crate::sys::memory::read_available;
 
 /// Asks the kernel nothing about the first page of a buffer that is known to be there.
 pub(super) fn probe_for(buffer: &Buffer) -> Probe {
@@ -31,6 +33,7 @@ pub(super) fn judge(call: &Invocation, checker: &mut Checker, path: Pointer) {
     let buffer = checker.locate(path.address(), usize::MAX);
     let length = reach(&mut probe_for(&buffer), path, libc::PATH_MAX as usize, matches!(buffer.home, Home::Heap));
     checker.judge(&buffer, &touch(call, path, length));
+    dump::notice_path(length.saturating_sub(1), || read_available(path.address(), length - 1));
     checker.context.events.expect_delay();
     checker.log(Operation::Read, [path.address(), 0, length]);
 }
