@@ -155,9 +155,6 @@ struct Build<'a> {
 impl Build<'_> {
     fn run(&mut self, source: &Source) -> Result<LoadedTwin, Obstacle> {
         let name = str::from_utf8(&self.kernel.name).or(Err(Obstacle::UnknownArguments))?;
-        if share().is_some() && source.iter().any(|image| image.is_copied_cubin()) {
-            return Err(Obstacle::BareCubin);
-        }
         let ptx = find_ptx(source, name).map_err(Obstacle::Ptx)?;
         // This may load the original and wait, exactly when its launch would.
         let original = match self.kernel.code() {

@@ -20,7 +20,6 @@ pub enum Obstacle {
     TurnedOff,
     Profiler,
     Budget,
-    BareCubin,
     NotIdle(NotIdle),
     Ptx(Error),
     Driver(Status),
@@ -42,7 +41,6 @@ impl std::fmt::Display for Obstacle {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(match self {
             Self::TurnedOff => "--check-launches is none, or --sampling is 0",
-            Self::BareCubin => "a bare cubin, such as Triton's, is checked only with --check-launches all",
             Self::Profiler => "a profiler was recording",
             Self::Budget => "compiling it did not fit into --sampling; --check-launches all has no limit",
             Self::NotIdle(NotIdle::Busy) => "the GPU was never idle, which loading a checked copy needs",

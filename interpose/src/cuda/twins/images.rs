@@ -83,10 +83,6 @@ impl CodeImage {
         }
     }
 
-    pub fn is_copied_cubin(&self) -> bool {
-        matches!(&self.bytes, Bytes::Copied(bytes) if bytes.starts_with(ELF_MAGIC))
-    }
-
     /// The id of the loaded file that holds it.
     pub fn file(&self) -> Option<u16> {
         match self.bytes {
