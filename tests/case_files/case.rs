@@ -123,11 +123,11 @@ impl Case {
         scratch
     }
 
-    /// Lets the linker and the loader find the case's driver.
+    /// Lets the loader find the case's driver.
     pub fn with_driver(&self, mut command: Command) -> Command {
         if self.device == Device::StandIn {
             let folder = self.stand_in.get_or_init(stand_in).path("");
-            command.env("LIBRARY_PATH", &folder).env("LD_LIBRARY_PATH", &folder);
+            command.env("LD_LIBRARY_PATH", &folder);
         }
         command
     }
@@ -157,6 +157,9 @@ impl Case {
             flags.push("-arch=native");
         }
         let mut command = self.with_driver(scratch.command(&[self.language.tool]));
+        if let Some(stand_in) = self.stand_in.get() {
+            command.arg("-L").arg(stand_in.path(""));
+        }
         command.args(self.language.flags.concat()).arg(&self.path).args(flags).args(["-ldl", "-lm"]);
         finish(command.args(output)).exits(0);
     }

@@ -34,7 +34,7 @@ const MOST_MESSAGES: usize = 50;
 /// A finding's count in the trace, if it is there.
 type Total = Option<&'static AtomicU64>;
 
-struct Known {
+struct FindingTotals {
     totals: BTreeMap<u64, Total>,
     /// All so far, also those that `totals` has no room for.
     findings: u64,
@@ -45,9 +45,9 @@ struct Known {
     announced: BTreeSet<u64>,
 }
 
-const NONE_KNOWN: Known =
-    Known { totals: BTreeMap::new(), findings: 0, kinds: 0, exceptions: 0, announced: BTreeSet::new() };
-static KNOWN: Lock<Known> = Lock::new(NONE_KNOWN);
+const NONE_KNOWN: FindingTotals =
+    FindingTotals { totals: BTreeMap::new(), findings: 0, kinds: 0, exceptions: 0, announced: BTreeSet::new() };
+static KNOWN: Lock<FindingTotals> = Lock::new(NONE_KNOWN);
 
 /// In a forked child, whose findings are its own.
 pub fn forget() {
@@ -61,7 +61,7 @@ fn is_fatal(finding: &Finding) -> bool {
         || matches!(finding.kind, Kind::Crash | Kind::StackExhaustion | Kind::DeviceFault)
 }
 
-impl Known {
+impl FindingTotals {
     /// Counts a new finding, and returns whether it is to be described.
     fn admit(&mut self, finding: &Finding) -> bool {
         let kind = 1 << finding.kind as u32;
@@ -94,7 +94,6 @@ pub fn report(context: &mut Context, finding: Finding, count: u64) {
 }
 
 /// The same, with what [`Finding`] has no field for. [`Keys`] says which extensions tell findings apart.
-#[allow(dead_code)]
 pub fn report_extended(context: &mut Context, finding: Finding, extensions: &[Extension], count: u64) {
     find_or_record(context, finding, extensions, count);
 }
@@ -170,7 +169,7 @@ fn record(
     finding: Box<Finding>,
     extensions: &[Extension],
     count: u64,
-    known: Option<Guard<Known>>,
+    known: Option<Guard<FindingTotals>>,
     keys: Keys,
 ) -> Total {
     let (sentence, modules, is_fatal) = (message::describe(&finding), alarm::modules_of(&finding), is_fatal(&finding));

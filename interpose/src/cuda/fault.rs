@@ -9,7 +9,7 @@ use super::host::{report, report_extended};
 use super::memory::table::BlockTable;
 use super::twins::strays;
 use super::types::{BREAKDOWNS, FAULTS, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, Status};
-use super::zones::history::{Argument, Issued};
+use super::zones::history::{Argument, IssuedLaunch};
 use super::zones::{blame, damage, service};
 use super::{driver, dump, state, sync};
 use crate::env::caveats;
@@ -42,7 +42,7 @@ fn note_breakdown(status: Status) {
 }
 
 /// Under `--guard` a freed block faults, where it would otherwise have shown the damage.
-fn name_unmapped_block(finding: &mut Finding, launch: &Issued, table: &BlockTable) {
+fn name_unmapped_block(finding: &mut Finding, launch: &IssuedLaunch, table: &BlockTable) {
     // The unused parts of a structure often hold stale pointers.
     let layout = launch.kernel.as_ref().and_then(|kernel| kernel.parameters()).unwrap_or_default();
     let is_pointer = |argument: &&Argument| matches!(layout.get(argument.index as usize), Some((_, 8)));

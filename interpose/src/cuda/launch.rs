@@ -17,7 +17,7 @@ use super::site::{Site, caveat, is_default_stream};
 use super::state::{self, State};
 use super::twins::launch::{KernelLaunch, Relaunch};
 use super::types::{Handle, SUCCESS, Status};
-use super::zones::history::{Argument, Issued};
+use super::zones::history::{Argument, IssuedLaunch};
 use super::zones::plan::ServiceRequest;
 use super::zones::streak::Likeness;
 use super::zones::{CheckedStream, guests, service};
@@ -112,7 +112,7 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
         let (number, clock, stream, after) = (state.launches, state.tick(), stream?, after?);
         // A launch that is told to block reports its own fault.
         let ran = status == SUCCESS || super::fault::is_fault(status);
-        let issued = Issued {
+        let issued = IssuedLaunch {
             number,
             clock,
             timeline: stream.timeline,
@@ -133,7 +133,7 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
     status
 }
 
-fn record(state: &mut State, context: Handle, launch: Option<&Launch>, issued: Issued) {
+fn record(state: &mut State, context: Handle, launch: Option<&Launch>, issued: IssuedLaunch) {
     if let Some((launch, kernel)) = launch.zip(issued.kernel.as_deref()) {
         state.registered.note_launch(launch.words(kernel), context, &issued);
     }

@@ -17,6 +17,8 @@ use crate::twin::{self, Options, Twin};
 
 const LARGEST_IMAGE: usize = 2047 << 20;
 const LARGEST_PTX: usize = 256 << 20;
+/// What else a linker is given: the IR of link-time optimisation, and archives.
+const WITHOUT_PTX: [&[u8]; 2] = [b"\xedCN\x7f", b"!<arch>\n"];
 const DEBUG_TEXT: &[u8] = b".nv_debug_ptx_txt";
 
 /// A module's PTX, indexed by name. It keeps no reference to the image.
@@ -33,6 +35,8 @@ impl Module {
             fatbin::units(image, device)?
         } else if image.starts_with(elf::MAGIC) {
             units_of_cubin(image)?
+        } else if WITHOUT_PTX.iter().any(|magic| image.starts_with(magic)) {
+            Vec::new()
         } else {
             vec![unit_of_text(image)?]
         };

@@ -10,11 +10,11 @@ use crate::bytes::{text, until_zero};
 use crate::ptx::{Lexer, Unit, number};
 
 /// File, line, column.
-type Place = [i64; 3];
+type FileLineColumn = [i64; 3];
 
 #[derive(Clone, Copy)]
 struct Location<'a> {
-    place: Place,
+    place: FileLineColumn,
     /// A label in `.debug_str`, and an offset from it.
     function: Option<(&'a str, i64)>,
     caller: Option<usize>,
@@ -23,7 +23,7 @@ struct Location<'a> {
 /// The frames in force at the end of `span`, which starts where its function does.
 pub fn frames(unit: &Unit, span: Range<usize>) -> Option<Vec<Frame>> {
     let (mut lexer, mut locations) = (unit.lexer(&span), Vec::new());
-    let mut latest = BTreeMap::<Place, usize>::new();
+    let mut latest = BTreeMap::<FileLineColumn, usize>::new();
     let (mut current, mut last_with_line) = (None, None);
     while lexer.any(|token| token == ".loc") {
         let mut line = lexer.rest_of_line();
@@ -61,7 +61,7 @@ pub fn frames(unit: &Unit, span: Range<usize>) -> Option<Vec<Frame>> {
     Some(chain.take(MOST_FRAMES).map(frame).collect())
 }
 
-fn place(line: &mut Lexer) -> Option<Place> {
+fn place(line: &mut Lexer) -> Option<FileLineColumn> {
     Some([number(line.next()?)?, number(line.next()?)?, number(line.next()?)?])
 }
 

@@ -45,6 +45,13 @@ fn sizes_past_the_limits_are_refused() {
 }
 
 #[test]
+fn a_linkers_other_inputs_have_no_ptx_and_are_not_damaged() {
+    for image in [&b"\xedCN\x7f\x01\x43"[..], b"!<arch>\n/"] {
+        assert_eq!(Module::find(image, 90).err(), Some(Error::NoPtx));
+    }
+}
+
+#[test]
 fn the_ptx_is_that_of_the_code_which_runs() {
     for name in ["none.fatbin", "speed.fatbin", "size.fatbin"] {
         let image = fixture(name);

@@ -11,7 +11,7 @@ use super::*;
 use crate::trace::Trace;
 
 #[derive(Default)]
-struct Seen {
+struct Observed {
     threads: Vec<u32>,
     /// Offsets into the heap, and sizes.
     live: Vec<(u64, u64)>,
@@ -19,7 +19,7 @@ struct Seen {
     gaps: Gaps,
 }
 
-impl Observer for Seen {
+impl Observer for Observed {
     type Output = Self;
 
     fn event(&mut self, moment: &Moment, _: Event, _: &Memory) -> ControlFlow<()> {
@@ -33,12 +33,12 @@ impl Observer for Seen {
     }
 }
 
-fn replay(traces: &[Trace]) -> Vec<Seen> {
-    Replay::new(traces).run(|_, _| Seen::default())
+fn replay(traces: &[Trace]) -> Vec<Observed> {
+    Replay::new(traces).run(|_, _| Observed::default())
 }
 
 /// Also demands that no event is taken for a fault.
-fn replay_valid(script: Script) -> Seen {
+fn replay_valid(script: Script) -> Observed {
     let traces = [script.build()];
     assert_eq!(Replay::new(&traces).verify()[0].disagreements, [""; 0]);
     replay(&traces).remove(0)
@@ -100,7 +100,7 @@ fn a_child_starts_from_its_parent_at_the_fork() {
     let live: Vec<_> = replay(&traces).into_iter().map(|seen| seen.live).collect();
     assert_eq!(live, [vec![(32, 2), (64, 3)], vec![(0, 1), (96, 4)], vec![(0, 1)], vec![(32, 2), (64, 3)]]);
 
-    let grandchild = Replay::new(&traces).only(|trace| trace.process().pid == 3).run(|_, _| Seen::default());
+    let grandchild = Replay::new(&traces).only(|trace| trace.process().pid == 3).run(|_, _| Observed::default());
     assert_eq!(grandchild.iter().map(|seen| &seen.live).collect::<Vec<_>>(), [&[(0, 1)]]);
 }
 

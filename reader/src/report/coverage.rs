@@ -13,7 +13,7 @@ use crate::trace::Trace;
 const MOST_NAMES: usize = 3;
 const MOST_LETTERS: usize = 60;
 const PTX_ADVICE: &str = "To check your own, build them with -lineinfo, or with -arch=sm_90 or the like in place of \
-    -arch=native; for CuPy, empty its cache";
+    -arch=native; for CuPy, empty its cache; for Numba, give @cuda.jit a signature and lto=False";
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Accesses {

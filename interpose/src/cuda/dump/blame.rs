@@ -13,7 +13,7 @@ use crate::cuda::state;
 use crate::cuda::twins::{in_kernel, strays};
 use crate::cuda::types::Handle;
 use crate::cuda::zones::context::ContextState;
-use crate::cuda::zones::history::Issued;
+use crate::cuda::zones::history::IssuedLaunch;
 use crate::sys::lock::Lock;
 
 /// How far each timeline of each context had come when the dump began.
@@ -43,7 +43,7 @@ pub fn came_after_fault(context: Handle, timeline: usize, ticket: u64) -> bool {
 }
 
 /// The launches that may have been the faulting one, oldest first, or `None` if there was no dump.
-pub fn suspects<'a>(contexts: &'a [ContextState], fault: Option<&Fault>) -> Option<Vec<&'a Issued>> {
+pub fn suspects<'a>(contexts: &'a [ContextState], fault: Option<&Fault>) -> Option<Vec<&'a IssuedLaunch>> {
     let progress = PROGRESS.lock().map(|noted| noted.clone()).unwrap_or_default();
     if fault.is_none() && progress.is_empty() {
         return None;
@@ -53,7 +53,7 @@ pub fn suspects<'a>(contexts: &'a [ContextState], fault: Option<&Fault>) -> Opti
         let marks = progress.iter().find(|(handle, _)| *handle == context.handle).map(|(_, marks)| &marks[..]);
         context.history.launches().map(move |launch| (launch, marks))
     });
-    let was_running = |launch: &Issued, marks: Option<&[u64]>| {
+    let was_running = |launch: &IssuedLaunch, marks: Option<&[u64]>| {
         marks
             .and_then(|marks| marks.get(launch.timeline))
             .is_some_and(|mark| (launch.after..launch.clock).contains(mark))
@@ -62,11 +62,11 @@ pub fn suspects<'a>(contexts: &'a [ContextState], fault: Option<&Fault>) -> Opti
 }
 
 /// The best of these that exist: running launches of the kernel, running graphs, and then any launch of either.
-fn narrow<'a>(launches: Vec<(&'a Issued, bool)>, kernel: &[u8]) -> Vec<&'a Issued> {
+fn narrow<'a>(launches: Vec<(&'a IssuedLaunch, bool)>, kernel: &[u8]) -> Vec<&'a IssuedLaunch> {
     let is_of_kernel =
-        |launch: &Issued| launch.kernel.as_ref().is_some_and(|own| kernel.is_empty() || *own.name == *kernel);
-    let is_graph = |launch: &Issued| launch.kernel.is_none();
-    type Test<'t> = &'t dyn Fn(&Issued, bool) -> bool;
+        |launch: &IssuedLaunch| launch.kernel.as_ref().is_some_and(|own| kernel.is_empty() || *own.name == *kernel);
+    let is_graph = |launch: &IssuedLaunch| launch.kernel.is_none();
+    type Test<'t> = &'t dyn Fn(&IssuedLaunch, bool) -> bool;
     let tests: [Test; 4] = [
         &|launch, is_running| is_running && is_of_kernel(launch),
         &|launch, is_running| is_running && is_graph(launch),

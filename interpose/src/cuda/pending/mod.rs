@@ -34,7 +34,7 @@ use super::memory::table::BlockTable;
 use super::site::Site;
 use super::types::Handle;
 use super::zones::checker::DeviceChecker;
-use super::zones::history::Issued;
+use super::zones::history::IssuedLaunch;
 
 /// One side of a copy or memset that may not have run yet.
 #[derive(Clone, Copy)]
@@ -120,7 +120,7 @@ impl Pending {
     }
 }
 
-pub fn note_launch(table: &mut BlockTable, context: Handle, launch: &Issued) {
+pub fn note_launch(table: &mut BlockTable, context: Handle, launch: &IssuedLaunch) {
     for argument in launch.arguments.iter().flatten() {
         if let Some(block) = table.get_mut(argument.block).filter(|block| block.context == context) {
             block.note_user(launch.point());

@@ -17,7 +17,7 @@ use crate::cuda::site::Site;
 use crate::cuda::state::{self, State};
 use crate::cuda::types::{Handle, SUCCESS, Status};
 use crate::cuda::zones::checker::DeviceChecker;
-use crate::cuda::zones::history::Issued;
+use crate::cuda::zones::history::IssuedLaunch;
 use crate::cuda::zones::service::PATIENCE;
 use crate::cuda::zones::{blame, setup};
 use crate::sys::memory::read_available;
@@ -38,14 +38,14 @@ struct Registration {
 struct GivenLaunch {
     address: u64,
     context: Handle,
-    launch: Issued,
+    launch: IssuedLaunch,
 }
 
 /// A launch that was not known to have ended when its block was freed.
 struct OvertakenLaunch {
     block: u64,
     free: StackId,
-    launch: Issued,
+    launch: IssuedLaunch,
 }
 
 pub struct Registered {
@@ -69,13 +69,13 @@ impl Registered {
         holder.is_some_and(|(start, registration)| (address - start).saturating_add(extent) <= registration.size)
     }
 
-    pub fn note_launch(&mut self, words: impl Iterator<Item = u64>, context: Handle, launch: &Issued) {
+    pub fn note_launch(&mut self, words: impl Iterator<Item = u64>, context: Handle, launch: &IssuedLaunch) {
         if self.ranges.is_empty() {
             return;
         }
         for address in words {
             if let Some(registration) = self.holding(address) {
-                let launch = Issued { kernel: launch.kernel.clone(), arguments: None, ..*launch };
+                let launch = IssuedLaunch { kernel: launch.kernel.clone(), arguments: None, ..*launch };
                 registration.last_launch = Some(GivenLaunch { address, context, launch });
             }
         }

@@ -4,7 +4,7 @@
 
 use cutrace_format::finding::{Detail, Finding, Launch};
 
-use super::history::{History, Issued, Sweep};
+use super::history::{History, IssuedLaunch, Sweep};
 use super::protocol::{Damage, TIMELINES};
 use crate::cuda::host::frames;
 use crate::cuda::memory::block::Block;
@@ -15,7 +15,7 @@ const MOST_KERNELS_NAMED: usize = 8;
 ///
 /// Where some of them were given `victim`, those are the suspects: the others only ran beside them,
 /// since every launch is preceded by a look at its own arguments.
-pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim: &Block) -> Vec<&'a Issued> {
+pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim: &Block) -> Vec<&'a IssuedLaunch> {
     let reach = if owner.host_visible() { Sweep::All } else { Sweep::Device };
     let (mut cleared, mut all_cleared) = ([0; TIMELINES], victim.generation);
     for service in history.services().filter(|service| service.ticket <= damage.done[service.timeline]) {
@@ -24,7 +24,7 @@ pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim
             all_cleared = all_cleared.max(service.horizon);
         }
     }
-    let had_begun = |launch: &Issued| {
+    let had_begun = |launch: &IssuedLaunch| {
         launch.after <= damage.done[launch.timeline] || (!damage.done_is_exact && launch.timeline != damage.timeline)
     };
     let mut suspects: Vec<_> = history
@@ -33,7 +33,7 @@ pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim
         .collect();
     suspects.extend(history.guests.iter().map(|guest| &guest.launch).filter(|launch| launch.was_given(victim.key())));
     suspects.sort_by_key(|launch| launch.number);
-    let was_given = |launch: &&Issued| launch.arguments.is_none() || launch.was_given(victim.key());
+    let was_given = |launch: &&IssuedLaunch| launch.arguments.is_none() || launch.was_given(victim.key());
     if suspects.iter().any(was_given) {
         suspects.retain(was_given);
     } else if victim.host_visible() && victim.pages.is_none() && suspects.len() == 1 {
@@ -44,16 +44,16 @@ pub fn suspects<'a>(history: &'a History, damage: &Damage, owner: &Block, victim
 }
 
 /// Names the launch if the suspects all come from one place, and otherwise their range.
-pub fn accuse<'a>(finding: &mut Finding, suspects: &[&'a Issued]) -> Option<&'a Issued> {
+pub fn accuse<'a>(finding: &mut Finding, suspects: &[&'a IssuedLaunch]) -> Option<&'a IssuedLaunch> {
     let first = *suspects.first()?;
-    let origin = |launch: &Issued| (launch.stack, launch.kernel.as_ref().map(|kernel| kernel.id));
+    let origin = |launch: &IssuedLaunch| (launch.stack, launch.kernel.as_ref().map(|kernel| kernel.id));
     let culprit = suspects.iter().all(|launch| origin(launch) == origin(first)).then_some(first);
     let kernel = culprit.and_then(|launch| launch.kernel.as_ref());
     if culprit.is_some() {
         finding.stack = frames(first.stack);
     }
     if let Some(kernel) = kernel {
-        let Issued { grid, block, number, .. } = *first;
+        let IssuedLaunch { grid, block, number, .. } = *first;
         finding.details.push(Detail::Launch(Launch { kernel: kernel.name.to_vec(), grid, block, number }));
     }
     if kernel.is_none() || suspects.len() > 1 {
@@ -63,7 +63,7 @@ pub fn accuse<'a>(finding: &mut Finding, suspects: &[&'a Issued]) -> Option<&'a 
 }
 
 /// The suspects' numbers, and the kernels of the latest.
-pub fn range(suspects: &[&Issued]) -> Option<Detail> {
+pub fn range(suspects: &[&IssuedLaunch]) -> Option<Detail> {
     let mut kernels = Vec::new();
     for kernel in suspects.iter().rev().filter_map(|launch| launch.kernel.as_ref()) {
         if kernels.len() < MOST_KERNELS_NAMED && !kernels.iter().any(|known: &Vec<u8>| known[..] == kernel.name[..]) {
@@ -76,7 +76,7 @@ pub fn range(suspects: &[&Issued]) -> Option<Detail> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cuda::zones::history::{Argument, Served};
+    use crate::cuda::zones::history::{Argument, IssuedService};
     use crate::cuda::zones::protocol::Zone;
 
     const BLOCK: u64 = 1;
@@ -94,9 +94,9 @@ mod tests {
                 block: block.key(),
                 host_visible: false,
             }));
-            history.served(Served { ticket, timeline, horizon: 0, sweep, visited });
-            let launch = Issued { number, clock: ticket + 1, timeline, after: ticket, ..Issued::default() };
-            history.launched(Issued { arguments: Some(arguments), ..launch });
+            history.served(IssuedService { ticket, timeline, horizon: 0, sweep, visited });
+            let launch = IssuedLaunch { number, clock: ticket + 1, timeline, after: ticket, ..IssuedLaunch::default() };
+            history.launched(IssuedLaunch { arguments: Some(arguments), ..launch });
             given_last[timeline] = given;
         }
         let (zone, done) = (Zone::Tail, done.to_vec());

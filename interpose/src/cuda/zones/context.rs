@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::checker::DeviceChecker;
-use super::history::{History, Issued};
+use super::history::{History, IssuedLaunch};
 use super::protocol::{Damage, ENTRIES, TIMELINES};
 use super::staging::Staging;
 use super::streak::{Likeness, Streak};
@@ -191,7 +191,7 @@ impl ContextState {
         (self.streak.continues(likeness) && is_undisturbed).then_some(ticket)
     }
 
-    pub fn launched(&mut self, launch: Issued) {
+    pub fn launched(&mut self, launch: IssuedLaunch) {
         let timeline = &mut self.timelines[launch.timeline];
         (timeline.last_use, timeline.last_launch) = (launch.clock, launch.clock);
         match &launch.arguments {
@@ -203,7 +203,7 @@ impl ContextState {
     }
 
     /// The launches that have begun and are not known to have ended.
-    pub fn running(&self) -> impl Iterator<Item = &Issued> {
+    pub fn running(&self) -> impl Iterator<Item = &IssuedLaunch> {
         self.history.launches().filter(|launch| {
             let at = |clock| Point { timeline: Some(launch.timeline), clock };
             self.has_passed(at(launch.after)) && !self.has_passed(at(launch.clock))

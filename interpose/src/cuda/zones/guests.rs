@@ -8,7 +8,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::history::{Argument, Guest, Issued};
+use super::history::{Argument, Guest, IssuedLaunch};
 use super::plan::ServiceRequest;
 use super::service;
 use crate::cuda::memory::quarantine::Evict;
@@ -44,7 +44,7 @@ pub fn arm(contexts: Vec<(Handle, bool)>) {
     }
 }
 
-pub fn launched(state: &mut State, own: Handle, launch: &Issued) {
+pub fn launched(state: &mut State, own: Handle, launch: &IssuedLaunch) {
     if state.contexts.len() < 2 {
         return;
     }

@@ -24,7 +24,7 @@ pub struct Argument {
 }
 
 #[derive(Clone, Default)]
-pub struct Issued {
+pub struct IssuedLaunch {
     pub number: u64,
     pub clock: u64,
     pub timeline: usize,
@@ -40,7 +40,7 @@ pub struct Issued {
     pub arguments: Option<Vec<Argument>>,
 }
 
-impl Issued {
+impl IssuedLaunch {
     pub fn point(&self) -> Point {
         Point { timeline: Some(self.timeline), clock: self.clock }
     }
@@ -53,7 +53,7 @@ impl Issued {
 /// Another context's launch that was given a block of this one, and has not been checked yet.
 pub struct Guest {
     pub context: Handle,
-    pub launch: Issued,
+    pub launch: IssuedLaunch,
 }
 
 /// Which blocks a service checks without being given them one by one.
@@ -67,7 +67,7 @@ pub enum Sweep {
 }
 
 #[derive(Debug, Default)]
-pub struct Served {
+pub struct IssuedService {
     pub ticket: u64,
     pub timeline: usize,
     /// Every timeline's launches before this time had ended.
@@ -79,8 +79,8 @@ pub struct Served {
 
 #[derive(Default)]
 pub struct History {
-    launches: VecDeque<Issued>,
-    services: VecDeque<Served>,
+    launches: VecDeque<IssuedLaunch>,
+    services: VecDeque<IssuedService>,
     pub guests: VecDeque<Guest>,
 }
 
@@ -95,19 +95,19 @@ fn append<T>(list: &mut VecDeque<T>, item: T, owned: fn(&T) -> usize) {
 }
 
 impl History {
-    pub fn launched(&mut self, launch: Issued) {
+    pub fn launched(&mut self, launch: IssuedLaunch) {
         append(&mut self.launches, launch, |old| old.arguments.as_ref().map_or(0, |list| list.as_ptr() as usize));
     }
 
-    pub fn served(&mut self, service: Served) {
+    pub fn served(&mut self, service: IssuedService) {
         append(&mut self.services, service, |old| old.visited.as_ptr() as usize);
     }
 
-    pub fn launches(&self) -> impl DoubleEndedIterator<Item = &Issued> {
+    pub fn launches(&self) -> impl DoubleEndedIterator<Item = &IssuedLaunch> {
         self.launches.iter()
     }
 
-    pub fn services(&self) -> impl Iterator<Item = &Served> {
+    pub fn services(&self) -> impl Iterator<Item = &IssuedService> {
         self.services.iter()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::checker::DeviceChecker;
 use super::context::{ContextState, PRIVATE};
-use super::history::{Argument, Served, Sweep};
+use super::history::{Argument, IssuedService, Sweep};
 use super::protocol::{ORDERS, Order, Phase};
 use super::staging::Staging;
 use crate::cuda::memory::block::{Backing, Block, Key, Point};
@@ -105,7 +105,7 @@ impl Planner<'_> {
         let looked = visits.iter().filter(|visit| !by_copies || visit.cell.is_some());
         let visited = looked.map(|visit| visit.order.generation()).collect();
         let Self { context, timeline, ticket, .. } = self;
-        context.history.served(Served { ticket, timeline, horizon: context.synced, sweep, visited });
+        context.history.served(IssuedService { ticket, timeline, horizon: context.synced, sweep, visited });
         let own = &mut context.timelines[timeline];
         (own.last_use, own.served, own.ticket) = (ticket, ticket, ticket);
         own.services_since_sweep += 1;
