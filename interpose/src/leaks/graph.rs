@@ -1,4 +1,7 @@
 //! Reachability among blocks.
+//!
+//! Pointers lead anywhere, so what following one needs is kept in small arrays beside the nodes, which a large
+//! heap would not fit into the cache.
 
 #![forbid(unsafe_code)]
 
@@ -8,13 +11,13 @@ use std::ops::Range;
 use cutrace_format::StackId;
 use cutrace_format::finding::Region;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
-    Unreached,
-    Reached,
-    /// Lost, and pointed to only by the lost block at this index.
-    HeldBy(usize),
-}
+use crate::arch::PAGE;
+use crate::sys::table::Table;
+
+/// One of the two below, or for a lost block the index of the lost one that holds it.
+type State = u32;
+const UNREACHED: State = u32::MAX;
+const REACHED: State = u32::MAX - 1;
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -23,12 +26,11 @@ pub struct Node {
     pub stack: StackId,
     /// The CUDA driver allocated it.
     pub is_drivers: bool,
-    state: State,
 }
 
 impl Node {
     pub fn new(range: Range<usize>, region: Region, stack: StackId) -> Self {
-        Self { range, region, stack, is_drivers: false, state: State::Unreached }
+        Self { range, region, stack, is_drivers: false }
     }
 }
 
@@ -43,28 +45,66 @@ pub struct Leak {
 /// Calls the visitor with each word of a block.
 pub type Scanner<'a> = dyn FnMut(Range<usize>, &mut dyn FnMut(usize)) + 'a;
 
+fn page_key(address: usize) -> u64 {
+    (address / PAGE) as u64 + 1
+}
+
+fn page_offset(address: usize) -> u16 {
+    (address % PAGE) as u16
+}
+
 pub struct Graph {
     /// In address order.
     nodes: Vec<Node>,
-    /// The nodes' starts again, packed so that a search stays in the cache.
-    starts: Vec<usize>,
+    states: Vec<State>,
+    /// Where in its page each node starts.
+    offsets: Vec<u16>,
+    /// The first node that starts in each page, and how many do.
+    by_page: Table<(u32, u32)>,
     pending: Vec<usize>,
 }
 
 impl Graph {
     pub fn new(mut nodes: Vec<Node>) -> Self {
         nodes.sort_unstable_by_key(|node| node.range.start);
-        Self { starts: nodes.iter().map(|node| node.range.start).collect(), nodes, pending: Vec::new() }
+        let (mut by_page, mut first) = (Table::new(), 0);
+        for page in nodes.chunk_by(|one, next| page_key(one.range.start) == page_key(next.range.start)) {
+            by_page.insert(page_key(page[0].range.start), (first, page.len() as u32));
+            first += page.len() as u32;
+        }
+        let offsets = nodes.iter().map(|node| page_offset(node.range.start)).collect();
+        Self { states: vec![UNREACHED; nodes.len()], nodes, offsets, by_page, pending: Vec::new() }
     }
 
-    /// Marks the block that `word` points into, or just past. The driver knows all CUDA blocks, so its words keep none.
+    /// The block that `word` points into, or just past.
+    fn node_at(&self, word: usize) -> Option<usize> {
+        // Most words are small numbers or text.
+        if word < self.nodes.first()?.range.start || word > self.nodes.last()?.range.end {
+            return None;
+        }
+        let after = match self.by_page.get(page_key(word)) {
+            Some(&(first, count)) => {
+                let (first, count) = (first as usize, count as usize);
+                match self.offsets[first..first + count].binary_search(&page_offset(word)) {
+                    Ok(exact) => return Some(first + exact),
+                    Err(later) => first + later,
+                }
+            }
+            None => self.nodes.partition_point(|node| node.range.start <= word),
+        };
+        after.checked_sub(1).filter(|index| word <= self.nodes[*index].range.end)
+    }
+
+    /// The driver knows all CUDA blocks, so its words keep none.
     fn mark(&mut self, word: usize, is_drivers: bool, state: State) {
-        let Some(index) = self.starts.partition_point(|start| *start <= word).checked_sub(1) else { return };
-        let node = &mut self.nodes[index];
-        let counts = !is_drivers || node.region == Region::Heap;
-        if counts && word <= node.range.end && node.state == State::Unreached && state != State::HeldBy(index) {
-            node.state = state;
-            self.pending.push(index);
+        let Some(index) = self.node_at(word) else { return };
+        let counts = !is_drivers || self.nodes[index].region == Region::Heap;
+        if counts && self.states[index] == UNREACHED && state != index as State {
+            self.states[index] = state;
+            // Lost blocks are searched in order, so one before its holder has been already.
+            if state == REACHED || index as State > state {
+                self.pending.push(index);
+            }
         }
     }
 
@@ -73,13 +113,15 @@ impl Graph {
     }
 
     pub fn reach_from(&mut self, word: usize, is_drivers: bool) {
-        self.mark(word, is_drivers, State::Reached);
+        self.mark(word, is_drivers, REACHED);
     }
 
     pub fn keep(&mut self, mut is_root: impl FnMut(&mut Node) -> bool) {
-        let roots: Vec<_> =
-            self.nodes.iter_mut().filter_map(|node| is_root(node).then_some(node.range.start)).collect();
-        roots.into_iter().for_each(|start| self.reach(start));
+        for index in 0..self.nodes.len() {
+            if is_root(&mut self.nodes[index]) {
+                self.reach(self.nodes[index].range.start);
+            }
+        }
     }
 
     fn spread(&mut self, state: State, scan: &mut Scanner) {
@@ -91,44 +133,41 @@ impl Graph {
         }
     }
 
-    /// The lost block that holds this one, through any others. Those then name it directly, so that a long list
-    /// is followed once.
+    /// The lost block that holds this lost one, through any others. Those then name it directly, so that a long
+    /// list is followed once.
     fn top_of(&mut self, index: usize) -> usize {
         let mut top = index;
-        while let State::HeldBy(holder) = self.nodes[top].state {
-            top = holder;
+        while self.states[top] != UNREACHED {
+            top = self.states[top] as usize;
         }
         let mut on_the_way = index;
-        while let State::HeldBy(holder) = self.nodes[on_the_way].state {
-            self.nodes[on_the_way].state = State::HeldBy(top);
-            on_the_way = holder;
+        while on_the_way != top {
+            on_the_way = std::mem::replace(&mut self.states[on_the_way], top as State) as usize;
         }
         top
     }
 
     /// A lost list or tree is one leak, of the block at its top.
     pub fn lost(mut self, scan: &mut Scanner) -> Vec<Leak> {
-        self.spread(State::Reached, scan);
+        self.spread(REACHED, scan);
         for index in 0..self.nodes.len() {
-            if self.nodes[index].state == State::Unreached {
+            if self.states[index] == UNREACHED {
                 self.pending.push(index);
-                self.spread(State::HeldBy(index), scan);
+                self.spread(index as State, scan);
             }
         }
+        let stacks: Vec<_> = self.nodes.iter().map(|node| node.stack).collect();
         let mut leaks = BTreeMap::new();
         for index in (0..self.nodes.len()).rev() {
-            if self.nodes[index].state == State::Reached {
+            if self.states[index] == REACHED {
                 continue;
             }
             let top = self.top_of(index);
-            let example = &self.nodes[top];
-            let leak = leaks.entry(example.stack).or_insert_with(|| Leak {
-                example: example.clone(),
-                direct: (0, 0),
-                indirect: (0, 0),
-            });
+            let new_leak = || Leak { example: self.nodes[top].clone(), direct: (0, 0), indirect: (0, 0) };
+            let leak = leaks.entry(stacks[top]).or_insert_with(new_leak);
             let (blocks, bytes) = if top == index { &mut leak.direct } else { &mut leak.indirect };
-            (*blocks, *bytes) = (*blocks + 1, *bytes + self.nodes[index].range.len() as u64);
+            *blocks += 1;
+            *bytes += self.nodes[index].range.len() as u64;
         }
         leaks.into_values().collect()
     }
@@ -158,6 +197,14 @@ mod tests {
     fn a_lost_list_is_one_leak_whichever_way_it_runs() {
         assert_eq!(lost(3, &[(1, 2), (2, 3)], 0), [(1, 1, 2)]);
         assert_eq!(lost(3, &[(3, 2), (2, 1)], 0), [(3, 1, 2)]);
+    }
+
+    #[test]
+    fn a_block_is_found_from_any_page_that_it_reaches() {
+        let ranges = [100..3 * PAGE + 8, 3 * PAGE + 64..3 * PAGE + 80];
+        let graph = Graph::new(ranges.map(|range| Node::new(range, Region::Heap, 1)).into());
+        let words = [0, 100, 2 * PAGE, 3 * PAGE + 4, 3 * PAGE + 9, 3 * PAGE + 64];
+        assert_eq!(words.map(|word| graph.node_at(word)), [None, Some(0), Some(0), Some(0), None, Some(1)]);
     }
 
     #[test]
