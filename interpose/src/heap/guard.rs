@@ -103,7 +103,14 @@ pub fn close(slot: Slot) {
     unsafe {
         if MOST_BLOCKS.load(Relaxed) != UNLIMITED || !install_region(span.clone()) {
             USES_PROTECTION.store(true, Relaxed);
-            let _ = memory::map_at(span.start, span.len(), libc::PROT_NONE, flags, -1);
+            // The limit on locked memory refuses a new mapping, but not a change to this one.
+            if memory::map_at(span.start, span.len(), libc::PROT_NONE, flags, -1).is_err() {
+                if memory::advise(span.clone(), libc::MADV_DONTNEED).is_err() && open(slot, span.clone()) {
+                    (span.start as *mut u8).write_bytes(0, span.len());
+                }
+                let _ = memory::protect(span.clone(), libc::PROT_NONE);
+            }
+            memory::spare_lock_limit(span);
         }
     }
     LIVE_BLOCKS.fetch_sub(1, Relaxed);

@@ -95,17 +95,11 @@ impl Graph {
         after.checked_sub(1).filter(|index| word <= self.nodes[*index].range.end)
     }
 
-    /// The driver knows all CUDA blocks, so its words keep none.
-    fn mark(&mut self, word: usize, is_drivers: bool, state: State) {
-        let Some(index) = self.node_at(word) else { return };
+    /// The unreached block that `word` keeps. The driver knows all CUDA blocks, so its words keep none of those.
+    fn kept_by(&self, word: usize, is_drivers: bool) -> Option<usize> {
+        let index = self.node_at(word)?;
         let counts = !is_drivers || self.nodes[index].region == Region::Heap;
-        if counts && self.states[index] == UNREACHED && state != index as State {
-            self.states[index] = state;
-            // Lost blocks are searched in order, so one before its holder has been already.
-            if state == REACHED || index as State > state {
-                self.pending.push(index);
-            }
-        }
+        (counts && self.states[index] == UNREACHED).then_some(index)
     }
 
     pub fn reach(&mut self, word: usize) {
@@ -113,7 +107,9 @@ impl Graph {
     }
 
     pub fn reach_from(&mut self, word: usize, is_drivers: bool) {
-        self.mark(word, is_drivers, REACHED);
+        if let Some(index) = self.kept_by(word, is_drivers) {
+            self.mark_reached(index);
+        }
     }
 
     pub fn keep(&mut self, mut is_root: impl FnMut(&mut Node) -> bool) {
@@ -124,13 +120,21 @@ impl Graph {
         }
     }
 
-    fn spread(&mut self, state: State, scan: &mut Scanner) {
-        while let Some(index) = self.pending.pop() {
-            let Node { range, region, is_drivers, .. } = self.nodes[index].clone();
-            if region != Region::Device {
-                scan(range, &mut |word| self.mark(word, is_drivers, state));
-            }
+    /// Visits the unreached blocks that this one keeps.
+    fn follow(&mut self, index: usize, scan: &mut Scanner, mut visit: impl FnMut(&mut Self, usize)) {
+        let Node { range, region, is_drivers, .. } = self.nodes[index].clone();
+        if region != Region::Device {
+            scan(range, &mut |word| {
+                if let Some(kept) = self.kept_by(word, is_drivers) {
+                    visit(self, kept);
+                }
+            });
         }
+    }
+
+    fn mark_reached(&mut self, index: usize) {
+        self.states[index] = REACHED;
+        self.pending.push(index);
     }
 
     /// The lost block that holds this lost one, through any others. Those then name it directly, so that a long
@@ -149,11 +153,17 @@ impl Graph {
 
     /// A lost list or tree is one leak, of the block at its top.
     pub fn lost(mut self, scan: &mut Scanner) -> Vec<Leak> {
-        self.spread(REACHED, scan);
-        for index in 0..self.nodes.len() {
-            if self.states[index] == UNREACHED {
-                self.pending.push(index);
-                self.spread(index as State, scan);
+        while let Some(index) = self.pending.pop() {
+            self.follow(index, scan, Self::mark_reached);
+        }
+        // In address order, each is read once. A pointer that would close a cycle holds nothing.
+        for holder in 0..self.nodes.len() {
+            if self.states[holder] != REACHED {
+                self.follow(holder, scan, |graph, held| {
+                    if graph.top_of(holder) != held {
+                        graph.states[held] = holder as State;
+                    }
+                });
             }
         }
         let stacks: Vec<_> = self.nodes.iter().map(|node| node.stack).collect();

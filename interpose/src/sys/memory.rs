@@ -10,6 +10,16 @@ pub const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 pub const MADV_GUARD_INSTALL: i32 = 102;
 pub const MADV_GUARD_REMOVE: i32 = 103;
 
+static IS_LOCKING_LIMITED: AtomicBool = AtomicBool::new(false);
+
+/// Keeps a mapping of the library's from counting against a limit on locked memory that has been reached before.
+pub fn spare_lock_limit(range: Range<usize>) {
+    if IS_LOCKING_LIMITED.load(Relaxed) {
+        // SAFETY: changes no content, and no access.
+        let _ = unsafe { call(libc::SYS_munlock, [range.start, range.len()]) };
+    }
+}
+
 pub fn page_start(address: usize) -> usize {
     address & !(PAGE - 1)
 }
@@ -24,8 +34,20 @@ pub unsafe fn map_at(address: usize, length: usize, protection: i32, flags: i32,
 
 /// Maps zeros where the kernel chooses.
 pub fn map(length: usize, protection: i32, flags: i32) -> Result<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags & !libc::MAP_FIXED;
     // SAFETY: without MAP_FIXED nothing is replaced.
-    unsafe { map_at(0, length, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags & !libc::MAP_FIXED, -1) }
+    let anywhere = |length| unsafe { map_at(0, length, protection, flags, -1) };
+    if !IS_LOCKING_LIMITED.load(Relaxed) {
+        match anywhere(length) {
+            // `mlockall` has used up the limit on locked memory, mostly for the library's sake.
+            Err(Errno(libc::EAGAIN)) => IS_LOCKING_LIMITED.store(true, Relaxed),
+            result => return result,
+        }
+    }
+    let page = anywhere(PAGE)?;
+    spare_lock_limit(page..page + PAGE);
+    // SAFETY: nobody has seen the page. An unlocked mapping stays so as it grows.
+    unsafe { remap(page..page + PAGE, length, 0, 0).inspect_err(|_| unmap(page..page + PAGE)) }
 }
 
 /// Maps `length` bytes, a multiple of the page size, at a multiple of `alignment`.
