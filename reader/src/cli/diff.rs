@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Findings to leave out of both runs; may be repeated [default: the file given when recording]
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
+    /// Show every frame, also those of standard libraries, interpreters and frameworks
+    #[arg(long)]
+    all_frames: bool,
     /// The earlier run: a .cutrace file, or a folder of them
     old: PathBuf,
     /// The later run
@@ -51,7 +54,7 @@ struct Recording {
 impl Recording {
     fn open(path: &PathBuf, arguments: &Arguments) -> anyhow::Result<Self> {
         let traces = input::open(std::slice::from_ref(path))?;
-        let symbols = arguments.symbols.symbolizer(&traces)?;
+        let symbols = arguments.symbols.symbolizer(&traces)?.showing_all_frames(arguments.all_frames);
         let suppressions = input::suppressions(&arguments.suppress, &traces)?;
         let report = Report::with_suppressions(&traces, &symbols, &suppressions);
         Ok(Self { traces, symbols, report })

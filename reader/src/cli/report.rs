@@ -37,6 +37,9 @@ pub struct Arguments {
     /// Findings to count but not to fail on; may be repeated [default: the file given when recording]
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
+    /// Show every frame, also those of standard libraries, interpreters and frameworks
+    #[arg(long)]
+    all_frames: bool,
     /// A .cutrace file, or a folder of them
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
@@ -47,7 +50,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Opened { mut traces, skipped } = trace::open_all(&arguments.traces)?;
     input::verify(&mut traces);
-    let symbolizer = &arguments.symbols.symbolizer(&traces)?;
+    let symbolizer = &arguments.symbols.symbolizer(&traces)?.showing_all_frames(arguments.all_frames);
     let mut report =
         Report::with_suppressions(&traces, symbolizer, &input::suppressions(&arguments.suppress, &traces)?);
     report.unreadable = skipped.iter().map(ToString::to_string).collect();

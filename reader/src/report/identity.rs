@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cutrace_format::finding::{Access, Kind};
 
 use super::{Finding, Object, origin};
-use crate::symbols::Location;
+use crate::symbols::{Location, native_index, python_site};
 use crate::text::file_name;
 
 /// Whoever lost a block may be further up than its owner, so this many callers tell leaks apart.
@@ -27,16 +27,30 @@ impl Finding {
         self.identity_by(position)
     }
 
-    /// The same, with frames told apart as `describe` does.
+    /// The site. Under Python also the script's line, and the framework's function that it has led to.
+    fn telling_frames(&self) -> Vec<&Location> {
+        let stack = self.main_stack();
+        let mut frames = Vec::from_iter(self.site());
+        if let Some(line) = python_site(stack) {
+            let native = native_index(stack).map(|index| &stack[index]);
+            let is_the_call = !self.is_known_by_allocation() && self.kernel.is_none();
+            frames.push(line);
+            frames.extend(native.filter(|frame| is_the_call && frame.framework().is_some()));
+            frames.dedup();
+        }
+        frames
+    }
+
+    /// The same as [`identity`](Self::identity), with frames told apart as `describe` does.
     pub(super) fn identity_by(&self, describe: fn(&Location) -> String) -> String {
-        let site = match self.kind {
+        let site: Vec<_> = match self.kind {
             Kind::Leak => {
                 let callers = origin::callers(self.allocation()).into_iter().take(LEAK_CALLERS);
                 callers.map(|index| describe(&self.allocation()[index])).collect()
             }
             // Where in the cycle the stack ran out is chance.
             _ if !self.cycle.is_empty() => BTreeSet::from_iter(self.cycle_names()).into_iter().collect(),
-            _ => Vec::from_iter(self.site().map(describe)),
+            _ => self.telling_frames().into_iter().map(describe).collect(),
         };
         let object = self.object.as_ref();
         let parts = [

@@ -28,15 +28,17 @@ const MAX_UNREAD_CALLERS: usize = 4;
 /// A user's frame this far up has only started the framework, and did not ask it for the block.
 const MAX_FRAMEWORK_DEPTH: usize = 32;
 
-fn is_users(location: &Location) -> bool {
+fn may_own(location: &Location) -> bool {
     !location.is_library() && !location.is_framework()
 }
 
 /// The indices of the frames that may have asked for a block, innermost first: the user's, or else all.
 pub(super) fn callers(allocation: &[Location]) -> Vec<usize> {
     let all = user_index(allocation).unwrap_or(0)..allocation.len();
-    let has_user = all.clone().take(MAX_FRAMEWORK_DEPTH).any(|index| is_users(&allocation[index]));
-    all.filter(|index| !has_user || is_users(&allocation[*index])).take(MAX_CALLERS).collect()
+    let has_python = allocation.iter().any(Location::is_python);
+    let is_caller = |index: &usize| may_own(&allocation[*index]) && (!has_python || allocation[*index].is_users());
+    let has_user = all.clone().take(MAX_FRAMEWORK_DEPTH).any(|index| is_caller(&index));
+    all.filter(|index| !has_user || is_caller(index)).take(MAX_CALLERS).collect()
 }
 
 /// The callers up to the owner. `frames` is the finding's allocation as it was recorded.
@@ -44,7 +46,7 @@ pub(super) fn find(finding: &Finding, frames: &[Frame], trace: &Trace, symbolize
     let allocation = finding.allocation();
     let mut callers = callers(allocation);
     let Some(first) = callers.first() else { return callers };
-    if !is_users(&allocation[*first]) {
+    if !may_own(&allocation[*first]) {
         // A library's own frames may be all that there is to go by.
         callers.truncate(if finding.is_known_by_allocation() { MAX_CALLERS } else { 1 });
         return callers;

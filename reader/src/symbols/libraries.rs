@@ -48,6 +48,24 @@ impl Location {
         self.is_system() || self.is_rusts()
     }
 
+    /// Which of those libraries this is.
+    pub(super) fn library(&self) -> Option<&'static str> {
+        if !self.is_library() {
+            return None;
+        }
+        let is_cudas = self.is_in(&["libcuda"]) || self.is_named(&RUNTIME_INTERNALS) || self.runtime_call().is_some();
+        let is_cpps = self.is_under(&["/c++/"]) || self.is_in(&["libstdc++", "libc++"]);
+        Some(if is_cudas || self.is_launch_stub() {
+            "CUDA"
+        } else if self.is_rusts() {
+            "Rust's library"
+        } else if is_cpps || self.is_named(&SYSTEM_FUNCTIONS) {
+            "C++'s library"
+        } else {
+            "libc"
+        })
+    }
+
     /// Whether this is an interpreter or a numeric library, which makes blocks for whoever calls it.
     pub(crate) fn is_framework(&self) -> bool {
         self.is_in(&FRAMEWORK_MODULES) || self.is_under(&FRAMEWORK_FOLDERS)
@@ -68,15 +86,15 @@ impl Location {
             || self.runtime_call().is_some()
     }
 
-    fn is_in(&self, modules: &[&str]) -> bool {
+    pub(super) fn is_in(&self, modules: &[&str]) -> bool {
         self.module.as_ref().is_some_and(|path| modules.iter().any(|name| file_name(path).starts_with(name)))
     }
 
-    fn is_under(&self, folders: &[&str]) -> bool {
+    pub(super) fn is_under(&self, folders: &[&str]) -> bool {
         self.file.as_ref().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
     }
 
-    fn is_named(&self, starts: &[&str]) -> bool {
+    pub(super) fn is_named(&self, starts: &[&str]) -> bool {
         self.function.as_ref().is_some_and(|function| starts.iter().any(|start| function.starts_with(start)))
     }
 
@@ -127,8 +145,21 @@ fn first_outside(stack: &[Location], is_skipped: fn(&Location) -> bool) -> Optio
     candidates.find(|index| !is_skipped(&stack[*index]) && !is_kernel(*index)).or(Some(0))
 }
 
-pub(crate) fn user_index(stack: &[Location]) -> Option<usize> {
+/// The innermost frame outside the system's libraries, be it the interpreter's or a framework's.
+pub(crate) fn native_index(stack: &[Location]) -> Option<usize> {
     first_outside(stack, Location::is_library)
+}
+
+/// The interpreter and the frameworks are passed over only where Python frames say who called them.
+pub(crate) fn user_index(stack: &[Location]) -> Option<usize> {
+    let native = native_index(stack)?;
+    let Some(outermost) = stack.iter().rposition(Location::is_python) else { return Some(native) };
+    let find = |is_it: fn(&Location) -> bool| (native..=outermost).find(|index| is_it(&stack[*index]));
+    find(Location::is_users)
+        .or_else(|| {
+            find(|frame| frame.is_python() && !frame.is_pythons_library() && frame.framework() != Some("pytest"))
+        })
+        .or(Some(native))
 }
 
 /// The site if Rust's standard library counted as the user's, as it does in older suppression files.

@@ -9,11 +9,13 @@ mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
+mod folding;
 mod handling;
 mod image;
 mod libraries;
 mod locals;
 mod location;
+mod runtimes;
 mod search;
 mod section;
 mod source;
@@ -37,8 +39,10 @@ pub use search::Search;
 pub use source::Excerpt;
 
 pub(crate) use demangle::respelled;
+pub(crate) use folding::{Lead, Row, describe_run, fold};
 pub(crate) use handling::{Fate, Handling, Jump};
-pub(crate) use libraries::{runtime_entry, system_site, user_index};
+pub(crate) use libraries::{native_index, runtime_entry, system_site, user_index};
+pub(crate) use runtimes::{python_site, script_site};
 pub(crate) use tail_calls::missing_code;
 
 use crate::trace::{RecordedFinding, Trace};
@@ -59,6 +63,7 @@ pub struct Symbolizer {
     stored_findings: HashMap<u64, Vec<RecordedFinding>>,
     stored_source: HashMap<(String, u32), Excerpt>,
     stored_notes: BTreeSet<String>,
+    pub(crate) shows_all_frames: bool,
 }
 
 impl Symbolizer {
@@ -67,6 +72,11 @@ impl Symbolizer {
         let mut symbolizer = Self { search: search.into(), ..Self::default() };
         traces.iter().for_each(|trace| symbolizer.load_stored(trace));
         symbolizer
+    }
+
+    /// Whether the text that is written with these symbols shows every frame, and folds none.
+    pub fn showing_all_frames(self, shows_all_frames: bool) -> Self {
+        Self { shows_all_frames, ..self }
     }
 
     fn image(&self, module: &Module) -> Arc<Image> {

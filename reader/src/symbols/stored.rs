@@ -6,7 +6,7 @@ use cutrace_format::finding::{Detail, Finding, Kind, Object};
 use cutrace_format::record::Frame;
 use serde::{Deserialize, Serialize};
 
-use super::{Excerpt, Handling, Jump, Location, Symbolizer, user_site};
+use super::{Excerpt, Handling, Jump, Location, Symbolizer, python_site, script_site, user_site};
 use crate::trace::{RecordedFinding, Trace};
 
 /// The lines that are kept on each side of a finding's own.
@@ -57,7 +57,9 @@ impl Symbolizer {
             let stack = self.stack(trace, stack.iter().copied());
             let excerpt = |site: &Location| Some(((site.file.clone()?, site.line?), self.source(site, CONTEXT)?));
             let callers = stack.iter().filter(|caller| !caller.is_library()).take(FRAMES_WITH_SOURCE);
-            stored.source.extend(user_site(&stack).into_iter().chain(callers).filter_map(excerpt));
+            let users = stack.iter().filter(|caller| caller.is_users()).take(FRAMES_WITH_SOURCE);
+            let sites = [user_site(&stack), python_site(&stack), script_site(&stack)].into_iter().flatten();
+            stored.source.extend(sites.chain(callers).chain(users).filter_map(excerpt));
         }
         let code = self.resolve_code(trace, &findings);
         stored.findings = findings.into_iter().map(|recorded| (recorded.finding, recorded.count)).collect();

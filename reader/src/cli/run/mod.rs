@@ -46,6 +46,9 @@ Exit status: 66 if any process had a finding, 2 if the program could not be chec
 pub struct Arguments {
     #[command(flatten)]
     flags: settings::Flags,
+    /// Show every frame, also those of standard libraries, interpreters and frameworks
+    #[arg(long)]
+    all_frames: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -95,7 +98,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (running, news) = collector.start().context("cannot start the collector's threads")?;
     let listening = alarm.as_ref().map(Alarm::listen).transpose().context("cannot start the collector's threads")?;
     let mut messages = listening.unwrap_or_else(never);
-    let mut reporter = Reporter::new(pid, suppressions, search);
+    let mut reporter = Reporter::new(pid, suppressions, search, arguments.all_frames);
     let status = loop {
         let patience = reporter.print_new();
         select_biased! {

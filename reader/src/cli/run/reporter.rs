@@ -48,12 +48,12 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(root: u32, suppressions: Suppressions, search: Search) -> Self {
+    pub fn new(root: u32, suppressions: Suppressions, search: Search, all_frames: bool) -> Self {
         Self {
             root,
             suppressions,
             local: Symbolizer::new(Search { download: false, ..search.clone() }, &[]),
-            symbolizer: Symbolizer::new(search, &[]),
+            symbolizer: Symbolizer::new(search, &[]).showing_all_frames(all_frames),
             gathered: Gathered::default(),
             stacks_kept: 0,
             has_findings: false,

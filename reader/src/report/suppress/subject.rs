@@ -16,6 +16,17 @@ pub(super) fn call_chain<'a>(callers: impl Iterator<Item = &'a Location>) -> Str
     names.join(CALLED_BY)
 }
 
+fn chains_of(allocation: &[Location]) -> Vec<String> {
+    let callers = origin::callers(allocation);
+    let chain = |length| call_chain(callers[..length].iter().map(|index| &allocation[*index]));
+    (1..=callers.len()).map(chain).collect()
+}
+
+/// A stack as the releases without Python frames had it, whose rules must still match.
+fn without_python(stack: &[Location]) -> Vec<Location> {
+    stack.iter().filter(|frame| !frame.is_python()).cloned().collect()
+}
+
 pub(super) struct Subject<'a> {
     finding: &'a Finding,
     /// The site, the launch of a kernel that holds it, and what earlier releases took for it.
@@ -28,12 +39,15 @@ impl<'a> Subject<'a> {
     pub fn new(finding: &'a Finding) -> Self {
         let mut sites = vec![finding.site().map_or(NO_SITE.into(), Location::label)];
         sites.extend(user_site(finding.main_stack()).map(Location::label));
+        sites.extend(user_site(&without_python(finding.main_stack())).map(Location::label));
         sites.extend(system_site(finding.main_stack()).map(Location::label));
         sites.extend(finding.called.as_deref().map(Location::label));
         sites.dedup();
-        let callers = origin::callers(finding.allocation());
-        let chain = |length| call_chain(callers[..length].iter().map(|index| &finding.allocation()[*index]));
-        Self { finding, sites, chains: (1..=callers.len()).map(chain).collect() }
+        let mut chains = chains_of(finding.allocation());
+        if finding.allocation().iter().any(Location::is_python) {
+            chains.extend(chains_of(&without_python(finding.allocation())));
+        }
+        Self { finding, sites, chains }
     }
 
     fn frames(&self) -> impl Iterator<Item = &Location> {

@@ -1,6 +1,6 @@
 //! One finding for a terminal, with its stacks and their source.
 
-use std::io;
+use std::{io, ptr};
 
 use anstyle::Style;
 use cutrace_format::finding::{Detection, Kind};
@@ -9,17 +9,17 @@ use super::{ERROR, FAINT, LABEL, MAX_LETTERS, PLAIN, Printer, STRONG};
 use crate::report::headline::{bytes, describe};
 use crate::report::process::ranges;
 use crate::report::{Finding, Process, Report, explain};
-use crate::symbols::{Location, runtime_entry, user_index, user_site};
+use crate::symbols::{Lead, Location, Row, describe_run, fold, script_site, user_site};
 use crate::text::{counted, cut_to, grouped};
 
 const MAX_FRAMES: usize = 16;
-/// Above the user's own frame, only the innermost and the last few of a library's frames are shown.
+/// In a kernel, above the user's own frame, only the innermost and the last few of a library's frames are shown.
 const MAX_LIBRARY_FRAMES: usize = 3;
 const SHORT_BUILD_ID: usize = 8;
 
 /// Which frames of a stack are shown with their line of source.
 #[derive(Clone, Copy)]
-enum Excerpts<'a> {
+pub(super) enum Excerpts<'a> {
     None,
     Site,
     /// The allocation's wrappers and the block's owner.
@@ -30,15 +30,13 @@ fn position(location: &Location) -> String {
     location.place().unwrap_or_else(|| location.module_offset())
 }
 
-/// What starts a program or a thread is the same in every stack.
-fn outermost_of_interest(stack: &[Location]) -> usize {
-    let find = |is_it: fn(&str) -> bool| stack.iter().position(|frame| frame.function.as_deref().is_some_and(is_it));
-    let is_start = |name: &str| {
-        name.starts_with("__libc_start") || name == "_start" || name.contains("__rust_begin_short_backtrace")
-    };
-    let start = find(is_start).unwrap_or(stack.len());
-    let own = || stack[..start].iter().rposition(|frame| !frame.is_library());
-    find(|name| name == "main").filter(|main| *main < start).or_else(own).unwrap_or(stack.len().saturating_sub(1))
+/// What the innermost frames of the finding's own stack did.
+fn lead_of(finding: &Finding) -> Lead {
+    match finding.recorded.detection {
+        Detection::Signal | Detection::GuardPage => Lead::Instruction,
+        Detection::Call => Lead::FaultyCall,
+        _ => Lead::Request,
+    }
 }
 
 impl Printer<'_> {
@@ -60,24 +58,24 @@ impl Printer<'_> {
         }
         self.kernel_stack(finding)?;
         if !finding.cycle.is_empty() {
-            self.stack("cycle", &finding.cycle, Excerpts::Site)?;
+            self.stack("cycle", &finding.cycle, Lead::Instruction, Excerpts::Site)?;
             let is_repeat = |frame: &Location| finding.cycle.iter().any(|each| each.label() == frame.label());
             let outside = finding.stack.iter().rposition(is_repeat).map_or(0, |last| last + 1);
-            self.stack("from", &finding.stack[outside..], Excerpts::None)?;
+            self.stack("from", &finding.stack[outside..], Lead::Request, Excerpts::None)?;
         } else if finding.kind != Kind::Leak && !finding.is_found_later() {
             let label = match finding.recorded.detection {
                 _ if finding.is_overtaken_call() => "queued at",
                 Detection::Device => "launched at",
                 _ => "at",
             };
-            self.stack(label, &finding.stack, Excerpts::Site)?;
+            self.stack(label, &finding.stack, lead_of(finding), Excerpts::Site)?;
         }
         if let Some(object) = &finding.object {
-            self.stack("freed at", &object.freed, Excerpts::Site)?;
+            self.stack("freed at", &object.freed, Lead::Request, Excerpts::Site)?;
         }
-        self.stack("allocated at", finding.allocation(), Excerpts::Origin(finding))?;
+        self.stack("allocated at", finding.allocation(), Lead::Request, Excerpts::Origin(finding))?;
         if finding.is_found_later() {
-            self.stack("noticed at", &finding.stack, Excerpts::None)?;
+            self.stack("noticed at", &finding.stack, Lead::Request, Excerpts::None)?;
         }
         self.context(finding)?;
         if name_process || finding.count > 1 || !finding.ranks().is_empty() {
@@ -94,10 +92,12 @@ impl Printer<'_> {
         if site.is_none() && frames.len() < 2 {
             return Ok(());
         }
-        let site_index =
-            frames.iter().position(|frame| site.is_some_and(|site| std::ptr::eq(site, frame))).unwrap_or(0);
-        let hidden = 1..site_index.saturating_sub(MAX_LIBRARY_FRAMES - 1);
-        for (index, frame) in frames.iter().enumerate().take(site_index + MAX_FRAMES) {
+        let site_index = frames.iter().position(|frame| site.is_some_and(|site| ptr::eq(site, frame))).unwrap_or(0);
+        let shows_all = self.symbolizer.shows_all_frames;
+        let hidden = if shows_all { 0..0 } else { 1..site_index.saturating_sub(MAX_LIBRARY_FRAMES - 1) };
+        for (index, frame) in
+            frames.iter().enumerate().take(if shows_all { frames.len() } else { site_index + MAX_FRAMES })
+        {
             if !hidden.contains(&index) {
                 let place = frame.place().map_or(String::new(), |place| format!("  {place}"));
                 let (label, style) =
@@ -139,36 +139,43 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn stack(&mut self, mut label: &str, stack: &[Location], excerpts: Excerpts) -> io::Result<()> {
-        let Some(site) = user_index(stack) else { return Ok(()) };
+    pub(super) fn stack(
+        &mut self,
+        mut label: &str,
+        stack: &[Location],
+        lead: Lead,
+        excerpts: Excerpts,
+    ) -> io::Result<()> {
+        let Some(site) = user_site(stack) else { return Ok(()) };
         if label.len() > 6 {
             self.line(&[(LABEL, &format!("  {}", std::mem::take(&mut label)))])?;
         }
-        let last = outermost_of_interest(stack).max(site);
-        let first = if stack[..site].iter().any(Location::is_launch_stub) {
-            site
-        } else {
-            runtime_entry(stack).unwrap_or(0).min(site)
-        };
-        let hidden =
-            if site - first > MAX_LIBRARY_FRAMES + 1 { first + 1..site + 1 - MAX_LIBRARY_FRAMES } else { 0..0 };
+        let shows_all = self.symbolizer.shows_all_frames;
+        let rows = if shows_all { stack.iter().map(Row::Frame).collect() } else { fold(stack, lead) };
+        let is_among = |frame: &Location, other: Option<&Location>| other.is_some_and(|other| ptr::eq(other, frame));
+        let script = script_site(stack);
+        // However deep a model is, the script's own line is shown.
+        let row_of = |wanted| rows.iter().position(|row| matches!(row, Row::Frame(frame) if is_among(frame, wanted)));
+        let most = (row_of(Some(site)).unwrap_or(0) + MAX_FRAMES).max(row_of(script).map_or(0, |row| row + 1));
         let mut named_modules = Vec::new();
-        for (index, frame) in stack.iter().enumerate().take(last + 1).skip(first) {
-            if index == site + MAX_FRAMES {
-                return self
-                    .labelled("", &[(FAINT, &format!("... {} more", counted((last + 1 - index) as u64, "frame")))]);
-            } else if !hidden.contains(&index) {
-                self.frame(std::mem::take(&mut label), frame, index == site, &mut named_modules)?;
-            } else if index == hidden.start {
-                self.labelled(
-                    "",
-                    &[(FAINT, &format!("... {} of library code", counted(hidden.len() as u64, "frame")))],
-                )?;
+        for (index, row) in rows.iter().enumerate() {
+            if index == most && !shows_all {
+                let more = rows[index..].iter().map(Row::frames).sum::<usize>() as u64;
+                return self.labelled("", &[(FAINT, &format!("... {} more", counted(more, "frame")))]);
             }
+            let frame = match row {
+                Row::Frame(frame) => *frame,
+                Row::Folded(run) => {
+                    self.labelled(std::mem::take(&mut label), &[(FAINT, &describe_run(run))])?;
+                    continue;
+                }
+            };
+            self.frame(std::mem::take(&mut label), frame, ptr::eq(frame, site), &mut named_modules)?;
             let has_excerpt = match excerpts {
                 Excerpts::None => false,
-                Excerpts::Site => index == site,
-                Excerpts::Origin(finding) => finding.origin().any(|caller| std::ptr::eq(caller, frame)),
+                _ if is_among(frame, script) => true,
+                Excerpts::Site => ptr::eq(frame, site),
+                Excerpts::Origin(finding) => finding.origin().any(|caller| ptr::eq(caller, frame)),
             };
             if has_excerpt {
                 self.source(frame)?;

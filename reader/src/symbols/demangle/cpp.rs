@@ -63,9 +63,18 @@ fn parameters(mangled: &str) -> Option<String> {
     Some(parameters.into()).filter(|_| start.ends_with('>'))
 }
 
-/// Drops the comma that an empty pack leaves, and gives literals their suffixes.
+/// Numba tags each function with a number and a hash of its options: `k[abi:v1][abi:cw51cXTL...]`.
+fn without_numbas_tags(name: &str) -> String {
+    let strip = |(start, rest): (&str, &str)| {
+        let hash = rest.trim_start_matches(|letter: char| letter.is_ascii_digit()).strip_prefix("][abi:")?;
+        Some(format!("{start}{}", hash.split_once(']')?.1))
+    };
+    name.split_once("[abi:v").and_then(strip).unwrap_or_else(|| name.into())
+}
+
+/// Drops Numba's tags and the comma that an empty pack leaves, and gives literals their suffixes.
 pub(super) fn tidied(name: &str) -> String {
-    let mut name = name.to_owned();
+    let mut name = without_numbas_tags(name);
     while name.contains(", >") {
         name = name.replace(">, >", "> >").replace(", >", ">");
     }
@@ -83,4 +92,16 @@ fn with_suffixes(name: &str, cast: &str, suffix: &str) -> String {
         }
     }
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_numbas_tags_are_dropped() {
+        assert_eq!(demangle("_ZN8__main__5scaleB2v1B12cw51cXTLSUwvEi").unwrap(), "__main__::scale(int)");
+        assert_eq!(demangle("_Z4nameB5cxx11i").unwrap(), "name[abi:cxx11](int)");
+        assert_eq!(demangle("_Z4nameB7v160000i").unwrap(), "name[abi:v160000](int)");
+    }
 }
