@@ -21,7 +21,9 @@
 //! tiny stacks, in forked children. `docs/architecture.md` has the rules that follow from that.
 
 // The unit tests are built without the exported hooks, which are what uses most of the code.
-#![cfg_attr(test, allow(dead_code, unused_imports))]
+#![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]
+// The lower layers have items that only CUDA uses.
+#![cfg_attr(target_pointer_width = "32", allow(dead_code))]
 
 #[macro_use]
 mod arch;
@@ -30,6 +32,7 @@ mod sys;
 
 mod check;
 mod crash;
+#[cfg_attr(target_pointer_width = "32", path = "cuda/absent.rs")]
 mod cuda;
 mod env;
 mod heap;

@@ -1,8 +1,37 @@
-//! Everything that depends on the processor.
+//! Everything that depends on the processor. Each has a folder with the same items, which `docs/architecture.md` lists.
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
-compile_error!("libcutrace.so supports x86-64 Linux with glibc");
+#[cfg(not(all(any(target_arch = "x86_64", target_arch = "x86"), target_os = "linux", target_env = "gnu")))]
+compile_error!("libcutrace.so supports x86-64 and i386 Linux with glibc");
 
 #[macro_use]
-mod x86_64;
-pub use x86_64::*;
+mod symbols;
+#[macro_use]
+mod x86;
+
+#[macro_use]
+#[cfg_attr(target_arch = "x86", path = "i386/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod native;
+pub mod builtins;
+pub use native::*;
+
+pub const WORD: usize = size_of::<usize>();
+
+/// What an unwinder needs of a frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Registers {
+    /// A return address, or an interrupted instruction's address plus one.
+    pub pc: usize,
+    pub sp: usize,
+    pub fp: usize,
+}
+
+/// How an argument is passed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// No wider than a pointer.
+    Integer,
+    LongLong,
+    Double,
+    LongDouble,
+}

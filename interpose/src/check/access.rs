@@ -275,7 +275,7 @@ impl Checker {
                 object: Some(buffer.describe(length).1).filter(|object| object.bound == Bound::Exact),
                 stack: intern::frames(stack),
                 outcome,
-                details: text.into_iter().chain([Detail::Distance(to.wrapping_sub(from) as i64)]).collect(),
+                details: text.into_iter().chain([Detail::Distance(to.wrapping_sub(from) as isize as i64)]).collect(),
                 ..Finding::default()
             }
         });
@@ -289,9 +289,9 @@ impl Checker {
         let (place, key, owner) = match buffer.home {
             Home::Frame(owner) => {
                 let (frame, below_cfa) = (owner.registers, (owner.cfa - address) as u64);
-                let (above_sp, from_fp) = ((address - frame.sp) as u64, address.wrapping_sub(frame.fp) as i64);
+                let (above_sp, from_fp) = ((address - frame.sp) as u64, address.wrapping_sub(frame.fp) as isize as i64);
                 let place = Place::Local { depth: owner.depth as u32, below_cfa, above_sp, from_fp };
-                (place, mix((owner.site ^ frame.pc << 16) as u64, below_cfa), Some(frame))
+                (place, mix(owner.site as u64 ^ (frame.pc as u64) << 16, below_cfa), Some(frame))
             }
             Home::Module(module, true) if touch.access == Access::Write => {
                 let place = Place::Global { module: module.record.id, address: (address - module.image.bias) as u64 };

@@ -36,25 +36,25 @@ const LIBC_NAMES: [&CStr; 19] = [
 ];
 /// The forms that the standard has all other forms of new and delete call, and their likeliest companions.
 const OPERATORS: [&CStr; 10] = [
-    c"_Znwm",
-    c"_Znam",
+    operator!("_Znw"),
+    operator!("_Zna"),
     c"_ZdlPv",
     c"_ZdaPv",
-    c"_ZdlPvm",
-    c"_ZdaPvm",
-    c"_ZnwmRKSt9nothrow_t",
-    c"_ZnamRKSt9nothrow_t",
-    c"_ZnwmSt11align_val_t",
+    operator!("_ZdlPv"),
+    operator!("_ZdaPv"),
+    operator!("_Znw", "RKSt9nothrow_t"),
+    operator!("_Zna", "RKSt9nothrow_t"),
+    operator!("_Znw", "St11align_val_t"),
     c"_ZdlPvSt11align_val_t",
 ];
 /// A program that replaces only some of these may build them on any other form.
 const OTHER_ALIGNED_OPERATORS: [&CStr; 8] = [
-    c"_ZnamSt11align_val_t",
-    c"_ZnwmSt11align_val_tRKSt9nothrow_t",
-    c"_ZnamSt11align_val_tRKSt9nothrow_t",
+    operator!("_Zna", "St11align_val_t"),
+    operator!("_Znw", "St11align_val_tRKSt9nothrow_t"),
+    operator!("_Zna", "St11align_val_tRKSt9nothrow_t"),
     c"_ZdaPvSt11align_val_t",
-    c"_ZdlPvmSt11align_val_t",
-    c"_ZdaPvmSt11align_val_t",
+    operator!("_ZdlPv", "St11align_val_t"),
+    operator!("_ZdaPv", "St11align_val_t"),
     c"_ZdlPvSt11align_val_tRKSt9nothrow_t",
     c"_ZdaPvSt11align_val_tRKSt9nothrow_t",
 ];

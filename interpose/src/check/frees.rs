@@ -10,6 +10,7 @@ use cutrace_format::options::OnError;
 
 use super::buffer::{self, Buffer, Home, describe_block};
 use super::{allocators, device, findings, keys};
+use crate::arch::WORD;
 use crate::env::config;
 use crate::heap::span::Slot;
 use crate::heap::table;
@@ -116,7 +117,7 @@ fn is_past_array_count(slot: Slot, release: &Release) -> bool {
     slot.word().is_live()
         && slot.word().family() == Family::NewArray
         && release.claim.family != Family::NewArray
-        && [8, 16].contains(&offset)
+        && [WORD, 8, 16].contains(&offset)
 }
 
 /// And `delete[]` of a single such object passes one before it.
@@ -124,8 +125,8 @@ fn single_object_after(release: &Release) -> Option<Slot> {
     if release.claim.family != Family::NewArray {
         return None;
     }
-    let slot = buffer::blamed_slot(release.address + 8, 1)?;
-    (slot.start() == release.address + 8 && slot.word().is_live() && slot.word().family() != Family::NewArray)
+    let slot = buffer::blamed_slot(release.address + WORD, 1)?;
+    (slot.start() == release.address + WORD && slot.word().is_live() && slot.word().family() != Family::NewArray)
         .then_some(slot)
 }
 

@@ -26,7 +26,7 @@ pub struct Owner {
 }
 
 fn limit_of(walk: &mut Walk, step: &Step, cfa: usize, address: usize) -> usize {
-    let saved = cfa - step.code.saved_bytes();
+    let saved = step.saved_from(cfa);
     let slots = (1..=CANARY_SEARCH_WORDS).map(|words| saved - WORD * words).take_while(|slot| *slot > address);
     let mut slots = slots.take(if step.code.has_protector { usize::MAX } else { 0 });
     slots.find(|slot| walk.read(*slot) == Some(arch::stack_protector_canary())).unwrap_or(saved)

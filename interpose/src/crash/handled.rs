@@ -8,7 +8,7 @@ use libc::{siginfo_t, ucontext_t};
 
 use super::dispositions;
 use super::fault::Fault;
-use crate::arch::signal_frame;
+use crate::arch::{WORD, signal_frame};
 use crate::env::locals;
 use crate::sys;
 use crate::sys::memory::read_available;
@@ -16,6 +16,7 @@ use crate::sys::task::Task;
 use crate::sys::zeroed::Zeroable;
 use crate::thread::context::{Context, Occupied};
 use crate::thread::masks;
+use crate::unwind::walk::Step;
 
 /// No handler is deeper than this when it ends the process,
 const HANDLER_DEPTH: usize = 4096;
@@ -82,7 +83,7 @@ impl HandledFault {
         let frame = unsafe {
             let mut frame = Box::<(siginfo_t, ucontext_t)>::new_zeroed().assume_init();
             let info_address = signal_frame::info_address(self.context);
-            let context = read_available(self.context, info_address - self.context);
+            let context = read_available(self.context, signal_frame::CONTEXT_BYTES);
             let info = read_available(info_address, size_of::<siginfo_t>());
             (&raw mut frame.0).cast::<u8>().copy_from(info.as_ptr(), info.len());
             (&raw mut frame.1).cast::<u8>().copy_from(context.as_ptr(), context.len());
@@ -150,8 +151,9 @@ fn own_fault_at(frame: (usize, usize)) -> Option<HandledFault> {
 /// The outermost fault whose handler the calling thread is still inside.
 pub fn on_own_thread(context: &mut Context) -> Option<Unfinished> {
     let caller = context.caller;
+    let context_of = |step: &Step| signal_frame::context_address(step.registers.sp - WORD);
     let signal_frames = context.stacks.walk(caller).take(HANDLER_DEPTH).filter(|step| step.code.is_signal_return());
-    let outermost = signal_frames.filter_map(|step| own_fault_at((step.registers.sp, step.caller?.pc))).last()?;
+    let outermost = signal_frames.filter_map(|step| own_fault_at((context_of(&step), step.caller?.pc))).last()?;
     outermost.read(outermost.own_origin(context))
 }
 

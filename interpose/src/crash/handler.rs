@@ -6,7 +6,6 @@ use super::fault::{Delivery, Fault};
 use super::{dispositions, guard_fault, handled, pinned_fault, report, termination};
 use crate::arch::{PAGE, signal_frame};
 use crate::env::{epoch, process};
-use crate::loader::symbols::call_address;
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
 use crate::thread::{masks, pause};
@@ -140,7 +139,7 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
     let Some(fault) = fault.as_ref().filter(|_| is_from_kernel && signal != libc::SIGABRT) else {
         fault.iter().for_each(|fault| handled::remember(context as usize, fault));
         // SAFETY: the program's handler, with the arguments that it expects.
-        unsafe { call_address(handler, [signal as usize, info as usize, context as usize]) };
+        unsafe { signal_frame::call_handler(handler, flags, signal, info, context) };
         // abort() would now restore the default action, by a way that no hook sees.
         return fault.iter().filter(|fault| fault.is_from_abort()).for_each(|fault| report::fatal(fault));
     };
@@ -161,5 +160,7 @@ pub unsafe extern "C" fn on_handled(signal: i32, info: *mut siginfo_t, context: 
     }
     handled::remember(signal_frame::context_address(frame), fault);
     // SAFETY: the frame is whole, and nothing of ours is left to do.
-    unsafe { signal_frame::enter_handler(handler, signal, frame, info.wrapping_byte_add(frame.wrapping_sub(entry_sp))) }
+    unsafe {
+        signal_frame::enter_handler(handler, flags, signal, frame, info.wrapping_byte_add(frame.wrapping_sub(entry_sp)))
+    }
 }

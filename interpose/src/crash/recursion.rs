@@ -8,7 +8,7 @@ use cutrace_format::finding::Recursion;
 use cutrace_format::record::Frame;
 
 use super::fault::Fault;
-use crate::arch::{PAGE, RED_ZONE, Registers};
+use crate::arch::{PAGE, RED_ZONE, Registers, WORD};
 use crate::env::{identity, locals};
 use crate::sys::{self, memory};
 use crate::thread::context::Context;
@@ -28,12 +28,12 @@ pub fn is_exhaustion(fault: &Fault) -> bool {
     let (sp, own) = (fault.registers().sp, locals::stack());
     let is_in_frame = address >= sp.saturating_sub(RED_ZONE + 8)
         && (address < sp.saturating_add(LARGE_FRAME)
-            || sp < own.end && address < own.end && address + LARGE_FRAME > own.start);
+            || sp < own.end && address < own.end && address.saturating_add(LARGE_FRAME) > own.start);
     let is_probe = (sp.saturating_sub(PROBE_DISTANCE)..sp).contains(&address)
         && own.contains(&sp)
-        && address + PROBE_DISTANCE > own.start;
+        && address.saturating_add(PROBE_DISTANCE) > own.start;
     is_probe && !memory::is_writable(address)
-        || is_in_frame && ![sp, sp.wrapping_sub(RED_ZONE)].into_iter().all(memory::is_writable)
+        || is_in_frame && ![sp, sp.wrapping_sub(RED_ZONE.max(WORD))].into_iter().all(memory::is_writable)
 }
 
 /// Each distinct frame once, innermost first, and the ones among them that repeat.

@@ -85,7 +85,7 @@ pub fn number_in(name: &str) -> Option<u32> {
     str::from_utf8(getenv(name)?).ok()?.parse().ok()
 }
 
-pub fn auxiliary(key: u64) -> usize {
+pub fn auxiliary(key: libc::c_ulong) -> usize {
     let errno = sys::errno();
     // SAFETY: only reads the loader's copy of the vector.
     let value = unsafe { libc::getauxval(key) };

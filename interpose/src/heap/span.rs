@@ -58,7 +58,7 @@ pub struct Span {
     origin: AtomicUsize,
 
     /// 2^64 over the stride, which turns an offset into an index with a multiplication; 0 where there is one slot.
-    reciprocal: usize,
+    reciprocal: u64,
     pub stride: usize,
     pub words: &'static [AtomicU64],
     /// A large block's size, which does not fit its word.
@@ -112,7 +112,7 @@ impl Span {
             Kind::Small { class } => (STRIDES[usize::from(class)], classes::shape(class.into()).slots),
             _ => (0, 1),
         };
-        let reciprocal = usize::MAX.checked_div(stride).map_or(0, |quotient| quotient + 1);
+        let reciprocal = u64::MAX.checked_div(stride as u64).map_or(0, |quotient| quotient + 1);
         let membership = if stride == 0 { Membership::NONE } else { Membership::new(slots)? };
         Some(ALL.push(Self { reciprocal, stride, words: forever(slots)?, kind, membership, ..Self::marker() }))
     }
@@ -160,7 +160,7 @@ impl Span {
     #[inline(always)]
     pub fn locate(&'static self, address: usize) -> Option<(Slot, usize)> {
         let offset = address.wrapping_sub(self.origin.load(Relaxed));
-        let index = ((offset as u128 * self.reciprocal as u128) >> 64) as usize;
+        let index = ((offset as u128 * u128::from(self.reciprocal)) >> 64) as usize;
         Some((self.slot(index)?, offset - index * self.stride))
     }
 

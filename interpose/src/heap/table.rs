@@ -10,7 +10,7 @@ use crate::arch::ADDRESS_BITS;
 use crate::sys::zeroed::Lasting;
 
 const LEAF_GRANULES: usize = 1 << 16;
-const LEAVES: usize = ((1u64 << ADDRESS_BITS) / (LEAF_GRANULES * GRANULE) as u64) as usize;
+const LEAVES: usize = ((1u64 << ADDRESS_BITS) / (LEAF_GRANULES as u64 * GRANULE as u64)) as usize;
 
 type Leaf = [Lasting<Span>; LEAF_GRANULES];
 
@@ -25,7 +25,7 @@ pub static CLAIMED: Span = Span::marker();
 
 #[inline(always)]
 pub fn span_at(address: usize) -> Option<&'static Span> {
-    span_aliasing(address).filter(|_| address < LEAVES * LEAF_GRANULES * GRANULE)
+    span_aliasing(address).filter(|_| (address as u64) < 1 << ADDRESS_BITS)
 }
 
 /// Ignores the bits that no address of a program has, for callers that go on to look for a slot there.

@@ -5,10 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cutrace_format::finding::Access::{self, Read, Write};
 use libc::{FILE, pthread_attr_t, pthread_t, stack_t};
+#[cfg(not(target_arch = "x86"))]
 use redhook::{hook, real};
 
 use super::boundary::{Pointer, Probe};
 use super::shapes::kernel;
+#[cfg(target_arch = "x86")]
+use super::typed::{hook, real};
 use crate::arch::Registers;
 use crate::check::access::{Checker, Text, Touch};
 use crate::crash::{self, dispositions};

@@ -8,16 +8,21 @@ mod row;
 mod boundary;
 #[cfg(not(test))]
 mod cold;
+#[cfg_attr(target_pointer_width = "32", path = "cuda/absent.rs")]
 mod cuda;
 mod malloc;
 mod quick;
 mod shapes;
 mod tables;
+#[cfg(all(target_arch = "x86", not(test)))]
+mod typed;
 
 use crate::arch::Registers;
 use crate::arch::arguments::Arguments;
 use crate::arch::stubs::SavedCall;
 use crate::arch::variadic::VaList;
+use crate::env::locals;
+use crate::sys::memory;
 use boundary::{Invocation, Next, Parameters};
 use row::Hook;
 
@@ -33,18 +38,20 @@ static CONSTRUCTOR: extern "C" fn() = {
 };
 
 dispatcher!(save_and_dispatch, dispatch);
+dispatcher!(save_and_dispatch_for_structure, dispatch, returning a structure);
 
 /// Runs a row for its entry point. Returns the function to jump to, or 0 to return `saved.result`.
 ///
 /// # Safety
 /// `saved` is what the hook's entry point has saved of a call that is running.
 unsafe extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usize {
+    saved.fetch_arguments(|page| locals::is_in_live_frame(page) || memory::is_writable(page));
     // SAFETY: the saved call is one of the hook's symbol, and waits for us to return.
     let mut call = unsafe { Invocation::new(hook, saved.arguments, saved.caller()) };
     // SAFETY: these are that call's arguments, which stay where they were saved.
     match unsafe { (hook.run)(&mut call, Parameters::new(&saved.arguments, VaList::of(saved))) } {
         Next::Forward => {
-            saved.arguments = call.arguments();
+            saved.replace_arguments(call.arguments());
             hook.real.address()
         }
         Next::Return(result) => {

@@ -85,6 +85,10 @@ impl Hook {
 /// Declares a variable for each of a row's parameters. Its type is the one that the shape takes.
 macro_rules! take_parameters {
     ($call:ident, $from:ident;) => {};
+    ($call:ident, $from:ident; _: $type:ty $(, $($more:tt)*)?) => {
+        $from.skip_whole::<$type>();
+        take_parameters!($call, $from; $($($more)*)?);
+    };
     ($call:ident, $from:ident; _ $(, $($more:tt)*)?) => {
         $from.skip();
         take_parameters!($call, $from; $($($more)*)?);
@@ -142,10 +146,24 @@ macro_rules! symbol {
         symbol!($export, first $symbol);
         symbol!(@with $export, $symbol, 1, first_version!(), "@CUTRACE_UNVERSIONED");
     };
+    ($export:ident, i386 $symbol:literal $($version:literal)+) => {
+        #[cfg(not(target_arch = "x86"))]
+        symbol!($export, $symbol);
+        $(
+            #[cfg(target_arch = "x86")]
+            symbol!($export, $symbol $version);
+        )+
+    };
+    ($export:ident, sized $before:literal $($after:literal)?) => {
+        symbol!(@with $export, concat!($before, mangled_size!(), $($after)?), 1, "");
+    };
+    ($export:ident, structure $symbol:literal $($version:literal)?) => {
+        symbol!(export_returning_structure, $symbol $($version)?);
+    };
     ($export:ident, $symbol:literal $($version:literal)?) => {
         symbol!(@with $export, $symbol, 1, concat!($($version)?) $(, $version)?);
     };
-    (@with $export:ident, $symbol:literal, $unit:expr, $real_version:expr $(, $version:expr)?) => {
+    (@with $export:ident, $symbol:expr, $unit:expr, $real_version:expr $(, $version:expr)?) => {
         const _: () = {
             mod symbol {
                 use super::*;
@@ -158,28 +176,34 @@ macro_rules! symbol {
 }
 
 macro_rules! export_in_general {
-    ($symbol:literal $(at $version:expr)?) => {
+    ($symbol:tt $(at $version:expr)?) => {
         general_entry_point!($symbol $(at $version)?, HOOK, $crate::hooks::save_and_dispatch);
+    };
+}
+
+macro_rules! export_returning_structure {
+    ($symbol:tt $(at $version:expr)?) => {
+        general_entry_point!($symbol $(at $version)?, HOOK, $crate::hooks::save_and_dispatch_for_structure);
     };
 }
 
 macro_rules! hooks {
     ($(
-        $($($kind:ident)? $symbol:literal $($version:literal)?)|+ ($($parameters:tt)*)
+        $($($kind:ident)? $symbol:literal $($version:literal)*)|+ ($($parameters:tt)*)
         => $module:ident::$shape:ident($($argument:expr),* $(,)?) $(as $name:literal)?;
     )*) => {$(
         const _: () = {
             mod row {
                 use super::*;
                 row!(($($parameters)*) => $module::$shape($($argument),*) $(as $name)?);
-                $(symbol!(export_in_general, $($kind)? $symbol $($version)?);)+
+                $(symbol!(export_in_general, $($kind)? $symbol $($version)*);)+
             }
         };
     )*};
 }
 
 macro_rules! export_directly {
-    ($symbol:literal $(at $version:expr)?) => {
+    ($symbol:tt $(at $version:expr)?) => {
         direct_entry_point!($symbol $(at $version)?, COUNT, &HOOK, attempt, $crate::hooks::run_in_full);
     };
 }
@@ -187,7 +211,7 @@ macro_rules! export_directly {
 /// For functions that have a quick path, which returns `None` to give up. They have at most four parameters.
 macro_rules! quick_hooks {
     ($(
-        $($($kind:ident)? $symbol:literal $($version:literal)?)|+ ($($parameter:tt $(: $type:ty)?),*)
+        $($($kind:ident)? $symbol:literal $($version:literal)*)|+ ($($parameter:tt $(: $type:ty)?),*)
         => quick::$quick:ident($($quick_argument:expr),*)
         or $module:ident::$shape:ident($($argument:expr),*) $(as $name:literal)?;
     )*) => {$(
@@ -216,7 +240,7 @@ macro_rules! quick_hooks {
                     quick::$quick(call $(, $quick_argument)*)
                 }
 
-                $(symbol!(export_directly, $($kind)? $symbol $($version)?);)+
+                $(symbol!(export_directly, $($kind)? $symbol $($version)*);)+
             }
         };
     )*};

@@ -7,7 +7,7 @@ use cutrace_format::finding::Detection;
 use cutrace_format::options::Level;
 use cutrace_format::record::Record;
 
-use crate::arch::Registers;
+use crate::arch::{self, Registers};
 use crate::check::stores;
 use crate::crash::{self, dispositions, termination};
 use crate::env::{config, epoch, process};
@@ -32,6 +32,7 @@ enum Ending {
 /// Registered before `main` starts, so it runs after the program's handlers and every library's destructors.
 pub fn register_handler() {
     extern "C" fn on_exit(status: i32, _: usize) {
+        arch::align_stack();
         finish(status, true);
     }
     // SAFETY: a handler of the type that `on_exit` takes.

@@ -17,7 +17,7 @@ use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
 use crate::thread::registry;
 use crate::unwind::intern;
-use crate::{crash, heap, sys, trace};
+use crate::{arch, crash, heap, sys, trace};
 
 struct Held {
     _growing: Option<Guard<'static, ()>>,
@@ -38,6 +38,7 @@ pub fn register_handlers() {
 }
 
 extern "C" fn prepare() {
+    arch::align_stack();
     // A process that has not started its trace yet could not be named as a parent.
     super::ensure_traced();
     // libc takes this next. A thread that holds it may be waiting for one that is about to allocate.
@@ -55,6 +56,7 @@ fn let_go() {
 }
 
 extern "C" fn in_parent() {
+    arch::align_stack();
     FORK_EPOCH.store(0, Relaxed);
     let_go();
     // SAFETY: `prepare` took it.
@@ -62,6 +64,7 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
+    arch::align_stack();
     let_go();
     // SAFETY: the child's only thread holds it, or libc has reset it already.
     unsafe { real!(c"_IO_list_resetlock").call([]) };

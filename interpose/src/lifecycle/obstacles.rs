@@ -72,7 +72,7 @@ pub fn find(path: &mut PathBuffer) -> Option<Obstacle> {
 }
 
 /// The loader ignores `LD_PRELOAD` in a program that gains rights.
-fn obstacle_in_rights(path: &CStr, status: &libc::stat) -> Option<&'static str> {
+fn obstacle_in_rights(path: &CStr, status: &libc::stat64) -> Option<&'static str> {
     let has = |bits| status.st_mode & bits == bits;
     if has(libc::S_ISUID) && sys::owner_ids().is_ok_and(|(user, _)| user != status.st_uid) {
         Some("is setuid, so it ignores LD_PRELOAD")

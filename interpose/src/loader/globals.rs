@@ -104,10 +104,12 @@ pub fn name_of(module: &Module, storage: Storage, start: usize) -> Option<Vec<u8
 fn load(module: &Module) -> Option<Variables> {
     let file = ElfFile::of(module)?;
     let table = file.symbol_table()?;
-    let extent = |start: u64, size: u64| start as usize..start.saturating_add(size) as usize;
+    let extent = |start: usize, size: usize| start..start.saturating_add(size);
     let merged = |storage| {
-        let mut ranges: Vec<_> =
-            file.variables(&table, storage).map(|symbol| extent(symbol.st_value, symbol.st_size)).collect();
+        let mut ranges: Vec<_> = file
+            .variables(&table, storage)
+            .map(|symbol| extent(symbol.st_value as usize, symbol.st_size as usize))
+            .collect();
         sort_by_start(&mut ranges);
         ranges.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
@@ -123,7 +125,7 @@ fn load(module: &Module) -> Option<Variables> {
         .ordinary
         .iter()
         .filter_map(|index| file.section(*index))
-        .map(|section| extent(section.sh_addr, section.sh_size));
+        .map(|section| extent(section.sh_addr as usize, section.sh_size as usize));
     Some(Variables {
         ranges: merged(Storage::Static),
         thread_locals,
@@ -161,16 +163,15 @@ impl ElfFile {
     }
 
     /// An entry of the table at `offset`. `T` is one of libc's ELF structs.
-    fn item<T: Copy>(&self, offset: u64, index: usize) -> Option<T> {
-        let bytes =
-            self.mapping.bytes().get(offset as usize..)?.get(index * size_of::<T>()..)?.get(..size_of::<T>())?;
+    fn item<T: Copy>(&self, offset: usize, index: usize) -> Option<T> {
+        let bytes = self.mapping.bytes().get(offset..)?.get(index * size_of::<T>()..)?.get(..size_of::<T>())?;
         // SAFETY: enough bytes, and any bytes are such a struct.
         Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
     }
 
     fn section(&self, index: usize) -> Option<elf::Section> {
         let header: elf::Header = self.item(0, 0)?;
-        self.item(header.e_shoff, index).filter(|_| index < header.e_shnum.into())
+        self.item(header.e_shoff as usize, index).filter(|_| index < header.e_shnum.into())
     }
 
     fn sections(&self) -> impl Iterator<Item = elf::Section> {
@@ -187,7 +188,7 @@ impl ElfFile {
 
     fn variables(&self, table: &elf::Section, storage: Storage) -> impl Iterator<Item = elf::Symbol> {
         let symbols = (0..table.sh_size as usize / size_of::<elf::Symbol>())
-            .map_while(|index| self.item::<elf::Symbol>(table.sh_offset, index));
+            .map_while(|index| self.item::<elf::Symbol>(table.sh_offset as usize, index));
         symbols.filter(move |symbol| {
             symbol.st_size > 0
                 && match storage {

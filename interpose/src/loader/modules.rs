@@ -49,7 +49,8 @@ struct FoundObject {
     end: usize,
     link_map: *const LinkMap,
     unwind_index: usize,
-    reserved: [u64; 7],
+    /// Some processors have a field more.
+    reserved: [u64; 8],
 }
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
@@ -165,7 +166,7 @@ fn path_of(image: &Image) -> Vec<u8> {
 fn register(image: Image) -> &'static Module {
     let (path, build_id) = (path_of(&image), image.build_id().unwrap_or_default().to_vec());
     let status = || File::open(&path, libc::O_PATH).and_then(|file| file.status()).ok();
-    let stamp = build_id.is_empty().then(status).flatten().map(|status| (status.st_size as u64, status.st_mtime));
+    let stamp = build_id.is_empty().then(status).flatten().map(|status| (status.st_size as u64, status.st_mtime as _));
     let same_file = |module: &&Module| {
         (&module.record.path, &module.record.build_id, module.record.stamp) == (&path, &build_id, stamp)
     };
@@ -243,7 +244,7 @@ impl Module {
             |name: &[u8]| [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"].iter().any(|prefix| name.starts_with(*prefix));
         let find = || {
             self.image.dynamic().is_some_and(|dynamic| {
-                dynamic.imports(is_operator) && !dynamic.defines(c"_Znwm") && !dynamic.defines(c"_ZdlPv")
+                dynamic.imports(is_operator) && !dynamic.defines(operator!("_Znw")) && !dynamic.defines(c"_ZdlPv")
             })
         };
         if self.shares_operators.load(Relaxed) == 0 {

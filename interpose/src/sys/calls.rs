@@ -3,9 +3,10 @@
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 
-use libc::{AT_FDCWD, FUTEX_PRIVATE_FLAG, FUTEX_WAIT, FUTEX_WAKE, pollfd, rlimit64, siginfo_t, stack_t, timespec};
+use libc::*;
 
 use super::{Result, call};
+use crate::arch::system::{FSTAT, FSTATAT, FTRUNCATE, GETGID, GETUID, split};
 
 /// A row gives the kernel only numbers, and the addresses and sizes of what its parameters borrow. What the kernel
 /// writes is borrowed mutably, and is a C struct or bytes.
@@ -15,7 +16,7 @@ macro_rules! system_calls {
         #[inline]
         pub fn $name($($parameter: $type),*) -> Result<usize> {
             // SAFETY: the kernel touches only what the row's parameters borrow, and keeps no address.
-            unsafe { call(libc::$number, [$($word as usize),*]) }
+            unsafe { call($number, [$($word as usize),*]) }
         }
     )*};
 }
@@ -32,10 +33,10 @@ system_calls! {
     getpid() = SYS_getpid[];
     getppid() = SYS_getppid[];
     gettid() = SYS_gettid[];
-    getuid() = SYS_getuid[];
-    getgid() = SYS_getgid[];
+    getuid() = GETUID[];
+    getgid() = GETGID[];
     getrlimit(resource: u32, limits: &mut rlimit64) = SYS_prlimit64[0, resource, 0, written(limits)];
-    uname(names: &mut libc::utsname) = SYS_uname[written(names)];
+    uname(names: &mut utsname) = SYS_uname[written(names)];
     clock_gettime(clock: i32, time: &mut timespec) = SYS_clock_gettime[clock, written(time)];
 
     futex_wait(word: &AtomicU32, expected: u32, timeout: Option<&timespec>) =
@@ -52,18 +53,19 @@ system_calls! {
     mkdir(path: &CStr, mode: u32) = SYS_mkdirat[AT_FDCWD, read(path), mode];
     unlink(path: &CStr) = SYS_unlinkat[AT_FDCWD, read(path), 0];
     access(path: &CStr, mode: i32) = SYS_faccessat[AT_FDCWD, read(path), mode];
-    stat(path: &CStr, status: &mut libc::stat) = SYS_newfstatat[AT_FDCWD, read(path), written(status), 0];
+    stat(path: &CStr, status: &mut stat64) = FSTATAT[AT_FDCWD, read(path), written(status), 0];
     readlink(path: &CStr, buffer: &mut [u8]) = SYS_readlinkat[AT_FDCWD, read(path), written(buffer), buffer.len()];
     xattr_length(path: &CStr, name: &CStr) = SYS_getxattr[read(path), read(name), 0, 0];
 
     open(path: &CStr, flags: i32, mode: u32) = SYS_openat[AT_FDCWD, read(path), flags, mode];
     close(file: i32) = SYS_close[file];
-    fstat(file: i32, status: &mut libc::stat) = SYS_fstat[file, written(status)];
-    status_flags(file: i32) = SYS_fcntl[file, libc::F_GETFL];
-    ftruncate(file: i32, length: u64) = SYS_ftruncate[file, length];
+    fstat(file: i32, status: &mut stat64) = FSTAT[file, written(status)];
+    status_flags(file: i32) = SYS_fcntl[file, F_GETFL];
+    ftruncate(file: i32, length: u64) = FTRUNCATE[file, split(length)[0], split(length)[1]];
     flock(file: i32, operation: i32) = SYS_flock[file, operation];
     read_next(file: i32, buffer: &mut [u8]) = SYS_read[file, written(buffer), buffer.len()];
-    pread(file: i32, buffer: &mut [u8], offset: u64) = SYS_pread64[file, written(buffer), buffer.len(), offset];
+    pread(file: i32, buffer: &mut [u8], offset: u64) =
+        SYS_pread64[file, written(buffer), buffer.len(), split(offset)[0], split(offset)[1]];
     getdents(file: i32, buffer: &mut [u8]) = SYS_getdents64[file, written(buffer), buffer.len()];
     write(file: i32, bytes: &[u8]) = SYS_write[file, read(bytes), bytes.len()];
     /// The kernel writes the time that is left.

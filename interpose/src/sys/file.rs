@@ -46,11 +46,11 @@ pub fn is_open_for_writing(descriptor: i32) -> Result<bool> {
     Ok(calls::status_flags(descriptor)? as i32 & libc::O_ACCMODE != libc::O_RDONLY)
 }
 
-pub fn status_of(descriptor: i32) -> Result<libc::stat> {
+pub fn status_of(descriptor: i32) -> Result<libc::stat64> {
     query(|status| calls::fstat(descriptor, status))
 }
 
-pub fn status_at(path: &CStr) -> Result<libc::stat> {
+pub fn status_at(path: &CStr) -> Result<libc::stat64> {
     query(|status| calls::stat(path, status))
 }
 
@@ -79,7 +79,7 @@ impl File {
 
     /// Allocates nothing.
     pub fn open_terminated(path: &CStr, flags: i32) -> Result<Self> {
-        let descriptor = calls::open(path, flags | libc::O_CLOEXEC | libc::O_NONBLOCK, 0o600)?;
+        let descriptor = calls::open(path, flags | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_LARGEFILE, 0o600)?;
         Ok(Self(descriptor as i32))
     }
 
@@ -90,7 +90,7 @@ impl File {
         calls::sendto(socket.0, datagram, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL, &address)
     }
 
-    pub fn status(&self) -> Result<libc::stat> {
+    pub fn status(&self) -> Result<libc::stat64> {
         status_of(self.0)
     }
 
@@ -141,7 +141,7 @@ impl File {
     }
 
     pub fn map_for_reading(&self) -> Result<Mapping> {
-        let length = self.status()?.st_size as usize;
+        let length = usize::try_from(self.status()?.st_size).map_err(|_| Errno(libc::ENOMEM))?;
         // SAFETY: without MAP_FIXED nothing is replaced.
         let start = unsafe { memory::map_at(0, length, libc::PROT_READ, libc::MAP_PRIVATE, self.0) }?;
         Ok(Mapping(start..start + length))

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Errno, Result, call};
-use crate::arch::PAGE;
+use crate::arch::{PAGE, system};
 
 pub const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 pub const MADV_GUARD_INSTALL: i32 = 102;
@@ -29,7 +29,7 @@ pub fn page_start(address: usize) -> usize {
 pub unsafe fn map_at(address: usize, length: usize, protection: i32, flags: i32, descriptor: i32) -> Result<usize> {
     let args = [address, length, protection as usize, flags as usize, descriptor as usize, 0];
     // SAFETY: the kernel replaces memory only at a fixed address, where nothing is needed.
-    unsafe { call(libc::SYS_mmap, args) }
+    unsafe { call(system::MMAP, args) }
 }
 
 /// Maps zeros where the kernel chooses.
@@ -205,7 +205,7 @@ mod tests {
         assert_eq!(probe(READ_WRITE), Ok((true, true)));
         assert_eq!(probe(libc::PROT_READ), Ok((true, false)));
         assert_eq!(probe(libc::PROT_NONE), Ok((false, false)));
-        assert!(!is_readable(0x4141_4141_4141_4141));
+        assert!(!is_readable(usize::MAX / 0xff * 0xfe));
     }
 
     #[test]

@@ -46,12 +46,12 @@ pub type Result<T> = std::result::Result<T, Errno>;
 ///
 /// # Safety
 /// The call must be sound with these arguments.
-unsafe fn call<const N: usize>(number: i64, args: [usize; N]) -> Result<usize> {
+unsafe fn call<const N: usize>(number: libc::c_long, args: [usize; N]) -> Result<usize> {
     if !sandbox::allows(number, &args) {
         return Err(Errno(libc::EPERM));
     }
     // SAFETY: the same call with the same arguments; the kernel ignores the zeros after them.
-    match unsafe { arch::syscall(number, std::array::from_fn(|index| if index < N { args[index] } else { 0 })) } {
+    match unsafe { arch::system::call(number, std::array::from_fn(|index| if index < N { args[index] } else { 0 })) } {
         error @ -4095..0 => Err(Errno(-error as i32)),
         result => Ok(result as usize),
     }
@@ -87,10 +87,15 @@ pub fn thread_id() -> u32 {
     !(clock >> 3) as u32
 }
 
-/// A resource's soft limit, where it has one.
+/// A resource's soft limit, where it has one. For addresses, that is also how many a small word can tell apart.
 pub fn limit(resource: u32) -> Option<usize> {
-    let limits = query(|limits| calls::getrlimit(resource, limits)).ok()?;
-    (limits.rlim_cur != libc::RLIM64_INFINITY).then_some(limits.rlim_cur as usize)
+    let limits = query(|limits| calls::getrlimit(resource, limits)).ok();
+    let soft = limits.map(|limits| limits.rlim_cur).filter(|soft| *soft != libc::RLIM64_INFINITY);
+    let soft = soft.and_then(|soft| usize::try_from(soft).ok());
+    match arch::ADDRESS_LIMIT {
+        Some(most) if resource == libc::RLIMIT_AS => Some(soft.map_or(most, |soft| soft.min(most))),
+        _ => soft,
+    }
 }
 
 pub fn host_name() -> Vec<u8> {

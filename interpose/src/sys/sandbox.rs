@@ -5,6 +5,7 @@
 //! synchronised. Each thread keeps the set of those that do *not* bind it, so one whose start we did not see
 //! obeys them all.
 
+use std::ffi::c_long;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -16,7 +17,7 @@ use libc::{
 
 use super::list::List;
 use super::pointer::{Pointer, Probe};
-use crate::arch;
+use crate::arch::system;
 
 /// A bit for each filter, in the order of their coming. The highest stands for all that come after it too.
 pub type FilterSet = usize;
@@ -127,26 +128,26 @@ fn verdict(program: &[sock_filter], data: &[u32; 16]) -> Option<u32> {
     }
 }
 
-fn is_allowed_by(program: &[sock_filter], number: i64, args: &[usize]) -> bool {
+fn is_allowed_by(program: &[sock_filter], number: c_long, args: &[usize]) -> bool {
     let mut data = [0; 16];
-    (data[0], data[1]) = (number as u32, arch::AUDIT_ARCHITECTURE);
+    (data[0], data[1]) = (number as u32, system::AUDIT_ARCHITECTURE);
     data[4..]
         .as_chunks_mut()
         .0
         .iter_mut()
         .zip(args)
-        .for_each(|(halves, arg)| *halves = [*arg as u32, (*arg >> 32) as u32]);
+        .for_each(|(halves, arg)| *halves = [*arg as u32, (*arg as u64 >> 32) as u32]);
     matches!(verdict(program, &data), Some(libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG))
 }
 
 #[cold]
-fn is_allowed_by_all(number: i64, args: &[usize]) -> bool {
+fn is_allowed_by_all(number: c_long, args: &[usize]) -> bool {
     let binding = in_force().fold(!sandbox_exemptions().get(), |binding, filter| binding | filter.spreads);
     in_force().all(|filter| filter.bit & binding == 0 || is_allowed_by(&filter.rules.0, number, args))
 }
 
 #[inline]
-pub fn allows(number: i64, args: &[usize]) -> bool {
+pub fn allows(number: c_long, args: &[usize]) -> bool {
     FILTERS.iter().next().is_none() || is_allowed_by_all(number, args)
 }
 
@@ -162,9 +163,9 @@ pub fn allows_start_up() -> bool {
         SYS_prlimit64,
         SYS_readlinkat,
         SYS_mkdirat,
-        SYS_fstat,
+        system::FSTAT,
         SYS_flock,
-        SYS_ftruncate,
+        system::FTRUNCATE,
         SYS_mremap,
         SYS_rt_sigaction,
         SYS_rt_sigprocmask,

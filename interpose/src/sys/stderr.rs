@@ -5,10 +5,11 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{calls, file, limit, sandbox};
+use crate::arch::system;
 
 static IDENTITY: AtomicU64 = AtomicU64::new(0);
 
-fn identity(status: &libc::stat) -> u64 {
+fn identity(status: &libc::stat64) -> u64 {
     status.st_ino ^ status.st_dev.rotate_left(32) ^ 1 << 63
 }
 
@@ -18,13 +19,13 @@ pub fn remember() {
 }
 
 fn is_harmless(length: usize) -> bool {
-    let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return !sandbox::allows(libc::SYS_fstat, &[2]) };
+    let Ok(status) = file::status_of(libc::STDERR_FILENO) else { return !sandbox::allows(system::FSTAT, &[2]) };
     let mut poll = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
     let mut at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     let _ = calls::ppoll(&mut poll, &mut at_once);
     let raises_sigpipe = poll.revents & (libc::POLLERR | libc::POLLHUP) != 0;
     let raises_sigxfsz = status.st_mode & libc::S_IFMT == libc::S_IFREG
-        && limit(libc::RLIMIT_FSIZE).is_some_and(|limit| status.st_size as usize + length > limit);
+        && limit(libc::RLIMIT_FSIZE).is_some_and(|limit| status.st_size as u64 + length as u64 > limit as u64);
     identity(&status) == IDENTITY.load(Relaxed) && !raises_sigpipe && !raises_sigxfsz
 }
 

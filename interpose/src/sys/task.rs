@@ -11,7 +11,7 @@ pub struct Task(pub u32);
 
 /// The system call that a thread is asleep in.
 pub struct Sleep {
-    pub call: i64,
+    pub call: libc::c_long,
     /// The call's arguments, the stack pointer and the program counter.
     pub registers: Vec<usize>,
 }

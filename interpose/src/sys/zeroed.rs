@@ -17,7 +17,7 @@ macro_rules! plain_data {
     )*};
 }
 plain_data!(bool, u8, u32, u64, usize, AtomicU64);
-plain_data!(libc::rlimit64, libc::stat, libc::utsname);
+plain_data!(libc::rlimit64, libc::stat64, libc::utsname);
 plain_data!(libc::sigaction, libc::siginfo_t, libc::sigset_t, libc::stack_t);
 
 // SAFETY: zeros are `None`.

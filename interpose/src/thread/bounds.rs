@@ -41,7 +41,7 @@ pub struct BoundsCache {
 
 #[inline(always)]
 fn access_key(caller: Registers, address: usize, access: Access) -> u64 {
-    ((caller.pc ^ caller.sp << 24) as u64).wrapping_mul(SPREAD) ^ address as u64 ^ (access as u64) << 63
+    (caller.pc as u64 ^ (caller.sp as u64) << 24).wrapping_mul(SPREAD) ^ address as u64 ^ (access as u64) << 63
 }
 
 #[inline(always)]

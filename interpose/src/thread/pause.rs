@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::masks;
-use crate::arch::signal_frame;
+use crate::arch::{signal_frame, system};
 use crate::env::process;
 use crate::sys;
 use crate::sys::task::Task;
@@ -59,7 +59,7 @@ pub fn park_if_asked(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool
 /// `None` for a thread that has ended.
 fn takes_signal(thread: Task) -> Option<bool> {
     // sigwait unblocks the signals that it waits for, and would hand ours to the program. So would a signalfd.
-    let waits_for_signals = thread.sleep().is_some_and(|sleep| sleep.call == libc::SYS_rt_sigtimedwait);
+    let waits_for_signals = thread.sleep().is_some_and(|sleep| system::SIGNAL_WAITS.contains(&sleep.call));
     Some(masks::meant(thread.blocked_signals()?) & masks::bit(SIGNAL) == 0 && !waits_for_signals)
 }
 

@@ -60,8 +60,9 @@ impl ThreadState {
         let code_generation = generation::of_code();
         self.events.synchronise(locals::thread_id().get());
         self.stacks.move_to_this_thread();
-        let shared_quarantine = config::options().quarantine as usize * FEW_THREADS;
-        let quarantine = shared_quarantine / FEW_THREADS.max(registry::count());
+        let shared_quarantine = config::options().quarantine.saturating_mul(FEW_THREADS as u64);
+        let quarantine = shared_quarantine / FEW_THREADS.max(registry::count()) as u64;
+        let quarantine = usize::try_from(quarantine).unwrap_or(usize::MAX);
         let (is_plain, is_alone) = (ALLOCATES_QUICKLY.load(Relaxed), registry::count() == 1);
         self.heap.configure(Conditions { is_plain, is_alone, quarantine });
         if self.code_generation != code_generation {

@@ -6,7 +6,7 @@ use cutrace_format::EXTENSION;
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{Header, MAX_SLOTS};
 
-use super::file::TraceFile;
+use super::file::{TraceFile, mappable_bytes};
 use crate::arch::PAGE;
 use crate::env::{config, identity};
 use crate::sys::file::{self, File};
@@ -47,7 +47,7 @@ fn make_folders(path: &[u8]) {
 pub fn create(folder: &[u8], trace_id: u64) -> sys::Result<TraceFile> {
     let pid = sys::process_id().ok_or(Errno(libc::EPERM))?;
     let collector = config::collector();
-    let longest = sys::limit(libc::RLIMIT_FSIZE).map_or(u64::MAX, |limit| limit as u64);
+    let longest = sys::limit(libc::RLIMIT_FSIZE).map_or(u64::MAX, |limit| limit as u64).min(mappable_bytes());
     let layout = layout(config::options().max_size, collector != 0, longest).ok_or(Errno(libc::EFBIG))?;
     let header = Header { trace_id, pid, collector, ..layout };
 

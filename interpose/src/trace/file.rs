@@ -64,6 +64,13 @@ fn window_bytes(window: usize) -> usize {
     (FIRST_WINDOW_SLOTS as usize * CHUNK_BYTES) << window
 }
 
+/// The bytes of slots that can be mapped within the limit on addresses.
+pub fn mappable_bytes() -> u64 {
+    let Some(limit) = sys::limit(libc::RLIMIT_AS) else { return u64::MAX };
+    let windows = (1..WINDOWS).take_while(|window| window_bytes(*window) <= limit / SHARE_OF_ADDRESS_LIMIT).count() + 1;
+    u64::from(first_slot_of(windows)) * CHUNK_BYTES as u64
+}
+
 /// # Safety
 /// The range is a trace's mapping, which a forked child leaves before it writes.
 unsafe fn keep_private(range: Range<usize>) {

@@ -60,7 +60,8 @@ impl<'a> Cursor<'a> {
     fn pointer(&mut self, encoding: u8) -> Option<usize> {
         let base = if encoding & 0x70 == PC_RELATIVE { self.address() } else { 0 };
         let value = match encoding & 0xf {
-            0x0 | 0x4 | 0xc => usize::from_le_bytes(self.array()?),
+            0x0 => usize::from_le_bytes(self.array()?),
+            0x4 | 0xc => u64::from_le_bytes(self.array()?) as usize,
             0x1 => self.unsigned()? as usize,
             0x2 => u16::from_le_bytes(self.array()?).into(),
             0x3 => u32::from_le_bytes(self.array()?) as usize,

@@ -100,6 +100,17 @@ pub struct Step {
     pub caller: Option<Registers>,
 }
 
+impl Step {
+    /// Where the frame's locals end and its saved registers begin, given where it ends.
+    pub fn saved_from(&self, cfa: usize) -> usize {
+        match self.code.rule {
+            // A function that realigns its stack saves its registers anew, with the CFA among them.
+            Rule { base: Base::StoredAtFp, offset, .. } => self.registers.fp.wrapping_add_signed(offset as isize),
+            _ => cfa - self.code.saved_bytes(),
+        }
+    }
+}
+
 /// Gives the live block that holds an address. Coroutines have their stacks in those.
 pub type BlockFinder = fn(usize) -> Option<Range<usize>>;
 
@@ -139,7 +150,7 @@ impl<'a> Walk<'a> {
             Base::Sp => frame.sp.wrapping_add_signed(offset),
             Base::Fp => frame.fp.wrapping_add_signed(offset),
             Base::StoredAtFp => self.read(frame.fp.wrapping_add_signed(offset))?,
-            Base::SignalContext => return signal_frame::interrupted(frame.sp, |address| self.read(address)),
+            Base::SignalContext => return signal_frame::interrupted(frame, |address| self.read(address)),
             Base::Unknown | Base::Outermost => return None,
         };
         if sp <= frame.sp {

@@ -1,6 +1,6 @@
 //! Where a call's integer and pointer arguments are.
 
-use super::Registers;
+use crate::arch::Registers;
 
 /// A call's first arguments, by position. A hook can name and change only these.
 #[repr(transparent)]

@@ -6,7 +6,11 @@ use std::mem::offset_of;
 
 use libc::{siginfo_t, ucontext_t};
 
-use super::{RED_ZONE, Registers, WORD, stores};
+use crate::arch::x86::stores;
+use crate::arch::{RED_ZONE, Registers, WORD};
+
+/// The kernel's context is shorter than libc's.
+pub const CONTEXT_BYTES: usize = offset_of!(ucontext_t, uc_sigmask) + 8;
 
 /// Defines `$name`, a signal handler that calls `$function` with its entry's stack pointer as a fourth argument.
 macro_rules! signal_entry_point {
@@ -19,9 +23,9 @@ macro_rules! signal_entry_point {
 }
 pub(crate) use signal_entry_point;
 
-/// Reads the interrupted registers from the context at `context`.
-pub fn interrupted(context: usize, mut read: impl FnMut(usize) -> Option<usize>) -> Option<Registers> {
-    let mut register = |index: i32| read(context + offset_of!(ucontext_t, uc_mcontext) + WORD * index as usize);
+/// Reads the interrupted registers. `frame` is that of the code that a handler returns to.
+pub fn interrupted(frame: Registers, mut read: impl FnMut(usize) -> Option<usize>) -> Option<Registers> {
+    let mut register = |index: i32| read(frame.sp + offset_of!(ucontext_t, uc_mcontext) + WORD * index as usize);
     let pc = register(libc::REG_RIP)?.wrapping_add(1);
     Some(Registers { pc, sp: register(libc::REG_RSP)?, fp: register(libc::REG_RBP)? })
 }
@@ -61,9 +65,9 @@ pub fn context_address(entry_sp: usize) -> usize {
     entry_sp + WORD
 }
 
-/// The signal's details in the frame whose context is at `context`. The kernel's context is shorter than libc's.
+/// The signal's details in the frame whose context is at `context`.
 pub fn info_address(context: usize) -> usize {
-    context + offset_of!(ucontext_t, uc_sigmask) + 8
+    context + CONTEXT_BYTES
 }
 
 /// Where a frame that lies at `start..end` on the signal stack would have gone on the interrupted stack.
@@ -88,11 +92,21 @@ pub unsafe fn relocate(start: usize, end: usize, place: usize) {
     }
 }
 
-/// Enters `handler` as the kernel would have, leaving no frame of ours behind.
+/// Calls a handler that was installed with these flags.
+///
+/// # Safety
+/// The other arguments are a signal handler's, or null from a runtime that passes a signal on.
+pub unsafe fn call_handler(handler: usize, _flags: i32, signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
+    type Handler = unsafe extern "C" fn(i32, *mut siginfo_t, *mut ucontext_t);
+    // SAFETY: a handler takes these, or ignores the last two.
+    unsafe { std::mem::transmute::<usize, Handler>(handler)(signal, info, context) }
+}
+
+/// Enters a handler that was installed with these flags as the kernel would have, leaving no frame of ours behind.
 ///
 /// # Safety
 /// `frame` is a signal frame that holds `info`, and nothing on the current stack is needed any more.
-pub unsafe fn enter_handler(handler: usize, signal: i32, frame: usize, info: *mut siginfo_t) -> ! {
+pub unsafe fn enter_handler(handler: usize, _flags: i32, signal: i32, frame: usize, info: *mut siginfo_t) -> ! {
     // SAFETY: the handler returns into the frame's `sigreturn`, which restores every register.
     unsafe {
         asm!(

@@ -1,7 +1,7 @@
 //! The exported entry points. They run before any prologue, so they see the caller's own registers.
 
-use super::Registers;
 use super::arguments::Arguments;
+use crate::arch::Registers;
 
 /// The oldest of glibc's symbol versions on this architecture.
 macro_rules! first_version {
@@ -10,36 +10,17 @@ macro_rules! first_version {
     };
 }
 
-/// Exports `$code` as `$symbol`, or under that name and a symbol version.
-///
-/// A versioned hook captures only the callers that asked for that version. It is also how the six
-/// functions that the compiler calls are exported without the library's own calls landing in them.
-macro_rules! entry_point {
-    ($symbol:expr, [$($code:literal),+], $($operands:tt)*) => {
-        #[unsafe(naked)]
-        #[cfg_attr(not(test), unsafe(export_name = $symbol))]
-        extern "C" fn entry_point() {
-            std::arch::naked_asm!(".cfi_startproc", $($code,)+ ".cfi_endproc", $($operands)*)
-        }
-    };
-    ($symbol:literal at $version:expr, [$($code:literal),+], $($operands:tt)*) => {
-        #[cfg(not(test))]
-        std::arch::global_asm!(
-            concat!(".globl \"", $symbol, $version, "\""),
-            concat!(".type \"", $symbol, $version, "\",@function"),
-            ".balign 16",
-            concat!("\"", $symbol, $version, "\":"),
-            ".cfi_startproc", $($code,)+ ".cfi_endproc",
-            concat!(".size \"", $symbol, $version, "\", . - \"", $symbol, $version, "\""),
-            $($operands)*
-        );
+/// How C++ writes `size_t` in a symbol.
+macro_rules! mangled_size {
+    () => {
+        "m"
     };
 }
 
 /// Exports a hook of `$count` integer arguments, at most four, without saving them. `$attempt` and `$general` get
 /// those, the caller and `$row`. The second runs if the first gives up, or if the processor is too old for it.
 macro_rules! direct_entry_point {
-    ($symbol:literal $(at $version:expr)?, $count:expr, $row:expr, $attempt:path, $general:path) => {
+    ($symbol:tt $(at $version:expr)?, $count:expr, $row:expr, $attempt:path, $general:path) => {
         use $crate::arch::{Registers, arguments::Arguments, wide};
 
         for_wide!(unsafe extern "C" fn quick(a: usize, b: usize, c: usize, d: usize, sp: usize, fp: usize) -> usize {
@@ -77,7 +58,7 @@ macro_rules! plain_entry_point {
 
 /// Exports a hook of any signature, which goes through a `dispatcher!` with its table row.
 macro_rules! general_entry_point {
-    ($symbol:literal $(at $version:expr)?, $row:path, $dispatcher:path) => {
+    ($symbol:tt $(at $version:expr)?, $row:path, $dispatcher:path) => {
         entry_point!(
             $symbol $(at $version)?, ["lea r11, [rip + {row}]", "jmp {dispatch}"],
             row = sym $row, dispatch = sym $dispatcher
@@ -101,6 +82,16 @@ impl SavedCall {
     pub fn caller(&self) -> Registers {
         Registers { pc: self.return_address, sp: std::ptr::from_ref(self) as usize + size_of::<Self>(), fp: self.fp }
     }
+
+    /// Fills in `arguments`, which here the dispatcher has done.
+    #[inline(always)]
+    pub fn fetch_arguments(&mut self, _is_on_stack: impl FnOnce(usize) -> bool) {}
+
+    /// Sets what the function that is jumped to gets.
+    #[inline(always)]
+    pub fn replace_arguments(&mut self, new: Arguments) {
+        self.arguments = new;
+    }
 }
 
 /// Defines the code that general entry points share. It saves the arguments and calls `$dispatch` with them
@@ -108,6 +99,9 @@ impl SavedCall {
 /// they now are. The jump leaves no frame of ours, so variadic functions, `vfork` and functions that look at
 /// their caller work as they would unhooked.
 macro_rules! dispatcher {
+    ($name:ident, $dispatch:path, returning a structure) => {
+        dispatcher!($name, $dispatch);
+    };
     ($name:ident, $dispatch:path) => {
         #[unsafe(naked)]
         extern "C" fn $name() {

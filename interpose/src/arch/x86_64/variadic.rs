@@ -1,18 +1,11 @@
 //! The System V `va_list`.
 
-use super::WORD;
 use super::stubs::SavedCall;
+pub use crate::arch::Class;
+use crate::arch::WORD;
 
 const INTEGERS_END: u32 = 48;
 const VECTORS_END: u32 = INTEGERS_END + 8 * 16;
-
-/// How an argument is passed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Class {
-    Integer,
-    Double,
-    LongDouble,
-}
 
 /// Copying one is `va_copy`.
 #[repr(C)]
@@ -65,7 +58,7 @@ impl VaList {
     /// Steps over an argument and returns its address.
     pub fn advance(&mut self, class: Class) -> usize {
         let (offset, end, step) = match class {
-            Class::Integer => (&mut self.integer_offset, INTEGERS_END, 8),
+            Class::Integer | Class::LongLong => (&mut self.integer_offset, INTEGERS_END, 8),
             Class::Double => (&mut self.vector_offset, VECTORS_END, 16),
             Class::LongDouble => {
                 self.overflow_area = self.overflow_area.next_multiple_of(16) + 16;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::Pointer;
+use crate::arch::WORD;
 use crate::arch::arguments::Arguments;
 use crate::arch::variadic::{Class, VaList};
 
@@ -96,6 +97,12 @@ impl<'a> Parameters<'a> {
     #[inline(always)]
     pub fn skip(&mut self) {
         self.position += 1;
+    }
+
+    /// For a parameter that may be wider than a word.
+    #[inline(always)]
+    pub fn skip_whole<T>(&mut self) {
+        self.position += size_of::<T>().div_ceil(WORD);
     }
 
     /// # Safety

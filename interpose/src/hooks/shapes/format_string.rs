@@ -48,6 +48,8 @@ enum Size {
 }
 
 impl Size {
+    const OF_64_BITS: Self = if libc::c_long::BITS == 64 { Self::Long } else { Self::LongLong };
+
     fn of_integer(self) -> usize {
         match self {
             Self::Char => 1,
@@ -128,6 +130,7 @@ impl<I: Iterator<Item = u32>> Parser<I> {
             Some(b'L' | b'q') => Size::Longest,
             Some(b'w') if has_widths() => self.width_in_bits()?,
             Some(b'w') => return None,
+            Some(b'j') => Size::OF_64_BITS,
             Some(_) => Size::Long,
         })
     }
@@ -140,7 +143,7 @@ impl<I: Iterator<Item = u32>> Parser<I> {
             16 | 32 if is_fastest => Some(Size::Long),
             16 => Some(Size::Short),
             32 => Some(Size::Int),
-            64 => Some(Size::Long),
+            64 => Some(Size::OF_64_BITS),
             _ => None,
         }
     }
@@ -181,6 +184,8 @@ impl<I: Iterator<Item = u32>> Parser<I> {
                     Class::Double
                 })
             }
+            b'c' | b'C' | b'p' => Printed::Value(Class::Integer),
+            _ if matches!(given, Size::LongLong | Size::Longest) => Printed::Value(Class::LongLong),
             _ => Printed::Value(Class::Integer),
         };
         visit(self.argument(position), printed);

@@ -2,9 +2,10 @@
 
 use std::ffi::{c_int, c_long, c_ulong};
 
-use libc::{flock, timespec, timeval, winsize};
+use libc::{flock, flock64, timespec, timeval, winsize};
 
 use super::structures::{self, FillsIf, Part, reads, updates, writes};
+use crate::arch::system::LARGE_LOCK_COMMANDS;
 use crate::hooks::boundary::{Argument, Invocation, Next, Pointer};
 use crate::sys::file;
 use crate::thread::masks::Mask;
@@ -32,6 +33,8 @@ pub fn fcntl(call: &Invocation, command: c_int, argument: Argument<Pointer>) -> 
     let part = match command {
         libc::F_GETLK | libc::F_OFD_GETLK => updates::<flock>(argument),
         libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW => reads::<flock>(argument),
+        _ if LARGE_LOCK_COMMANDS.first() == Some(&command) => updates::<flock64>(argument),
+        _ if LARGE_LOCK_COMMANDS.contains(&command) => reads::<flock64>(argument),
         _ => return Next::Forward,
     };
     structures::touch(call, &[part])

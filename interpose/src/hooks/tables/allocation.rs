@@ -14,12 +14,13 @@ quick_hooks! {
     "free" (block) => quick::free(block) or allocation::release(block, MALLOC);
     "malloc_usable_size" (block) => quick::usable_size(block) or allocation::usable_size(block);
 
-    "_Znwm" (size) => quick::new(New, size) or operators::new(New, size, None) as "operator new";
-    "_Znam" (size) => quick::new(NewArray, size) or operators::new(NewArray, size, None) as "operator new[]";
+    sized "_Znw" (size) => quick::new(New, size) or operators::new(New, size, None) as "operator new";
+    sized "_Zna" (size)
+        => quick::new(NewArray, size) or operators::new(NewArray, size, None) as "operator new[]";
     "_ZdlPv" (block) => quick::delete(New, block, None) or operators::delete(block, NEW) as "operator delete";
     "_ZdaPv" (block)
         => quick::delete(NewArray, block, None) or operators::delete(block, NEW_ARRAY) as "operator delete[]";
-    "_ZdlPvm" (block, size)
+    sized "_ZdlPv" (block, size)
         => quick::delete(New, block, Some(size)) or operators::delete(block, NEW.sized(size)) as "operator delete";
 }
 
@@ -38,25 +39,24 @@ hooks! {
     "free_aligned_sized" "@GLIBC_2.43" (block, alignment, size)
         => allocation::release(block, MALLOC.sized(size).aligned(alignment));
     "malloc_trim" () => allocation::trim();
-    // The result's address is a hidden first argument.
-    "mallinfo" (result) => allocation::report_usage(result, size_of::<i32>());
-    "mallinfo2" "@GLIBC_2.33" (result) => allocation::report_usage(result, size_of::<usize>());
+    structure "mallinfo" (result) => allocation::report_usage(result, size_of::<i32>());
+    structure "mallinfo2" "@GLIBC_2.33" (result) => allocation::report_usage(result, size_of::<usize>());
 
-    "_ZnwmRKSt9nothrow_t" (size) => operators::new(New, size, None) as "operator new";
-    "_ZnamRKSt9nothrow_t" (size) => operators::new(NewArray, size, None) as "operator new[]";
-    "_ZnwmSt11align_val_t" | "_ZnwmSt11align_val_tRKSt9nothrow_t" (size, alignment)
+    sized "_Znw" "RKSt9nothrow_t" (size) => operators::new(New, size, None) as "operator new";
+    sized "_Zna" "RKSt9nothrow_t" (size) => operators::new(NewArray, size, None) as "operator new[]";
+    sized "_Znw" "St11align_val_t" | sized "_Znw" "St11align_val_tRKSt9nothrow_t" (size, alignment)
         => operators::new(New, size, Some(alignment)) as "operator new";
-    "_ZnamSt11align_val_t" | "_ZnamSt11align_val_tRKSt9nothrow_t" (size, alignment)
+    sized "_Zna" "St11align_val_t" | sized "_Zna" "St11align_val_tRKSt9nothrow_t" (size, alignment)
         => operators::new(NewArray, size, Some(alignment)) as "operator new[]";
     "_ZdlPvRKSt9nothrow_t" (block) => operators::delete(block, NEW) as "operator delete";
     "_ZdaPvRKSt9nothrow_t" (block) => operators::delete(block, NEW_ARRAY) as "operator delete[]";
-    "_ZdaPvm" (block, size) => operators::delete(block, NEW_ARRAY.sized(size)) as "operator delete[]";
+    sized "_ZdaPv" (block, size) => operators::delete(block, NEW_ARRAY.sized(size)) as "operator delete[]";
     "_ZdlPvSt11align_val_t" | "_ZdlPvSt11align_val_tRKSt9nothrow_t" (block, alignment)
         => operators::delete(block, NEW.aligned(alignment)) as "operator delete";
     "_ZdaPvSt11align_val_t" | "_ZdaPvSt11align_val_tRKSt9nothrow_t" (block, alignment)
         => operators::delete(block, NEW_ARRAY.aligned(alignment)) as "operator delete[]";
-    "_ZdlPvmSt11align_val_t" (block, size, alignment)
+    sized "_ZdlPv" "St11align_val_t" (block, size, alignment)
         => operators::delete(block, NEW.sized(size).aligned(alignment)) as "operator delete";
-    "_ZdaPvmSt11align_val_t" (block, size, alignment)
+    sized "_ZdaPv" "St11align_val_t" (block, size, alignment)
         => operators::delete(block, NEW_ARRAY.sized(size).aligned(alignment)) as "operator delete[]";
 }

@@ -1,4 +1,4 @@
-use libc::{epoll_event, off64_t};
+use libc::{epoll_event, off_t, off64_t};
 
 use crate::hooks::shapes::filling::Told;
 use crate::hooks::shapes::structures::FillsIf::Zero;
@@ -8,8 +8,9 @@ use crate::hooks::shapes::{fills, lines, memory, reads, requests, structures, ve
 
 hooks! {
     "read" | "__read_chk" (descriptor, buffer, limit, [room]) => fills::receive(descriptor, buffer, limit);
-    "pread" | "pread64" | "__pread_chk" | "__pread64_chk"
-        (descriptor, buffer, limit, _, [room]) => fills::receive(descriptor, buffer, limit);
+    "pread" | "__pread_chk" (descriptor, buffer, limit, _, [room]) => fills::receive(descriptor, buffer, limit);
+    "pread64" | "__pread64_chk"
+        (descriptor, buffer, limit, _: off64_t, [room]) => fills::receive(descriptor, buffer, limit);
     "readv" | "preadv" | "preadv64" | "preadv2" | "process_vm_readv"
         (_, array, count) => vectors::scatter(Vectors::Array(array, count));
     "preadv64v2" (_, array, count) => vectors::scatter(Vectors::Array(array, count)) as "preadv2";
@@ -42,12 +43,15 @@ hooks! {
         => requests::pselect(count, [readable, writable, failed], timeout, mask);
     first "pipe" | "pipe2" (ends) => structures::fill(Zero, &[writes::<[i32; 2]>(ends)]);
     "eventfd_read" (_, value) => structures::fill(Zero, &[writes::<u64>(value)]);
-    "fgetpos" | "fgetpos64" (_, position) => structures::fill(Zero, &[writes::<off64_t>(position)]);
-    "sendfile" | "sendfile64" (_, _, offset) => structures::touch(&[updates::<off64_t>(offset)]);
+    i386 "fgetpos" "@GLIBC_2.0" "@GLIBC_2.2" (_, position) => structures::fill(Zero, &[writes::<off_t>(position)]);
+    i386 "fgetpos64" "@GLIBC_2.1" "@GLIBC_2.2" (_, position) => structures::fill(Zero, &[writes::<off64_t>(position)]);
+    "sendfile" (_, _, offset) => structures::touch(&[updates::<off_t>(offset)]);
+    "sendfile64" (_, _, offset) => structures::touch(&[updates::<off64_t>(offset)]);
     "splice" "@GLIBC_2.5" | "copy_file_range"
         (_, from, _, to) => structures::touch(&[updates::<off64_t>(from), updates::<off64_t>(to)]);
     "ioctl" (_, request, argument) => requests::ioctl(request, argument);
-    "fcntl" | "fcntl64" (_, command, argument) => requests::fcntl(command, argument);
+    i386 "fcntl" "@GLIBC_2.0" "@GLIBC_2.28" | "fcntl64"
+        (_, command, argument) => requests::fcntl(command, argument);
     "__fdelt_chk" | "__fdelt_warn" (descriptor) => memory::index_descriptor_set(descriptor) as "FD_SET";
 
     "gethostname" | "__gethostname_chk" | "getdomainname" | "__getdomainname_chk" | "getlogin_r" | "__getlogin_r_chk"

@@ -3,12 +3,9 @@ use cutrace_format::event::Operation::{Copy, Move};
 use crate::hooks::shapes::{memory, reads};
 
 quick_hooks! {
-    "memcpy" "@GLIBC_2.14" (to, from, count)
-        => quick::transfer(Copy, to, from, count) or memory::transfer(Copy, to, from, count);
     "__memcpy_chk" (to, from, count, [room])
         => quick::transfer(Copy, to, from, count) or memory::transfer(Copy, to, from, count);
-    // The old memcpy allows overlap.
-    builtin "memmove" | builtin "memcpy" (to, from, count)
+    builtin "memmove" (to, from, count)
         => quick::transfer(Move, to, from, count) or memory::transfer(Move, to, from, count);
     "__memmove_chk" (to, from, count, [room])
         => quick::transfer(Move, to, from, count) or memory::transfer(Move, to, from, count);

@@ -36,7 +36,7 @@ hooks! {
     "prctl" (option, mode, filter) => sandboxes::prctl(option, mode, filter);
     "syscall" (number, first, second, third, fourth) => process::system_call(number, first, second, third, fourth);
     "mprotect" (address) => process::protect(address);
-    "dlopen" (_, flags) => lookups::open_library(flags);
+    i386 "dlopen" "@GLIBC_2.0" "@GLIBC_2.1" "@GLIBC_2.34" (_, flags) => lookups::open_library(flags);
     "dlsym" (handle, name) => lookups::find_symbol(handle, name, None);
     "dlvsym" (handle, name, version) => lookups::find_symbol(handle, name, Some(version));
 }

@@ -1,7 +1,8 @@
 use std::ffi::{c_int, c_uint};
 
-use libc::{gid_t, rlimit, rusage, sched_param, termios, timespec, uid_t};
+use libc::{gid_t, rlimit, rlimit64, rusage, sched_param, termios, timespec, uid_t};
 
+use crate::arch::WORD;
 use crate::hooks::shapes::entries::Lookup;
 use crate::hooks::shapes::filling::Told;
 use crate::hooks::shapes::structures::FillsIf::{NotNegative, Positive, Zero};
@@ -9,8 +10,8 @@ use crate::hooks::shapes::structures::{reads, string, updates, writes, writes_te
 use crate::hooks::shapes::{entries, fills, structures};
 use crate::thread::masks::Mask;
 
-/// What `waitid` sets of a `siginfo_t`: up to `si_status`.
-type ChildInfo = [c_int; 7];
+/// What `waitid` sets of a `siginfo_t`: up to `si_status`, with padding where words are long.
+type ChildInfo = [c_int; 5 + WORD / size_of::<c_int>()];
 /// The kernel's limit on a thread's name.
 const THREAD_NAME_BYTES: u32 = 16;
 
@@ -22,9 +23,12 @@ hooks! {
     "waitid" (_, _, info) => structures::fill(Zero, &[writes::<ChildInfo>(info)]);
 
     "getrusage" (_, used) => structures::fill(Zero, &[writes::<rusage>(used)]);
-    "getrlimit" | "getrlimit64" (_, limit) => structures::fill(Zero, &[writes::<rlimit>(limit)]);
-    "setrlimit" | "setrlimit64" (_, limit) => structures::touch(&[reads::<rlimit>(limit)]);
-    "prlimit" | "prlimit64" (_, _, new, old) => structures::fill(Zero, &[reads::<rlimit>(new), writes::<rlimit>(old)]);
+    i386 "getrlimit" "@GLIBC_2.0" "@GLIBC_2.2" (_, limit) => structures::fill(Zero, &[writes::<rlimit>(limit)]);
+    i386 "getrlimit64" "@GLIBC_2.1" "@GLIBC_2.2" (_, limit) => structures::fill(Zero, &[writes::<rlimit64>(limit)]);
+    "setrlimit" (_, limit) => structures::touch(&[reads::<rlimit>(limit)]);
+    "setrlimit64" (_, limit) => structures::touch(&[reads::<rlimit64>(limit)]);
+    "prlimit" (_, _, new, old) => structures::fill(Zero, &[reads::<rlimit>(new), writes::<rlimit>(old)]);
+    "prlimit64" (_, _, new, old) => structures::fill(Zero, &[reads::<rlimit64>(new), writes::<rlimit64>(old)]);
     first "uname" (names) => structures::fill(Zero, &[writes::<libc::utsname>(names)]);
     first "sysinfo" (info) => structures::fill(Zero, &[writes::<libc::sysinfo>(info)]);
     "getloadavg" (loads, limit) => fills::elements(loads, limit, size_of::<f64>());
@@ -65,7 +69,8 @@ hooks! {
     "pthread_cond_init" "@GLIBC_2.3.2" | "cnd_init" "@GLIBC_2.34"
         (condition) => structures::touch(&[updates::<libc::pthread_cond_t>(condition)]);
     "pthread_rwlock_init" (lock) => structures::touch(&[updates::<libc::pthread_rwlock_t>(lock)]);
-    "sem_getvalue" (_, value) => structures::fill(Zero, &[writes::<c_int>(value)]);
+    i386 "sem_getvalue" "@GLIBC_2.0" "@GLIBC_2.1" "@GLIBC_2.34"
+        (_, value) => structures::fill(Zero, &[writes::<c_int>(value)]);
 
     "tcgetattr" (_, settings) => structures::fill(Zero, &[writes::<termios>(settings)]);
     "openpty" "@GLIBC_2.34" (main, terminal)
@@ -80,14 +85,14 @@ hooks! {
     "mq_getattr" "@GLIBC_2.34" (_, attributes) => structures::fill(NotNegative, &[writes::<libc::mq_attr>(attributes)]);
 
     "getpwnam" | "getgrnam" (name) => structures::touch(&[string(name)]);
-    "getpwnam_r" (name, entry, buffer, limit, found) => entries::look_up(
+    i386 "getpwnam_r" "@GLIBC_2.1.2" (name, entry, buffer, limit, found) => entries::look_up(
         &[string(name), updates::<libc::passwd>(entry)], Lookup::of::<libc::passwd>(buffer, limit, found));
-    "getpwuid_r" (_, entry, buffer, limit, found)
+    i386 "getpwuid_r" "@GLIBC_2.1.2" (_, entry, buffer, limit, found)
         => entries::look_up(&[updates::<libc::passwd>(entry)], Lookup::of::<libc::passwd>(buffer, limit, found));
-    "getgrnam_r" (name, entry, buffer, limit, found) => entries::look_up(
+    i386 "getgrnam_r" "@GLIBC_2.1.2" (name, entry, buffer, limit, found) => entries::look_up(
         &[string(name), updates::<libc::group>(entry)], Lookup::of::<libc::group>(buffer, limit, found));
-    "getgrgid_r" (_, entry, buffer, limit, found)
+    i386 "getgrgid_r" "@GLIBC_2.1.2" (_, entry, buffer, limit, found)
         => entries::look_up(&[updates::<libc::group>(entry)], Lookup::of::<libc::group>(buffer, limit, found));
-    "gethostbyname_r" (name, entry, buffer, limit, found) => entries::look_up(
+    i386 "gethostbyname_r" "@GLIBC_2.1.2" (name, entry, buffer, limit, found) => entries::look_up(
         &[string(name), updates::<libc::hostent>(entry)], Lookup::of::<libc::hostent>(buffer, limit, found));
 }

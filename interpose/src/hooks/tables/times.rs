@@ -10,7 +10,7 @@ type Zone = [i32; 2];
 /// The standard's fields of `struct tm`, which are all that a call must read.
 type CalendarFields = [i32; 9];
 /// What `ctime_r` may write.
-const TIME_TEXT_BYTES: usize = 26;
+pub(super) const TIME_TEXT_BYTES: usize = 26;
 
 // These never enter the kernel, and programs call them in their inner loops.
 quick_hooks! {

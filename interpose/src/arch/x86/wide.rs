@@ -1,11 +1,11 @@
 //! What the fast paths use of x86-64-v3. A processor without it takes the general path for every call.
 
 use std::arch::asm;
-use std::arch::x86_64::*;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CACHE_LINE;
+use super::intrinsics::*;
 use super::steps::cover;
 
 /// The entry points read this.
@@ -115,16 +115,24 @@ impl Wide {
     /// # Safety
     /// That word is readable.
     #[inline(always)]
-    pub unsafe fn digest(self, mut sum: u64, words: usize, index: usize) -> u64 {
+    pub unsafe fn digest(self, sum: u64, words: usize, index: usize) -> u64 {
+        let mut sum = sum as usize;
         // SAFETY: it reads only that word. Assembly, so that it is one instruction in any function.
         unsafe {
+            #[cfg(target_arch = "x86")]
+            asm!(
+                "crc32 {sum}, dword ptr [{words} + 4 * {index}]",
+                sum = inout(reg) sum, words = in(reg) words, index = in(reg) index,
+                options(nostack, readonly, preserves_flags),
+            );
+            #[cfg(target_arch = "x86_64")]
             asm!(
                 "crc32 {sum}, qword ptr [{words} + 8 * {index}]",
                 sum = inout(reg) sum, words = in(reg) words, index = in(reg) index,
                 options(nostack, readonly, preserves_flags),
             );
         }
-        sum
+        sum as u64
     }
 }
 

@@ -1,9 +1,9 @@
-//! SSE2 loops for zones and strings, which any x86-64 can run. They take few branches, because block sizes are hard to predict.
+//! SSE2 loops for zones and strings, which any x86-64 can run, and any i386 that Rust supports. They take few branches, because block sizes are hard to predict.
 
 use std::arch::asm;
-use std::arch::x86_64::*;
 
 use super::PAGE;
+use super::intrinsics::*;
 use super::steps::cover;
 
 /// # Safety
