@@ -75,6 +75,19 @@ pub struct SourceLine {
     pub column: u32,
 }
 
+/// No address of a program's has this bit, and a frame has room for none above it.
+const INTERPRETED: u64 = 1 << 47;
+
+/// The frame of an interpreted line, which an [`Extension::Source`] describes. The low 47 bits of `key` count.
+pub fn interpreted_frame(key: u64) -> Frame {
+    Frame { module: 0, address: INTERPRETED | (key % INTERPRETED) }
+}
+
+/// Whether the frame is an interpreter's. A depth in a stack counts only the others.
+pub fn is_interpreted(frame: Frame) -> bool {
+    frame.module == 0 && frame.address / INTERPRETED == 1
+}
+
 impl Extension {
     pub(crate) fn append_to(&self, bytes: Vec<u8>) -> Vec<u8> {
         // Serialising into a vector cannot fail.
