@@ -31,6 +31,7 @@ mod delivery;
 mod durability;
 mod endings;
 mod every_call;
+mod growth;
 mod html_page;
 mod launching;
 mod layers;
@@ -61,6 +62,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(cuda_advice::trials());
     trials.extend(delivery::trials());
     trials.extend(durability::trials());
+    trials.extend(growth::trials());
     trials.extend(html_page::trials());
     trials.extend(launching::trials());
     trials.extend(locals::trials());

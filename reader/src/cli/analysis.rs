@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use cutrace_format::finding::Region;
 use cutrace_reader::replay::Replay;
 use cutrace_reader::stats::Profile;
 use cutrace_reader::symbols::Symbolizer;
@@ -15,6 +16,26 @@ use super::{input, output};
 pub enum Format {
     Text,
     Json,
+}
+
+/// What `--region` picks.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Memory {
+    Heap,
+    Device,
+    Pinned,
+    Managed,
+}
+
+impl Memory {
+    pub fn region(self) -> Region {
+        match self {
+            Self::Heap => Region::Heap,
+            Self::Device => Region::Device,
+            Self::Pinned => Region::Pinned,
+            Self::Managed => Region::Managed,
+        }
+    }
 }
 
 /// Traces, which of their processes, and where to find symbols.

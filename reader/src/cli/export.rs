@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use cutrace_format::finding::Region;
 use cutrace_reader::export::{write_folded, write_perfetto, write_pprof};
 use cutrace_reader::stats::{Measure, Profile};
 
-use super::analysis::{self, Selection};
+use super::analysis::{self, Memory, Selection};
 use super::output;
 
 const EXAMPLES: &str = "\
@@ -23,14 +22,6 @@ enum Format {
     Perfetto,
     Pprof,
     Folded,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Memory {
-    Heap,
-    Device,
-    Pinned,
-    Managed,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,12 +63,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             || !(output::names_stdout(&arguments.output) && std::io::stdout().is_terminal()),
         "this format is binary, and stdout is a terminal; name a file with -o"
     );
-    let region = match arguments.region.unwrap_or(Memory::Heap) {
-        Memory::Heap => Region::Heap,
-        Memory::Device => Region::Device,
-        Memory::Pinned => Region::Pinned,
-        Memory::Managed => Region::Managed,
-    };
+    let region = arguments.region.unwrap_or(Memory::Heap).region();
     let measure = match arguments.measure.unwrap_or(Figure::Peak) {
         Figure::Peak => Measure::Peak,
         Figure::Live => Measure::Live,

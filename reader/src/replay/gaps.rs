@@ -97,7 +97,7 @@ impl Gaps {
     }
 
     /// What is missing, as a clause.
-    pub(super) fn cause(&self) -> Option<String> {
+    pub(crate) fn cause(&self) -> Option<String> {
         let lost = format!("{} lost (a larger --max-size keeps more)", counted(self.events_lost, "event"));
         let causes = [
             (self.events_lost > 0, lost.as_str()),

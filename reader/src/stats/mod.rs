@@ -5,6 +5,7 @@
 
 mod by_stack;
 mod call_size;
+mod growth;
 mod histogram;
 mod ledger;
 mod near_miss;
@@ -18,6 +19,7 @@ mod timeline;
 mod tree;
 
 pub(crate) use by_stack::ByStack;
+pub use growth::{Difference, Growth, MemoryGrowth, ProcessGrowth, StackGrowth, Time};
 pub use histogram::{Bucket, Histogram};
 pub use ledger::{Measure, REGIONS, Usage};
 pub use near_miss::Margin;
