@@ -13,7 +13,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::StackId;
 use crate::chunk::ChunkKind;
+use crate::finding::Region;
+use crate::inventory::Total;
 use crate::record::{self, Frame, Record};
 
 /// Stands where a record or a note would, before extensions that add to none. No frozen enum has this variant.
@@ -46,6 +49,38 @@ pub enum Extension {
     NoTwin { kernel: u32, lacks_ptx: bool, reason: String },
     /// Alone: the record's count is how often this happened.
     Count(Tally),
+    /// Alone: the device memory that is allocated at this stack is a pool's, and its tensors have events of their own.
+    PoolStack(StackId),
+    /// Alone: this kernel is one that a framework or NVIDIA ships.
+    VendorsKernel(u32),
+    /// Alone: a request for memory has failed.
+    Shortage(Box<Shortage>),
+}
+
+/// A request that failed for lack of memory, and who held that memory then.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortage {
+    pub region: Region,
+    pub device: u16,
+    pub size: u64,
+    pub stack: StackId,
+    /// Since the process image's start.
+    pub micros: u64,
+    /// Which of the process's failures it was, from 1.
+    pub number: u64,
+    /// The live bytes in all.
+    pub held: u64,
+    /// What a pool held unused, if the request was made of one.
+    pub cached: Option<u64>,
+    /// The stacks that held most.
+    pub holders: Vec<Total>,
+}
+
+impl Shortage {
+    /// A search for the largest batch fails on purpose, so after the first few only some are recorded.
+    pub fn is_worth_recording(number: u64) -> bool {
+        number <= 64 || number.is_power_of_two()
+    }
 }
 
 /// What an [`Extension::Count`] counts. Variants are only ever appended.
