@@ -3,7 +3,7 @@
 //! A new option is a field of [`LaterOptions`] and a row of `LATER`. That makes it a flag of `cutrace run` and a
 //! variable, which descendants inherit and a trace records.
 
-use crate::options::{BadValue, Options, SETTINGS, Setting, Takes, one_of};
+use crate::options::{BadValue, OnError, Options, SETTINGS, Setting, Takes, one_of, switch};
 
 /// Which launches run a checked copy of their kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,10 +23,13 @@ pub struct LaterOptions {
     pub sampling: f64,
     /// As given. [`launches_to_check`](Self::launches_to_check) says what applies.
     pub check_launches: Option<CheckLaunches>,
+    pub keep_allocator: bool,
+    /// `--on-error trap`, which is [`OnError::Continue`] with a stop in the debugger.
+    pub traps: bool,
 }
 
 impl LaterOptions {
-    pub const DEFAULT: Self = Self { sampling: 0.03, check_launches: None };
+    pub const DEFAULT: Self = Self { sampling: 0.03, check_launches: None, keep_allocator: false, traps: false };
 
     pub fn launches_to_check(&self, options: &Options) -> CheckLaunches {
         match self.check_launches {
@@ -71,6 +74,8 @@ pub struct Flag {
 enum Target {
     First(&'static Setting),
     Later(fn(&mut LaterOptions, &[u8]) -> Result<(), BadValue>),
+    /// It has gained a value that [`OnError`] cannot hold.
+    OnError,
 }
 
 impl Flag {
@@ -83,10 +88,14 @@ impl Flag {
         match self.target {
             Target::First(setting) => (setting.apply)(first, value),
             Target::Later(apply) => apply(later, value),
+            Target::OnError => on_error(value).map(|parsed| (first.on_error, later.traps) = parsed),
         }
     }
 
     fn of_setting(setting: &'static Setting) -> Self {
+        if setting.flag == ON_ERROR.name {
+            return ON_ERROR;
+        }
         let takes = match setting.takes {
             Takes::Nothing => Value::Nothing,
             Takes::Path(name) => Value::Path(name),
@@ -116,7 +125,29 @@ static LATER: &[Flag] = later_flags! {
         "Share of run time for exact checks, after a small allowance at the start; 0 turns them off [default: 3]";
     check_launches "check-launches" "CUTRACE_CHECK_LAUNCHES" Value::OneOf(&["sampled", "all", "none"]), check_launches,
         "Which launches run a copy of their kernel that checks every load and store [default: sampled; all with --guard]";
+    keep_allocator "keep-allocator" "CUTRACE_KEEP_ALLOCATOR" Value::Nothing, switch,
+        "Leave a shared jemalloc, tcmalloc or mimalloc in charge, with the heap unchecked";
 };
+
+const ON_ERROR: Flag = Flag {
+    name: "on-error",
+    short: None,
+    variable: "CUTRACE_ON_ERROR",
+    takes: Value::OneOf(&["continue", "abort", "clamp", "trap"]),
+    help: "What a faulty call does: run as asked, stop the process before the damage, be cut to fit, or stop in an \
+           attached debugger and then run [default: continue]",
+    target: Target::OnError,
+};
+
+fn on_error(value: &[u8]) -> Result<(OnError, bool), BadValue> {
+    let choices = [
+        ("continue", (OnError::Continue, false)),
+        ("abort", (OnError::Abort, false)),
+        ("clamp", (OnError::Clamp, false)),
+        ("trap", (OnError::Continue, true)),
+    ];
+    one_of(value, &choices, "continue, abort, clamp or trap")
+}
 
 fn share(value: &[u8]) -> Result<f64, BadValue> {
     let text = str::from_utf8(value).unwrap_or_default().trim();

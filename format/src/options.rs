@@ -143,7 +143,7 @@ pub(crate) fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)], expected: &'s
     found.map(|(_, choice)| *choice).ok_or(BadValue(expected))
 }
 
-fn switch(value: &[u8]) -> Result<bool, BadValue> {
+pub(crate) fn switch(value: &[u8]) -> Result<bool, BadValue> {
     let choices = [
         ("1", true),
         ("true", true),

@@ -1,4 +1,5 @@
-//! Whose allocator the process uses. A program that brings its own malloc or operator new keeps it.
+//! Whose allocator the process uses. A program that brings its own malloc or operator new keeps it, unless that
+//! is a library whose place `takeover` can take.
 
 #![forbid(unsafe_code)]
 
@@ -7,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cutrace_format::record::Caveat;
 
-use super::frees;
+use super::{frees, takeover};
 use crate::env::{caveats, identity};
+use crate::loader::redirect;
 use crate::loader::symbols::{self, Object};
 use crate::thread::state;
 
@@ -84,19 +86,22 @@ fn name_of(object: Object) -> Vec<u8> {
 }
 
 pub fn detect() {
+    let mut mallocs = symbols::objects().filter(|object| object.dynamic().defines(c"malloc"));
+    let is_ours_first = mallocs.next().is_some_and(Object::is_ours);
+    let replaced = mallocs.next().filter(|next| is_ours_first && takeover::attempt(*next, &LIBC_NAMES));
     let first_with = |names: &[&CStr]| {
         symbols::objects()
-            .filter(|object| !object.is_ours())
+            .filter(|object| !object.is_ours() && Some(*object) != replaced)
             .find(|object| names.iter().any(|name| object.dynamic().defines(name)))
     };
-    if let Some(other) = first_with(&[c"malloc"]).filter(|object| !object.is_libc()) {
+    if let Some(other) = first_with(&[c"malloc"]).filter(|object| !object.is_libc() && replaced.is_none()) {
         caveats::note(Caveat::OwnMalloc(name_of(other)));
         IS_REPLACED.store(true, Relaxed);
         PASSES_NEW_ON.store(true, Relaxed);
     }
     // An allocator library has entry points of its own, such as `sdallocx`, that must get its own blocks.
     let next = symbols::objects_after_ours().find(|object| object.dynamic().defines(c"malloc"));
-    PASSES_MALLOC_ON.store(next.is_some_and(|object| !object.is_libc()), Relaxed);
+    PASSES_MALLOC_ON.store(replaced.is_none() && next.is_some_and(|object| !object.is_libc()), Relaxed);
     if !is_ours() {
         state::forgo_quick_allocation();
     }
@@ -120,8 +125,11 @@ pub fn is_allocator_name(name: &CStr) -> bool {
 /// Called before anything that looks symbols up in libc directly.
 pub fn expect_direct_lookups() {
     static REDIRECTED: AtomicBool = AtomicBool::new(false);
-    if is_ours() && !REDIRECTED.load(Relaxed) {
-        symbols::redirect_libc(&LIBC_NAMES);
+    if is_ours()
+        && !REDIRECTED.load(Relaxed)
+        && let Some(libc) = symbols::objects_after_ours().find(|object| object.is_libc())
+    {
+        redirect::symbols(libc, LIBC_NAMES.into_iter());
         REDIRECTED.store(true, Relaxed);
     }
 }

@@ -9,13 +9,14 @@ use cutrace_format::finding::{Bound, Detail, Finding, Kind, Object, Outcome};
 use cutrace_format::options::OnError;
 
 use super::buffer::{self, Buffer, Home, describe_block};
-use super::{allocators, device, findings, keys};
+use super::{allocators, device, findings, keys, takeover};
 use crate::arch::WORD;
 use crate::env::config;
 use crate::heap::span::Slot;
 use crate::heap::table;
 use crate::heap::word::Family;
 use crate::loader::modules::{self, Module};
+use crate::sys::memory;
 use crate::sys::table::mix;
 use crate::thread::context::Context;
 use crate::trace::call::Call;
@@ -197,8 +198,10 @@ fn judge_off_heap(context: &mut Context, release: &Release) -> (Verdict, bool) {
     let buffer = Buffer::locate(context, release.address);
     let object = match buffer.home {
         Home::Unknown if allocators::libc_has_blocks() => return (Verdict::Foreign, false),
-        Home::Unknown => None,
         Home::Frame(_) => Some(Object { bound: Bound::Unknown, size: 0, ..buffer.describe(0).1 }),
+        // The replaced allocator may have been given any memory for its arenas.
+        _ if takeover::has_happened() && memory::is_writable(release.address) => return (Verdict::Foreign, false),
+        Home::Unknown => None,
         _ => Some(buffer.describe(0).1),
     };
     report(context, release, Kind::InvalidFree, object, None, true);

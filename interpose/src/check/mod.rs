@@ -15,3 +15,4 @@ pub mod queued;
 mod repeats;
 mod stack;
 pub mod stores;
+pub mod takeover;

@@ -6,20 +6,29 @@ use std::ptr::NonNull;
 
 use crate::arch::{ADDRESS_BITS, WORD, elf};
 
+const DT_PLTRELSZ: isize = 2;
 const DT_HASH: isize = 4;
 const DT_STRTAB: isize = 5;
 const DT_SYMTAB: isize = 6;
+const DT_RELA: isize = 7;
+const DT_RELASZ: isize = 8;
+const DT_REL: isize = 17;
+const DT_RELSZ: isize = 18;
+const DT_PLTREL: isize = 20;
+const DT_JMPREL: isize = 23;
 const DT_GNU_HASH: isize = 0x6fff_fef5;
 const DT_VERSYM: isize = 0x6fff_fff0;
 const DT_VERDEF: isize = 0x6fff_fffc;
 /// The highest index that stands for no version.
 const NO_VERSION: u16 = 1;
 const HIDDEN_VERSION: u16 = 0x8000;
+const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Dynamic {
     bias: usize,
+    section: usize,
     strings: usize,
     symbols: usize,
     gnu_hash: usize,
@@ -52,14 +61,9 @@ impl Dynamic {
     /// `section` is the dynamic section of an object with this bias, which stays loaded while the result is used.
     pub unsafe fn new(bias: usize, section: usize) -> Self {
         let mut dynamic =
-            Self { bias, strings: 0, symbols: 0, gnu_hash: 0, hash: 0, versions: 0, version_definitions: 0 };
-        // SAFETY: the section ends with a zero tag, where this stops.
-        let entries = (0..).map(|index| unsafe { *(section as *const (isize, usize)).add(index) });
-        for (tag, value) in entries.take_while(|(tag, _)| *tag != 0) {
-            // The loader adds the bias in place, unless the section is read-only, as the vDSO's is. gVisor's
-            // is linked above all of a program's addresses, so its bias wraps around.
-            let is_relocated = value >= bias && (value as u64) >> ADDRESS_BITS == 0;
-            let address = if is_relocated { value } else { value.wrapping_add(bias) };
+            Self { bias, section, strings: 0, symbols: 0, gnu_hash: 0, hash: 0, versions: 0, version_definitions: 0 };
+        for (tag, value) in dynamic.tags() {
+            let address = dynamic.loaded(value);
             match tag {
                 DT_HASH => dynamic.hash = address,
                 DT_STRTAB => dynamic.strings = address,
@@ -71,6 +75,34 @@ impl Dynamic {
             }
         }
         dynamic
+    }
+
+    fn tags(&self) -> impl Iterator<Item = (isize, usize)> + use<> {
+        let section = self.section as *const (isize, usize);
+        // SAFETY: the section ends with a zero tag, where this stops.
+        (0..).map(move |index| unsafe { *section.add(index) }).take_while(|(tag, _)| *tag != 0)
+    }
+
+    /// The address that a tag's value stands for.
+    fn loaded(&self, value: usize) -> usize {
+        // The loader adds the bias in place, unless the section is read-only, as the vDSO's is. gVisor's
+        // is linked above all of a program's addresses, so its bias wraps around.
+        let is_relocated = value >= self.bias && (value as u64) >> ADDRESS_BITS == 0;
+        if is_relocated { value } else { value.wrapping_add(self.bias) }
+    }
+
+    /// The addresses that the loader fills in, but for packed relative ones.
+    pub fn relocated_words(&self) -> impl Iterator<Item = usize> {
+        let value = |wanted: isize| self.tags().find(|(tag, _)| *tag == wanted).map_or(0, |(_, value)| value);
+        let plt_kind = value(DT_PLTREL) as isize;
+        let tables = [(DT_RELA, DT_RELASZ, DT_RELA), (DT_REL, DT_RELSZ, DT_REL), (DT_JMPREL, DT_PLTRELSZ, plt_kind)];
+        tables.into_iter().flat_map(move |(start, length, kind)| {
+            let (start, entry_bytes) = (self.loaded(value(start)), if kind == DT_RELA { 3 * WORD } else { 2 * WORD });
+            // SAFETY: each entry of such a table starts with the offset of its word.
+            let offsets =
+                (start..start + value(length)).step_by(entry_bytes).map(|at| unsafe { *(at as *const usize) });
+            offsets.map(|offset| self.bias.wrapping_add(offset))
+        })
     }
 
     /// The GNU hash table's first hashed symbol, its buckets and its chain.
@@ -153,7 +185,18 @@ impl Dynamic {
 
     /// Whether the object takes from another one a symbol whose name satisfies `wanted`.
     pub fn imports(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
-        self.entries(None).any(|entry| !entry.is_defined() && wanted(entry.name().to_bytes()))
+        self.imported_names().any(|name| wanted(name.to_bytes()))
+    }
+
+    pub fn imported_names(&self) -> impl Iterator<Item = &CStr> {
+        self.entries(None).filter(|entry| !entry.is_defined()).map(|entry| entry.name())
+    }
+
+    /// The names that it defines under this version, or under none.
+    pub fn names_of_version(&self, version: Option<&[u8]>) -> impl Iterator<Item = &CStr> {
+        self.entries(None)
+            .filter(move |entry| entry.is_defined() && entry.version() == version)
+            .map(|entry| entry.name())
     }
 
     pub fn bias(&self) -> usize {
@@ -173,7 +216,11 @@ impl<'a> Entry<'a> {
         self.is_defined() && self.name() == name
     }
 
-    fn name(&self) -> &CStr {
+    pub fn is_plain_function(&self) -> bool {
+        self.symbol.st_info & 0xf == STT_FUNC
+    }
+
+    fn name(&self) -> &'a CStr {
         // SAFETY: a symbol's name is a string in its object's table of them.
         unsafe { CStr::from_ptr((self.dynamic.strings + self.symbol.st_name as usize) as *const _) }
     }

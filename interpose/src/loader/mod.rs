@@ -5,5 +5,6 @@ pub mod dynamic;
 pub mod globals;
 pub mod image;
 pub mod modules;
+pub mod redirect;
 pub mod symbols;
 pub mod thread_locals;

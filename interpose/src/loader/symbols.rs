@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::dynamic::{Dynamic, Version};
 use super::image::{Image, LinkMap};
+use super::{modules, redirect};
 use crate::arch::builtins;
 use crate::env::identity::{self, StringArray};
-use crate::sys::memory::{self, page_start};
 
 #[repr(C)]
 struct Debug {
@@ -25,6 +25,12 @@ unsafe extern "C" {
 #[derive(Clone, Copy)]
 pub struct Object(&'static LinkMap);
 
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
 impl Object {
     pub fn dynamic(self) -> Dynamic {
         // SAFETY: the loader's own description of a loaded object.
@@ -34,6 +40,10 @@ impl Object {
     pub fn name(self) -> &'static [u8] {
         // SAFETY: every object has a name, if an empty one.
         unsafe { CStr::from_ptr(self.0.name) }.to_bytes()
+    }
+
+    pub fn image(self) -> Option<Image> {
+        modules::at(self.0.dynamic).map(|module| module.image)
     }
 
     pub fn is_ours(self) -> bool {
@@ -50,6 +60,10 @@ impl Object {
 pub fn objects() -> impl Iterator<Item = Object> {
     // SAFETY: the loader filled in the list before it ran any code of ours.
     unsafe { std::iter::successors(_r_debug.first.as_ref(), |map| map.next.as_ref()).map(Object) }
+}
+
+pub fn own_object() -> Option<Object> {
+    objects().find(|object| object.is_ours())
 }
 
 pub fn objects_after_ours() -> impl Iterator<Item = Object> {
@@ -85,7 +99,7 @@ pub fn libc_has_heap() -> bool {
 
 /// This library's path, as the loader was given it.
 pub fn own_name() -> &'static [u8] {
-    objects().find(|object| object.is_ours()).map_or(&[], Object::name)
+    own_object().map_or(&[], Object::name)
 }
 
 /// Tells `identity` where the loader has the program's arguments.
@@ -102,7 +116,7 @@ pub fn find_anywhere(name: &CStr) -> Option<usize> {
     let (mut past_ours, mut found) = (false, None);
     Image::for_each(|image| {
         if past_ours {
-            found = image.dynamic().and_then(|dynamic| dynamic.address(name, Version::Current));
+            found = image.dynamic().and_then(|dynamic| redirect::original(dynamic, name, Version::Current));
         }
         past_ours |= image.range().contains(&(&raw const _DYNAMIC as usize));
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -116,32 +130,6 @@ pub fn adopt_builtins() {
     for (name, pointer) in builtins::ALL {
         if let Some(address) = libc.address(name, Version::Current) {
             pointer.store(address as *mut (), Relaxed);
-        }
-    }
-}
-
-/// Makes libc's own symbols for these functions name ours, so that `RTLD_DEEPBIND` and
-/// `dlsym(libc, ...)`, which bypass interposition, cannot bring a second heap into the process.
-pub fn redirect_libc(names: &[&CStr]) {
-    let ours = objects().find(|object| object.is_ours()).map(Object::dynamic);
-    let (Some(ours), Some(libc)) = (ours, libc()) else { return };
-    let Some(image) = in_libc(c"gnu_get_libc_version").and_then(super::modules::at).map(|module| module.image) else {
-        return;
-    };
-    for name in names {
-        let Some(target) = ours.address(name, Version::Current) else { continue };
-        for definition in libc.definitions(name) {
-            let value = &raw const definition.symbol.st_value as usize;
-            let page = page_start(value)..page_start(value) + crate::arch::PAGE;
-            // Older linkers put the symbols in the same segment as the code.
-            let executable = image.segment_at(value, libc::PF_X).map_or(0, |_| libc::PROT_EXEC);
-            // SAFETY: the page keeps every permission, and a lookup on another thread sees either valid value.
-            unsafe {
-                if memory::protect(page.clone(), memory::READ_WRITE | executable).is_ok() {
-                    AtomicUsize::from_ptr(value as *mut usize).store(target.wrapping_sub(libc.bias()), Relaxed);
-                    let _ = memory::protect(page, libc::PROT_READ | executable);
-                }
-            }
         }
     }
 }
@@ -180,7 +168,8 @@ impl Real {
 
     #[cold]
     fn resolve(&self) -> usize {
-        let found = startup_objects_after_ours().find_map(|object| object.dynamic().address(self.name, self.version));
+        let found = startup_objects_after_ours()
+            .find_map(|object| redirect::original(object.dynamic(), self.name, self.version));
         let address = found.unwrap_or(unimplemented as *const () as usize);
         self.address.store(address, Relaxed);
         address

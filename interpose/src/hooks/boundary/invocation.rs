@@ -7,6 +7,8 @@ use super::{Argument, Lent, Pointer, relatives};
 use crate::arch::Registers;
 use crate::arch::arguments::Arguments;
 use crate::check::access::{Checker, Text};
+use crate::heap::Request;
+use crate::hooks::malloc;
 use crate::hooks::row::{Hook, WIDE};
 use crate::lifecycle;
 use crate::loader::symbols;
@@ -94,6 +96,18 @@ impl Invocation {
     /// Calls the real function with the arguments as they now are.
     pub fn real(&self) -> usize {
         self.real.run()
+    }
+
+    /// Calls a real function that returns a pointer, with null for one argument.
+    pub fn real_with_null<'a>(&self, argument: Argument<Pointer<'a>>) -> Pointer<'a> {
+        // SAFETY: the result goes to the program, which may use it as it does the pointers that it gave.
+        unsafe { Pointer::assume(self.real.with(argument, Pointer::default()).run()) }
+    }
+
+    /// A new block that this call is to return, or null.
+    pub fn allocate(&self, request: Request) -> Pointer<'_> {
+        // SAFETY: the block is the program's from now on, like one that it gave.
+        unsafe { Pointer::assume(malloc::allocate(&self.hook().call, self.caller(), request)) }
     }
 
     /// The same call, yet to be made.

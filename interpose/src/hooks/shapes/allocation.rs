@@ -1,8 +1,8 @@
 //! The malloc family.
 
 use crate::arch::PAGE;
-use crate::check::allocators;
 use crate::check::frees::Claim;
+use crate::check::{allocators, takeover};
 use crate::heap::central::CENTRAL;
 use crate::heap::word::Family;
 use crate::heap::{MINIMUM_ALIGNMENT, Request, table};
@@ -49,7 +49,10 @@ pub fn whole_pages(call: &Invocation, size: usize) -> Next {
 pub fn resize(call: &Invocation, block: usize, size: usize) -> Next {
     match (block, size) {
         (0, _) => serve(call, size, 0, false),
-        (_, 0) => release(call, block, Claim::of(Family::Malloc)),
+        (_, 0) => match release(call, block, Claim::of(Family::Malloc)) {
+            Next::Return(_) if takeover::keeps_empty_blocks() => serve(call, 0, 0, false),
+            next => next,
+        },
         _ => malloc::reallocate(&call.hook().call, call.caller(), block, size).map_or(Next::Forward, or_out_of_memory),
     }
 }

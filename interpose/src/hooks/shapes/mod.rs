@@ -18,6 +18,7 @@ pub mod memory;
 pub mod messages;
 pub mod numbers;
 pub mod operators;
+pub mod other_allocators;
 pub mod paths;
 pub mod print;
 pub mod process;

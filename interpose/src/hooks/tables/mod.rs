@@ -28,6 +28,7 @@ mod formats;
 #[cfg(target_arch = "x86")]
 mod i386;
 mod memory;
+mod other_allocators;
 mod paths;
 mod process;
 mod sockets;
