@@ -103,6 +103,17 @@ fn next_signal() -> libc::siginfo_t {
     }
 }
 
+/// A session or a group whose leader is outside our pid namespace has the id 0, which rustix's types cannot hold.
+fn leads_session() -> bool {
+    // SAFETY: these calls take and return plain numbers.
+    unsafe { libc::getsid(0) == libc::getpid() }
+}
+
+fn is_in_our_group(pid: process::Pid) -> bool {
+    // SAFETY: these calls take and return plain numbers.
+    unsafe { libc::getpgid(pid.as_raw_pid()) == libc::getpgrp() }
+}
+
 fn forward_until_end(mut child: Child) -> io::Result<ExitStatus> {
     let pid = process::Pid::from_child(&child);
     loop {
@@ -111,8 +122,8 @@ fn forward_until_end(mut child: Child) -> io::Result<ExitStatus> {
             return Ok(status);
         }
         // The terminal signals the whole group, except that a hangup goes to the session's leader alone.
-        let is_hangup_for_us = info.si_signo == SIGHUP && process::getsid(None) == Ok(process::getpid());
-        let in_our_group = process::getpgid(Some(pid)) == Ok(process::getpgrp());
+        let is_hangup_for_us = info.si_signo == SIGHUP && leads_session();
+        let in_our_group = is_in_our_group(pid);
         let has_it_already =
             info.si_code == libc::SI_KERNEL && in_our_group && !is_hangup_for_us && info.si_signo != SIGALRM;
         // SAFETY: the field is an integer that the kernel has set or zeroed.
