@@ -41,6 +41,7 @@ mod locals;
 mod own_crashes;
 mod places;
 mod real_software;
+mod recipes;
 mod recording;
 mod released_api;
 mod sandboxes;
@@ -74,6 +75,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(own_crashes::trials());
     trials.extend(places::trials());
     trials.extend(real_software::trials());
+    trials.extend(recipes::trials());
     trials.extend(recording::trials());
     trials.extend(released_api::trials());
     trials.extend(support::places::trials());
