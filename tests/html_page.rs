@@ -1,11 +1,34 @@
 //! The HTML report, as a file and in a real browser.
 
-use crate::support::{FINDINGS_STATUS, Scratch, TRACES, works};
+mod browser;
+mod tasks;
+mod visitor;
+
+use serde_json::json;
+
+use crate::support::needs::{Need, tool};
+use crate::support::{FINDINGS_STATUS, Scratch, TRACES, repository};
+use visitor::{DESKTOP, Input, PHONE, Visitor};
 
 tests![
     a_programs_text_stays_text,
-    the_page_works_in_a_browser_under_its_policy if works(&["chromium", "--version"]),
+    a_programs_text_stays_text_in_a_browser if chromium(),
+    the_main_tasks_can_be_done_by_mouse if chromium(),
+    the_main_tasks_can_be_done_by_keyboard if chromium(),
+    the_main_tasks_can_be_done_by_touch if chromium(),
+    thousands_of_findings_and_processes_can_be_navigated if chromium(),
+    the_page_can_be_read_without_its_script if chromium(),
 ];
+
+fn chromium() -> Need {
+    tool(&["chromium", "--version"])
+}
+
+/// Turns what has been recorded into a page.
+fn write_page(scratch: &Scratch, name: &str) {
+    scratch.cutrace(&["report", "--format", "html", "-o", name, TRACES]).exits(FINDINGS_STATUS);
+    scratch.remove_traces();
+}
 
 /// Markup in the source, in the offending string, and in the program's name and arguments.
 fn with_page() -> Scratch {
@@ -17,7 +40,7 @@ fn with_page() -> Scratch {
     let program = "./<!--<script><b id=planted>";
     std::fs::rename(scratch.path("app"), scratch.path(program)).unwrap();
     scratch.run(&[], &[program, "</script><b id=planted>"]).exits(FINDINGS_STATUS);
-    scratch.cutrace(&["report", "--format", "html", "-o", "page.html", TRACES]).exits(FINDINGS_STATUS);
+    write_page(&scratch, "page.html");
     scratch
 }
 
@@ -33,16 +56,80 @@ fn a_programs_text_stays_text() {
     }
 }
 
-fn the_page_works_in_a_browser_under_its_policy() {
+fn a_programs_text_stays_text_in_a_browser() {
     let scratch = with_page();
-    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                 --disable-component-update --disable-sync --enable-logging=stderr --user-data-dir=profile --dump-dom";
-    let mut words: Vec<_> = ["chromium"].into_iter().chain(flags.split_whitespace()).collect();
-    // Chromium does not start its sandbox as root.
-    words.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    let address = format!("file://{}", scratch.path("page.html").display());
-    let done = scratch.exec(&[&words[..], &[&address]].concat()).exits(0);
-    // A refused style or script, like an exception, shows in the console.
-    assert!(!done.stderr.contains("CONSOLE"), "{}", done.stderr);
-    done.says(">main</button>").says(">&lt;!--&lt;script&gt;&lt;b id=planted&gt;</button>");
+    let mut visitor = Visitor::new(&scratch);
+    visitor.open("page.html");
+    visitor.sees("#flame button", "main");
+    visitor.sees("#flame-caption", "heap of <!--<script><b id=planted> (pid");
+    assert_eq!(visitor.browser.evaluate("document.getElementById('planted')"), json!(null));
+}
+
+fn with_host_page() -> Scratch {
+    let scratch = Scratch::with_app(include_str!("programs/many_faults.c"), &[]);
+    scratch.run(&[], &["./app", &"--long-option".repeat(30), tasks::LAST_ARGUMENT]).exits(FINDINGS_STATUS);
+    write_page(&scratch, "host.html");
+    scratch
+}
+
+fn do_the_main_tasks(input: Input, widths: &[u32]) {
+    let scratch = with_host_page();
+    let [build, source] = ["tests/cuda/stand-in/build", "tests/programs/host_and_device.c"].map(repository);
+    scratch.exec(&[build.to_str().unwrap(), "."]).exits(0);
+    scratch.compile("gcc", "gpu.c", &format!("#include {source:?}"), &["-L.", "-lcuda"]);
+    scratch.run(&[], &["env", "LD_LIBRARY_PATH=.", "./gpu"]).exits(FINDINGS_STATUS);
+    write_page(&scratch, "gpu.html");
+    let mut visitor = Visitor::new(&scratch);
+    for width in widths {
+        visitor.switch_to(input, *width);
+        tasks::all(&mut visitor);
+    }
+}
+
+fn the_main_tasks_can_be_done_by_mouse() {
+    do_the_main_tasks(Input::Mouse, &[DESKTOP, PHONE]);
+}
+
+fn the_main_tasks_can_be_done_by_keyboard() {
+    do_the_main_tasks(Input::Keyboard, &[DESKTOP, PHONE]);
+}
+
+fn the_main_tasks_can_be_done_by_touch() {
+    do_the_main_tasks(Input::Touch, &[PHONE]);
+}
+
+fn thousands_of_findings_and_processes_can_be_navigated() {
+    let children = "int main(void) {
+      for (int child = 1; child < 1000; child++) {
+        if (fork() == 0) {
+          char *block = malloc(child);
+          free(block), free(block);
+          _exit(child == 777 ? 3 : 0);
+        }
+        wait(NULL);
+      }\n";
+    let overflows = "strcpy(malloc(8), \"twelve bytes\");\n".repeat(3999);
+    let scratch = Scratch::with_app(&format!("{children}{overflows}}}"), &["-O0"]);
+    scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
+    write_page(&scratch, "crowd.html");
+    let mut visitor = Visitor::new(&scratch);
+    visitor.switch_to(Input::Keyboard, DESKTOP);
+    visitor.open("crowd.html");
+    tasks::in_a_crowd(&mut visitor);
+    visitor.switch_to(Input::Mouse, PHONE);
+    visitor.open("crowd.html#finding-4000");
+    visitor.has_in_view("#findings [open] > summary", "#4000");
+    visitor.activate("#findings button", "all");
+    tasks::in_a_crowd(&mut visitor);
+}
+
+fn the_page_can_be_read_without_its_script() {
+    let scratch = with_host_page();
+    let mut visitor = Visitor::new(&scratch);
+    visitor.browser.call("Emulation.setScriptExecutionDisabled", json!({"value": true}));
+    visitor.open("host.html");
+    let text = visitor.browser.evaluate("document.body.innerText");
+    for part in ["#20 · recall_5", "load_images", "died of SIGTERM", "The flame graph needs JavaScript"] {
+        assert!(text.as_str().unwrap().contains(part), "no {part:?} in {text}");
+    }
 }

@@ -1,62 +1,116 @@
-//! A card for each finding.
+//! The findings: a line for each, which opens into its picture, stacks and source.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ptr;
 
 use cutrace_format::finding::{Access, Bound, Detection, Kind};
 use maud::{Markup, html};
 
-use super::folded;
 use super::picture::Picture;
-use crate::names::{brief, own_frames, shortened};
+use super::{frames, list, processes};
+use crate::names::{brief, seconds, shortened};
 use crate::report::text::whereabouts;
-use crate::report::{Finding, Report, explain};
-use crate::symbols::{Location, Symbolizer, user_site};
+use crate::report::{Finding, Occurrence, Report, explain};
+use crate::symbols::{Lead, Location, Symbolizer, user_site};
 use crate::text::{counted, grouped, printable};
 
-/// Lines of source on each side of the one in question.
-const CONTEXT: u32 = 2;
-const OPEN_FINDINGS: usize = 25;
-const OPEN_FRAMES: usize = 5;
+/// With more findings than this, all start closed, so that the list can be taken in at a glance.
+const MAX_OPEN: usize = 3;
 
-pub fn section(report: &Report, symbols: &Symbolizer) -> Option<Markup> {
-    let cards = |findings: &[Finding]| findings.iter().map(|each| card(each, report, symbols)).collect::<Vec<_>>();
-    let (findings, suppressed) = (cards(&report.findings), cards(&report.suppressed));
-    if findings.is_empty() && suppressed.is_empty() {
-        return None;
-    }
-    Some(html! { (folded(&findings, OPEN_FINDINGS, "finding")) (folded(&suppressed, 0, "suppressed finding")) })
+/// Suppressed findings are numbered after the others.
+pub fn id(index: usize) -> String {
+    format!("finding-{}", index + 1)
 }
 
-fn card(finding: &Finding, report: &Report, symbols: &Symbolizer) -> Markup {
+/// `#3 overflow in parse (lexer.c:12)`.
+pub fn title(index: usize, finding: &Finding) -> Markup {
+    html! {
+        "#" (index + 1) " " (printable(finding.kind_name()))
+        @if let Some(site) = finding.culprit() { " in " (brief(site)) }
+    }
+}
+
+fn group_name(finding: &Finding) -> &str {
+    if finding.suppressed_by.is_some() { "suppressed" } else { finding.kind_name() }
+}
+
+pub fn section(report: &Report, symbols: &Symbolizer) -> Option<Markup> {
+    let all = || report.findings.iter().chain(&report.suppressed);
+    let mut counts = BTreeMap::<&str, usize>::new();
+    all().for_each(|finding| *counts.entry(group_name(finding)).or_default() += 1);
+    let mut groups = Vec::from_iter(counts);
+    groups.sort_by_key(|(name, count)| (*name == "suppressed", Reverse(*count)));
+    let item = |(index, finding): (usize, &Finding)| {
+        let group = groups.iter().position(|(name, _)| *name == group_name(finding)).unwrap_or(0);
+        item(index, finding, group, report, symbols)
+    };
+    let items: Vec<_> = all().enumerate().map(item).collect();
+    if items.is_empty() { None } else { Some(list::list("finding", &groups, &items)) }
+}
+
+fn item(index: usize, finding: &Finding, group: usize, report: &Report, symbols: &Symbolizer) -> Markup {
     let words = explain(finding);
     let remarks = [("note", &words.notes), ("help", &words.help)];
+    let is_suppressed = finding.suppressed_by.is_some();
+    let is_open = !is_suppressed && report.findings.len() <= MAX_OPEN;
     html! {
-        article.card.finding.suppressed[finding.suppressed_by.is_some()] {
-            h3 { span.badge { (printable(finding.kind_name())) } " " (printable(&words.headline)) }
-            p.muted { "Seen " (printable(&whereabouts(finding, report))) }
-            @if let Some(picture) = picture(finding) { (picture.draw()) }
-            dl {
-                @for (label, value) in &words.facts { dt { (label) } dd { code { (printable(value)) } } }
-                @for argument in &finding.arguments {
-                    dt { "argument " (argument.index) }
-                    dd {
-                        "offset " (argument.offset) " of " (counted(argument.object.size.unwrap_or(0), "byte"))
-                        " of " @if !argument.object.freed.is_empty() { "freed " } (printable(argument.object.region_name())) " memory"
-                        @if let Some(site) = user_site(&argument.object.allocated) { ", allocated in " code { (brief(site)) } }
-                    }
-                }
-                @for (label, sentences) in remarks {
-                    @for sentence in sentences { dt { (label) } dd { (printable(sentence)) } }
+        details.item.finding.suppressed[is_suppressed] id=(id(index)) data-groups=(group) open[is_open] {
+            summary {
+                span.headline { span.badge { (printable(finding.kind_name())) } " " (printable(&words.headline)) }
+                span.aside {
+                    "#" (index + 1)
+                    @if is_suppressed { " · suppressed" }
+                    @if let Some(site) = finding.culprit() { " · " (brief(site)) }
+                    " · " (printable(&whereabouts(finding, report)))
                 }
             }
-            @for (title, frames) in stacks(finding) { (stack(title, frames, finding, symbols)) }
-            @if !finding.last_calls.is_empty() {
-                h4 { "The thread's last calls, oldest first" }
-                ul.frames {
-                    @for call in &finding.last_calls {
-                        li {
-                            (printable(&call.name))
-                            @if let Some(size) = call.size { ", " (counted(size, "byte")) }
-                            @if let Some(site) = &call.site { span.muted { " in " (brief(site)) } }
+            .body {
+                @if let Some(picture) = picture(finding) { (picture.draw()) }
+                dl {
+                    @for (label, value) in &words.facts { dt { (label) } dd { code { (printable(value)) } } }
+                    @for argument in &finding.arguments {
+                        dt { "argument " (argument.index) }
+                        dd {
+                            "offset " (argument.offset) " of " (counted(argument.object.size.unwrap_or(0), "byte"))
+                            " of " @if !argument.object.freed.is_empty() { "freed " } (printable(argument.object.region_name())) " memory"
+                            @if let Some(site) = user_site(&argument.object.allocated) { ", allocated in " code { (brief(site)) } }
                         }
+                    }
+                    @for (label, sentences) in remarks {
+                        @for sentence in sentences { dt { (label) } dd { (printable(sentence)) } }
+                    }
+                    @if let Some(rule) = &finding.suppressed_by { dt { "rule" } dd { code { (printable(&rule.to_string())) } } }
+                    dt { "process" } dd { (process_links(index, finding, report)) }
+                    dt { "time" } dd { (seconds(finding.recorded.micros)) " after the start" @if finding.count > 1 { ", for the first time" } }
+                    dt { "link" } dd { a.permalink href={ "#" (id(index)) } { "#" (id(index)) } }
+                }
+                @for (title, stack) in stacks(finding) { (titled_stack(title, stack, finding, symbols)) }
+                (last_calls(finding))
+            }
+        }
+    }
+}
+
+fn process_links(index: usize, finding: &Finding, report: &Report) -> Markup {
+    let link = |Occurrence { process, count, .. }: &Occurrence| {
+        let title = processes::title(&report.processes[*process]);
+        (processes::id(*process), html! { (title) @if *count > 1 { ", " (counted(*count, "time")) } })
+    };
+    let links: Vec<_> = finding.occurrences.iter().map(link).collect();
+    list::links("processes", "process", &format!("finding #{}", index + 1), &links)
+}
+
+fn last_calls(finding: &Finding) -> Markup {
+    html! {
+        @if !finding.last_calls.is_empty() {
+            h4 { "The thread's last calls, oldest first" }
+            ul.frames {
+                @for call in &finding.last_calls {
+                    li {
+                        (printable(&call.name))
+                        @if let Some(size) = call.size { ", " (counted(size, "byte")) }
+                        @if let Some(site) = &call.site { span.muted { " in " (brief(site)) } }
                     }
                 }
             }
@@ -82,40 +136,16 @@ fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
     stacks
 }
 
-fn stack(title: &str, frames: &[Location], finding: &Finding, symbols: &Symbolizer) -> Markup {
-    let own = own_frames(frames);
-    let shown = &own[..own.len().min(OPEN_FRAMES)];
-    let owner = finding.origin().next_back().filter(|_| std::ptr::eq(frames, finding.allocation()));
-    let in_kernel = finding.kernel_site().filter(|_| std::ptr::eq(frames, &finding.kernel_stack[..]));
-    let site = in_kernel.or(owner).or(own.first());
-    html! {
-        h4 { (title) }
-        ul.frames { @for location in shown { (frame(location)) } }
-        @if let Some((site, excerpt)) = site.and_then(|site| Some((site, symbols.source(site, CONTEXT)?))) {
-            pre.source {
-                @for (number, line) in (excerpt.first_line..=u32::MAX).zip(&excerpt.lines) {
-                    span.here[Some(number) == site.line] { span.line { (number) } (printable(line)) }
-                }
-            }
-            @if excerpt.is_newer { p.caveat { "This file has changed since the build." } }
-        }
-        @if shown.len() < frames.len() {
-            details { summary { "All " (frames.len()) " frames" } ul.frames { @for location in frames { (frame(location)) } } }
-        }
-    }
-}
-
-fn frame(location: &Location) -> Markup {
-    let position = match (location.place(), &location.function, &location.build_id) {
-        (Some(line), ..) => line,
-        (None, Some(_), _) if location.address == 0 => "no line information".into(),
-        (None, Some(_), _) => location.module_offset(),
-        (None, None, Some(id)) => format!("no symbols; build id {id:.8}"),
-        (None, None, None) => "no symbols".into(),
+fn titled_stack(title: &str, stack: &[Location], finding: &Finding, symbols: &Symbolizer) -> Markup {
+    let sites = [finding.kernel_site(), finding.origin().next_back(), user_site(stack)];
+    let lead = if ptr::eq(stack, &finding.stack[..]) {
+        finding.lead()
+    } else if ptr::eq(stack, &finding.kernel_stack[..]) || ptr::eq(stack, &finding.cycle[..]) {
+        Lead::Instruction
+    } else {
+        Lead::Request
     };
-    html! {
-        li { (printable(&shortened(&location.label()))) " " span.muted { (printable(&position)) @if location.inlined { " (inlined)" } } }
-    }
+    html! { h4 { (title) } (frames::stack(stack, &sites, lead, symbols)) }
 }
 
 fn picture(finding: &Finding) -> Option<Picture> {

@@ -1,21 +1,28 @@
-//! The sections that come from events: memory over time, histograms, transfers and near misses.
+//! A card for each of the processes that matter most: each kind of memory over time, and who holds it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use cutrace_format::finding::Region;
 use maud::{Markup, html};
 
-use super::{charts, folded};
-use crate::names::{brief, program, shortened};
-use crate::stats::{Histogram, ProcessStats, Profile};
-use crate::symbols::Symbolizer;
-use crate::text::{counted, grouped, printable};
+use super::functions::{Functions, Tree};
+use super::holders::holders;
+use super::{chart, finding, folded, processes};
+use crate::names::seconds;
+use crate::report::Report;
+use crate::stats::{MemoryProfile, Profile, REGIONS};
+use crate::text::{counted, printable, size};
 
-/// Only this many processes get a chart and have their call sites looked at.
+/// Only this many processes get a card and a flame graph, and have their call sites looked at.
 const MAX_PROCESSES: usize = 32;
-const OPEN_CHARTS: usize = 4;
-const OPEN_HISTOGRAMS: usize = 6;
-const MAX_ROWS: usize = 12;
+const OPEN_CARDS: usize = 2;
+/// More findings than this would hide the chart that they mark.
+const MAX_MARKS: usize = 50;
+const MAX_NAMED_MARKS: usize = 6;
+
+pub fn id(process: usize) -> String {
+    format!("memory-{}", process + 1)
+}
 
 /// Why the figures may be off, if they may.
 pub fn gaps(profiles: &[Profile]) -> Option<String> {
@@ -26,125 +33,93 @@ pub fn gaps(profiles: &[Profile]) -> Option<String> {
     Some(format!("The figures of process {pid} are incomplete: {reason}.{others}"))
 }
 
-/// The processes with findings, then those with most memory.
-fn foremost<'a>(profiles: &'a [Profile]) -> Vec<&'a Profile<'a>> {
-    let mut ranked: Vec<_> = profiles.iter().filter(|profile| profile.events > 0).collect();
-    let peak = |profile: &Profile| profile.memory.iter().map(|memory| memory.total.peak_bytes).max();
-    ranked.sort_by_key(|profile| (profile.trace.records().findings.is_empty(), Reverse(peak(profile))));
-    ranked.truncate(MAX_PROCESSES);
-    ranked
+/// The index of the first process with the highest peak in one kind of memory, and its use of that.
+pub fn highest<'a>(profiles: &'a [Profile], region: Region) -> Option<(usize, &'a MemoryProfile)> {
+    let all = profiles.iter().enumerate().flat_map(|(index, each)| each.memory.iter().map(move |used| (index, used)));
+    all.filter(|(_, used)| used.region == region).min_by_key(|(_, used)| Reverse(used.total.peak_bytes))
 }
 
-pub fn timelines(profiles: &[Profile]) -> Option<Markup> {
-    let card = |profile: &Profile| {
-        let process = profile.trace.process();
+/// A process that the page shows in full.
+pub struct Featured<'a> {
+    /// Among the report's processes, and among the profiles.
+    pub index: usize,
+    pub title: String,
+    pub profile: &'a Profile<'a>,
+    pub regions: Vec<(&'a MemoryProfile, Tree)>,
+}
+
+impl<'a> Featured<'a> {
+    /// Those with the highest peak of some kind, then those with findings, then those with most memory.
+    pub fn choose(report: &Report, profiles: &'a [Profile<'a>], functions: &mut Functions) -> Vec<Self> {
+        let record_holders = REGIONS.map(|region| highest(profiles, region).map(|(index, _)| index));
+        let all = profiles.iter().zip(&report.processes).enumerate();
+        let mut ranked: Vec<_> = all.filter(|(_, (profile, _))| profile.events > 0).collect();
+        ranked.sort_by_key(|(index, (profile, process))| {
+            let peak = profile.memory.iter().map(|memory| memory.total.peak_bytes).max();
+            Reverse((record_holders.contains(&Some(*index)), process.findings > 0, peak))
+        });
+        let mut featured = Vec::new();
+        for (index, (profile, process)) in ranked.into_iter().take(MAX_PROCESSES) {
+            let mut regions: Vec<_> = profile.memory.iter().map(|memory| (memory, Tree::new())).collect();
+            regions.iter_mut().for_each(|(memory, tree)| functions.add(tree, 0, profile, memory.region));
+            featured.push(Self { index, title: processes::title(process), profile, regions });
+        }
+        featured
+    }
+
+    fn card(&self, report: &Report, functions: &Functions) -> Markup {
+        // A merged finding keeps only its first time.
+        let is_first_here = |index: &usize| report.findings[*index].occurrences[0].process == self.index;
+        let findings: Vec<_> = (0..report.findings.len()).filter(is_first_here).collect();
+        let micros = |index: &usize| report.findings[*index].recorded.micros;
+        let moments: Vec<_> = findings.iter().take(MAX_MARKS).map(micros).collect();
+        let at_least = if self.profile.gaps.is_recounted() { "of at least " } else { "" };
         html! {
-            .card {
-                h3 {
-                    (printable(&program(profile.trace))) " "
-                    span.muted { "pid " (process.pid) @if let Some(rank) = process.rank { ", rank " (rank) } }
+            .card id=(id(self.index)) {
+                h3 { a href={ "#" (processes::id(self.index)) } { (self.title) } }
+                @if !findings.is_empty() {
+                    p.legend {
+                        span.bad { "┆ first seen here:" }
+                        @for index in findings.iter().take(MAX_NAMED_MARKS) {
+                            a href={ "#" (finding::id(*index)) } {
+                                "#" (index + 1) " " (printable(report.findings[*index].kind_name())) " at " (seconds(micros(index)))
+                            }
+                        }
+                        @if findings.len() > MAX_NAMED_MARKS { span.muted { "and " (findings.len() - MAX_NAMED_MARKS) " more" } }
+                    }
                 }
-                (charts::timeline(profile))
+                @for (memory, tree) in &self.regions {
+                    @let region = memory.region.name();
+                    .region {
+                        p.legend {
+                            b class=(region) { "■ " (region) }
+                            span { "peak " (at_least) (size(memory.total.peak_bytes)) " at " (seconds(memory.peak_micros)) }
+                            span { (size(memory.total.live_bytes)) " at the end" }
+                            a.scripted href="#stacks" data-process=(self.index) data-region=(region) { "Flame graph" }
+                        }
+                        (chart::timeline(self.profile, memory, &moments))
+                        (holders(tree, &memory.total, functions))
+                    }
+                }
             }
         }
-    };
-    let cards: Vec<_> = foremost(profiles).into_iter().filter(|profile| !profile.memory.is_empty()).map(card).collect();
+    }
+}
+
+pub fn section(report: &Report, profiles: &[Profile], featured: &[Featured], functions: &Functions) -> Option<Markup> {
+    let with_memory = featured.iter().filter(|each| !each.regions.is_empty());
+    let cards: Vec<_> = with_memory.map(|each| each.card(report, functions)).collect();
     let others = profiles.iter().filter(|profile| !profile.memory.is_empty()).count() - cards.len();
     if cards.is_empty() && gaps(profiles).is_none() {
         return None;
     }
     Some(html! {
-        (folded(&cards, OPEN_CHARTS, "process"))
-        @if others > 0 { p.muted { "Not shown: " (counted(others as u64, "process")) "; cutrace stats has them all." } }
+        @if !cards.is_empty() {
+            p.muted { "Times count from each process's start. A block counts for the innermost function on its stack that is no library's and no allocator." }
+        }
+        (folded(&cards, OPEN_CARDS, "process"))
+        @if others > 0 {
+            p.muted { "Not drawn: " (counted(others as u64, "process")) ". " code { "cutrace stats --process PID" } " has any of them." }
+        }
     })
-}
-
-pub fn histograms(profiles: &[Profile], symbols: &Symbolizer) -> Option<Markup> {
-    let (mut calls, mut transfers, mut sites) = (Totals::new(), Totals::new(), Totals::new());
-    for profile in profiles {
-        profile.calls.iter().for_each(|(call, sizes)| calls.entry((call.to_string(), None)).or_default().add(sizes));
-        for (route, sizes) in &profile.transfers {
-            transfers.entry((format!("{} to {}", route.from, route.to), None)).or_default().add(sizes);
-        }
-    }
-    let stats: Vec<_> = foremost(profiles).into_iter().map(|each| ProcessStats::new(each, symbols, MAX_ROWS)).collect();
-    for each in stats.iter().flat_map(|process| &process.sites) {
-        sites.entry((each.call.clone(), each.site.as_ref().map(brief))).or_default().add(&each.sizes);
-    }
-    calls.retain(|_, sizes| sizes.buckets().next().is_some());
-    if calls.is_empty() {
-        return None;
-    }
-    Some(html! {
-        p.muted { "Each bar counts the calls up to its size in bytes, and over half of it." }
-        (grid("CUDA transfers", transfers))
-        (grid("By call", calls))
-        (grid("By call site", sites))
-        (near_misses(&stats))
-        (kernels(&stats))
-    })
-}
-
-/// By title and site.
-type Totals = BTreeMap<(String, Option<String>), Histogram>;
-
-fn grid(title: &str, totals: Totals) -> Markup {
-    let mut ranked = Vec::from_iter(totals);
-    ranked.sort_by_key(|(_, sizes)| Reverse(sizes.calls()));
-    let cards = |part: &[((String, Option<String>), Histogram)]| {
-        html! {
-            .histograms {
-                @for ((name, site), sizes) in part { (charts::histogram(&printable(name), site.as_deref(), sizes)) }
-            }
-        }
-    };
-    let (first, rest) = ranked.split_at(ranked.len().min(OPEN_HISTOGRAMS));
-    html! {
-        @if !first.is_empty() { h4 { (title) } (cards(first)) }
-        @if !rest.is_empty() { details { summary { (rest.len()) " more" } (cards(rest)) } }
-    }
-}
-
-fn near_misses(stats: &[ProcessStats]) -> Markup {
-    let mut all: Vec<_> = stats.iter().flat_map(|process| &process.near_misses).collect();
-    all.sort_by_key(|each| (each.margin.sized_to_fit, each.margin.spare));
-    let mut seen = std::collections::HashSet::new();
-    all.retain(|each| seen.insert((&each.call, &each.site)));
-    html! {
-        @if !all.is_empty() {
-            h4 { "Near misses: the unbounded string calls that came closest to their buffer's end" }
-            .card.drawing { table {
-                tr { th.number { "Bytes spare" } th.number { "Written" } th.number { "Buffer" } th { "Region" } th { "Call" } th { "Site" } }
-                @for each in all.iter().take(MAX_ROWS) {
-                    tr {
-                        @for figure in [each.margin.spare, each.margin.size, each.margin.block_size] { td.number { (grouped(figure)) } }
-                        td { (each.margin.region) }
-                        td { (printable(&each.call)) @if each.margin.sized_to_fit { span.muted { " (sized to fit)" } } }
-                        td { code { (each.site.as_ref().map(brief).unwrap_or_default()) } }
-                    }
-                }
-            } }
-        }
-    }
-}
-
-fn kernels(stats: &[ProcessStats]) -> Markup {
-    let mut launches = BTreeMap::<_, u64>::new();
-    stats
-        .iter()
-        .flat_map(|process| &process.kernels)
-        .for_each(|each| *launches.entry(&each.kernel).or_default() += each.launches);
-    let mut ranked = Vec::from_iter(launches);
-    ranked.sort_by_key(|(_, launches)| Reverse(*launches));
-    html! {
-        @if !ranked.is_empty() {
-            h4 { "The kernels launched most" }
-            .card.drawing { table {
-                tr { th.number { "Launches" } th { "Kernel" } }
-                @for (kernel, launches) in ranked.into_iter().take(MAX_ROWS) {
-                    tr { td.number { (grouped(launches)) } td { code { (printable(&shortened(kernel))) } } }
-                }
-            } }
-        }
-    }
 }

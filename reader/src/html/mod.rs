@@ -1,18 +1,29 @@
 //! The report as one page that needs nothing else.
 //!
 //! Every text goes through the template's escaping. The page's policy lets only its own style and
-//! script run, by their hashes, and lets nothing be fetched.
+//! script run, by their hashes, and lets nothing be fetched. All but the flame graph can be read without the script.
 
-mod charts;
+mod calls;
+mod chart;
+mod checked;
 mod finding;
 mod flame;
+mod frames;
+mod functions;
+mod header;
+mod holders;
+mod list;
 mod memory;
 mod picture;
 mod processes;
+mod standing;
+mod table;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
 mod tests_of_kernels;
+#[cfg(test)]
+mod tests_of_memory;
 
 use std::io::{self, Write};
 
@@ -20,14 +31,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use crate::names::shortened;
 use crate::report::{Process, Report};
-use crate::stats::{Profile, REGIONS};
+use crate::stats::Profile;
 use crate::symbols::Symbolizer;
-use crate::text::{counted, grouped, printable, shell_line, size};
+use crate::text::{counted, printable};
+use memory::Featured;
+use standing::Standing;
 
-const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = include_str!("flame.js");
+const STYLE: &str = include_str!("assets/page.css");
+const SCRIPT: &str = concat!(
+    include_str!("assets/page.js"),
+    include_str!("assets/list.js"),
+    include_str!("assets/chart.js"),
+    include_str!("assets/flame.js"),
+);
 
 /// Writes the page. `report` and `profiles` are of the same traces.
 pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols: &Symbolizer) -> io::Result<()> {
@@ -36,17 +53,23 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; form-action 'none'"
     );
     let name = printable(report.processes.first().map_or("?", Process::name));
-    let verdict = report.verdict();
-    let sections = [
-        ("findings", "Findings", finding::section(report, symbols), false),
-        ("memory", "Memory over time", memory::timelines(profiles), true),
-        ("stacks", "Flame graph", flame::section(profiles, symbols), true),
-        ("sizes", "Sizes", memory::histograms(profiles, symbols), true),
-        ("processes", "Processes", Some(processes::section(report)), false),
-    ];
-    let shown =
-        || sections.iter().filter_map(|(id, title, content, counts)| Some((id, title, content.as_ref()?, counts)));
+    let standings = Standing::of_each(&report.processes);
+    let mut functions = functions::Functions::new(symbols);
+    let featured = Featured::choose(report, profiles, &mut functions);
+    let remarks = checked::Remarks::of(report, symbols);
     let gaps = memory::gaps(profiles);
+    let with_gaps = |content: Option<Markup>| {
+        content.map(|content| html! { @if let Some(gaps) = &gaps { p.caveat { (gaps) } } (content) })
+    };
+    let sections = [
+        ("findings", "Findings", finding::section(report, symbols)),
+        ("checked", "Checks", Some(checked::section(&remarks, profiles))),
+        ("memory", "Memory", with_gaps(memory::section(report, profiles, &featured, &functions))),
+        ("stacks", "Flame graph", with_gaps(flame::section(profiles, &featured, &mut functions))),
+        ("sizes", "Calls", with_gaps(calls::section(profiles, &featured, symbols))),
+        ("processes", "Processes", Some(processes::section(report, &standings, profiles, &featured))),
+    ];
+    let shown = || sections.iter().filter_map(|(id, title, content)| Some((id, title, content.as_ref()?)));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -54,28 +77,14 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (name) ": " (verdict) " · cutrace" }
+                title { (name) ": " (report.verdict()) " · cutrace" }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header {
-                    p.muted { "cutrace report" }
-                    h1 { (name) ": " span class=(if report.has_findings() || report.is_incomplete() { "bad" } else { "good" }) { (verdict) } }
-                    @if let Some(first) = report.processes.first() {
-                        p.muted { code { (shortened(&printable(&shell_line(&first.command)))) } }
-                    }
-                    (tiles(report, profiles))
-                    nav { @for (id, title, ..) in shown() { a href={ "#" (id) } { (title) } } }
-                }
+                (header::header(&name, report, &standings, &remarks, profiles))
+                nav aria-label="Sections" { div { @for (id, title, _) in shown() { a href={ "#" (id) } { (title) } } } }
                 main {
-                    @for warning in processes::warnings(report, symbols) { p.caveat { (warning) } }
-                    @for (id, title, content, counts_events) in shown() {
-                        section id=(id) {
-                            h2 { (title) }
-                            @if let Some(gaps) = gaps.as_ref().filter(|_| *counts_events) { p.caveat { (gaps) } }
-                            (content)
-                        }
-                    }
+                    @for (id, title, content) in shown() { section id=(id) { h2 { (title) } (content) } }
                 }
                 script { (PreEscaped(SCRIPT)) }
             }
@@ -84,33 +93,13 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
     writeln!(out, "{}", page.into_string())
 }
 
-fn tiles(report: &Report, profiles: &[Profile]) -> Markup {
-    let caveat = if profiles.iter().all(|profile| profile.gaps.is_complete()) { "" } else { " (incomplete)" };
-    let memory = || profiles.iter().flat_map(|profile| &profile.memory);
-    let mut tiles = Vec::new();
-    for region in REGIONS {
-        let peak = memory().filter(|each| each.region == region).map(|each| each.total.peak_bytes).max();
-        let which = if profiles.len() > 1 { "highest " } else { "" };
-        tiles.extend(peak.map(|peak| (size(peak), format!("{which}{} peak{caveat}", region.name()))));
-    }
-    tiles.push((grouped(memory().map(|each| each.total.allocations).sum()), format!("allocations{caveat}")));
-    tiles.push((grouped(report.total(|process| process.events)), "events".into()));
-    let optional =
-        [(report.total(|process| process.events_lost), "events lost"), (report.suppressed.len() as u64, "suppressed")];
-    tiles.extend(
-        optional.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| (grouped(count), noun.into())),
-    );
-    tiles.push((grouped(profiles.len() as u64), if profiles.len() == 1 { "process" } else { "processes" }.into()));
-    html! { .tiles { @for (figure, noun) in tiles { .card { strong { (figure) } span.muted { (noun) } } } } }
-}
-
 /// Shows the first few items, and folds the rest away.
 fn folded(items: &[Markup], shown: usize, noun: &str) -> Markup {
     let (first, rest) = items.split_at(shown.min(items.len()));
     html! {
         @for item in first { (item) }
         @if !rest.is_empty() {
-            details { summary { (counted(rest.len() as u64, &format!("more {noun}"))) } @for item in rest { (item) } }
+            details.more { summary { (counted(rest.len() as u64, &format!("more {noun}"))) } @for item in rest { (item) } }
         }
     }
 }

@@ -1,13 +1,17 @@
-//! A picture of an access against its block.
+//! A picture of an access against its block. It has no fixed width, and its words are outside it, where they can wrap.
 
 use maud::{Markup, html};
 
+use super::chart::percent;
+use crate::names::short_size;
 use crate::text::{counted, grouped};
 
-const WIDTH: f64 = 1000.0;
-const MARGIN: f64 = 40.0;
 /// The least weight of a stretch, so that one stray byte beside a large block can be seen.
-const NARROWEST: f64 = 0.09;
+const NARROWEST: f64 = 0.06;
+/// The same for the block, which has a figure at each end.
+const NARROWEST_BLOCK: f64 = 0.25;
+/// A larger size is abbreviated under the block.
+const MAX_EXACT_SIZE: u64 = 99_999;
 
 /// What there is to draw. Offsets count from the block's first byte.
 pub struct Picture {
@@ -27,52 +31,49 @@ impl Picture {
         edges.sort_unstable();
         edges.dedup();
         let span = (edges[edges.len() - 1] - edges[0]).max(1) as f64;
+        let stretch = (NARROWEST_BLOCK * span / block_end.max(1) as f64).max(1.0);
         let shares: Vec<_> = edges.windows(2).map(|pair| (pair[1] - pair[0]) as f64 / span).collect();
-        let weight = |edges: usize| shares[..edges].iter().map(|share| share.max(NARROWEST)).sum::<f64>();
-        let scale = (WIDTH - 2.0 * MARGIN) / weight(shares.len()).max(NARROWEST);
-        let x = |offset| (MARGIN + scale * weight(edges.partition_point(|edge| *edge < offset))).round();
-        let label_at = |from, to, y: u32, class: &str, text: &str| {
-            let middle = (x(from) + x(to)) / 2.0;
-            // About half of the text's width, so that it stays in the picture.
-            let reach = (3.7 * text.chars().count() as f64).min(WIDTH / 2.0);
-            html! { text class=(class) x=(middle.clamp(reach, WIDTH - reach)) y=(y) text-anchor="middle" { (text) } }
+        let weigh = |(share, from): (&f64, &i128)| {
+            let stretched = if (0..block_end).contains(from) { share * stretch } else { *share };
+            stretched.max(NARROWEST)
         };
+        let weights: Vec<_> = shares.iter().zip(&edges).map(weigh).collect();
+        let whole = weights.iter().sum::<f64>().max(NARROWEST);
+        let x = |offset| weights[..edges.partition_point(|edge| *edge < offset)].iter().sum::<f64>() / whole;
         let bytes = |from: i128, to: i128| counted((to - from).try_into().unwrap_or(u64::MAX), "byte");
         let parts = [
-            (start, end.min(0), Some("before")),
+            (start, end.min(0), Some("before the start")),
             (start.max(0), end.min(block_end), None),
             (start.max(block_end), end, Some("past the end")),
         ];
+        let parts = || parts.into_iter().filter(|(from, to, _)| from < to);
+        let is_all_stray = self.freed || parts().all(|(.., side)| side.is_some());
+        let block_class = if self.freed { "freed" } else { "block" };
+        let size =
+            if self.block_size > MAX_EXACT_SIZE { short_size(self.block_size) } else { grouped(self.block_size) };
         html! {
-            .drawing {
-                svg.picture viewBox={ "0 0 " (WIDTH) " 130" } role="img" aria-label={ (self.access_label) " against " (self.block_label) } {
-                    @for edge in &edges {
-                        line.edge x1=(x(*edge)) x2=(x(*edge)) y1="24" y2="94" {}
-                        text x=(x(*edge)) y="108" text-anchor="middle" { (offset_label(*edge)) }
+            figure.picture {
+                svg height="62" role="img" aria-label={ (self.access_label) " against " (self.block_label) } {
+                    @for (from, to, side) in parts() {
+                        rect class=(if side.is_some() || self.freed { "stray" } else { "inside" }) x=(percent(x(from))) width=(percent(x(to) - x(from))) height="16" {}
                     }
-                    (label_at(start, end, 17, "label", &self.access_label))
-                    rect class=(if self.freed { "freed" } else { "block" }) x=(x(0)) y="52" width=((x(block_end) - x(0)).max(2.0)) height="34" rx="4" {}
-                    (label_at(0, block_end, 74, "label", &self.block_label))
-                    @for (from, to, stray) in parts.into_iter().filter(|(from, to, _)| from < to) {
-                        rect class=(if stray.is_some() || self.freed { "stray" } else { "inside" }) x=(x(from)) y="26" width=(x(to) - x(from)) height="18" {}
-                        @if let Some(side) = stray {
-                            (label_at(from, to, 125, "stray-label", &format!("{} {side}", bytes(from, to))))
-                        }
+                    rect class=(block_class) x=(percent(x(0))) y="20" width=(percent((x(block_end) - x(0)).max(0.003))) height="24" rx="3" {}
+                    text x=(percent(x(0))) y="59" { "0" }
+                    @if block_end > 0 { text x=(percent(x(block_end))) y="59" text-anchor="end" { (size) } }
+                }
+                figcaption.legend {
+                    span { i class=(if is_all_stray { "stray" } else { "inside" }) {} (self.access_label) ", at offset " (signed(self.offset)) }
+                    @for (from, to, side) in parts() {
+                        @if let Some(side) = side { span.bad { i.stray {} (bytes(from, to)) " " (side) } }
                     }
-                    @if shares.iter().any(|share| *share < NARROWEST) && self.offset >= 0 {
-                        text x=(MARGIN) y="125" { "not to scale" }
-                    } @else if shares.iter().any(|share| *share < NARROWEST) {
-                        text x=(WIDTH / 2.0) y="125" text-anchor="middle" { "not to scale" }
-                    }
+                    span { i class=(block_class) {} (self.block_label) }
+                    @if weights != shares { span.muted { "not to scale" } }
                 }
             }
         }
     }
 }
 
-fn offset_label(offset: i128) -> String {
-    match u64::try_from(offset.unsigned_abs()) {
-        Ok(distance) if distance < 1 << 40 => format!("{}{}", if offset < 0 { "−" } else { "" }, grouped(distance)),
-        _ => format!("{:.1e}", offset as f64),
-    }
+fn signed(offset: i64) -> String {
+    format!("{}{}", if offset < 0 { "−" } else { "" }, grouped(offset.unsigned_abs()))
 }

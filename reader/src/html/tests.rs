@@ -76,6 +76,7 @@ fn a_frame_that_the_trace_describes_has_its_source_and_language() {
     builder.extension(&Extension::Source { frame, lines });
     builder.finding(recorded::Finding { stack: vec![frame], ..overflow() }, 1);
     let line = "/src/train.py:12";
-    let texts = [line, r#""language": "python""#, r#""uri": "train.py""#, "site=train file=train.py", line];
+    let texts =
+        [line, r#""language": "python""#, r#""uri": "train.py""#, "site=train file=train.py", "/src/<wbr>train.py:12"];
     assert_each_holds(outputs(builder), texts);
 }

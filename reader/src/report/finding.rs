@@ -8,7 +8,7 @@ use cutrace_format::finding::{self as recorded, Access, Bound, Detail, Detection
 
 use super::bad_jump::BadJump;
 use super::{Call, Rule, origin, process};
-use crate::symbols::{Location, Symbolizer, demangle, user_site, written_call};
+use crate::symbols::{Lead, Location, Symbolizer, demangle, user_site, written_call};
 use crate::text::lossy;
 use crate::trace::{RecordedFinding, Trace};
 
@@ -257,6 +257,15 @@ impl Finding {
     pub fn is_found_later(&self) -> bool {
         use Detection::{AtCrash, AtExit, AtFree, AtReuse};
         self.kind != Kind::Leak && matches!(self.recorded.detection, AtFree | AtReuse | AtExit | AtCrash)
+    }
+
+    /// What the innermost frames of the finding's own stack did.
+    pub(crate) fn lead(&self) -> Lead {
+        match self.recorded.detection {
+            Detection::Signal | Detection::GuardPage => Lead::Instruction,
+            Detection::Call => Lead::FaultyCall,
+            _ => Lead::Request,
+        }
     }
 
     /// Whether a free took effect while the finding's call was still queued on a stream.

@@ -18,7 +18,7 @@ use cutrace_format::record::Frame;
 
 use super::Finding;
 use super::identity::position;
-use crate::symbols::{Fate, Handling, Location, Symbolizer, user_index, without_parameters};
+use crate::symbols::{Fate, Handling, Location, Symbolizer, user_index};
 use crate::trace::Trace;
 
 /// The most callers that tell one origin from another.
@@ -88,14 +88,6 @@ fn still_active(finding: &Finding) -> Option<usize> {
     Some(allocation.len() - shared - usize::from(is_same_function))
 }
 
-/// Large allocators keep pools and headers, which their code does not tell from any other use of a block.
-fn is_named_as_allocator(location: &Location) -> bool {
-    let function = without_parameters(location.function.as_deref().unwrap_or_default());
-    let name = function.split('<').next().unwrap_or_default().rsplit("::").next().unwrap_or_default().to_lowercase();
-    ["malloc", "calloc", "realloc", "memalign", "strdup", "strndup", "memdup"].iter().any(|part| name.contains(part))
-        || ["alloc", "allocate"].iter().any(|end| name.ends_with(end))
-}
-
 /// Callers are given by their rank, from the innermost.
 struct Walk<'a> {
     finding: &'a Finding,
@@ -108,7 +100,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Looks at the next caller, and returns the owner once that is known.
     fn owner(&mut self, rank: usize, caller: &Location, inlining: usize, handling: Option<&Handling>) -> Option<usize> {
-        if is_named_as_allocator(caller) {
+        if caller.is_named_as_allocator() {
             self.returner = None;
             return None;
         }

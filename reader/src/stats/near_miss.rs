@@ -41,6 +41,11 @@ impl Margin {
         Self { region: region.name(), spare, size, block_size, sized_to_fit: false, most_spare: spare }
     }
 
+    /// Where in its buffer the call began to write.
+    pub fn offset(&self) -> u64 {
+        self.block_size.saturating_sub(self.size).saturating_sub(self.spare)
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         let varies = self.sized_to_fit || other.sized_to_fit || self.block_size != other.block_size;
         let most_spare = self.most_spare.max(other.most_spare);

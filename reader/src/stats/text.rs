@@ -139,7 +139,14 @@ impl Page<'_> {
         let block = grouped(margin.block_size);
         let fitted = if margin.sized_to_fit { ", sized to fit" } else { "" };
         let region = margin.region;
-        writeln!(self.out, "  {spare:>12} spare  {call} wrote {written} into a {block}-byte {region} buffer{fitted}")?;
+        let place = match margin.offset() {
+            0 => "into".into(),
+            offset => format!("at offset {} of", grouped(offset)),
+        };
+        writeln!(
+            self.out,
+            "  {spare:>12} spare  {call} wrote {written} {place} a {block}-byte {region} buffer{fitted}"
+        )?;
         site.iter().try_for_each(|site| writeln!(self.out, "  {:18}  {}", "", brief(site)))
     }
 }

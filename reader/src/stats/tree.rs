@@ -28,17 +28,8 @@ pub(crate) struct CallTree {
 }
 
 impl CallTree {
-    /// One kind of memory, with each process under its program's name.
-    pub fn of_programs(profiles: &[Profile], region: Region, symbols: &Symbolizer) -> Self {
-        Self::new(profiles, region, None, symbols)
-    }
-
-    /// The same with only the stacks that count by this measure.
+    /// The stacks of one kind of memory that count by this measure, with each process under its program's name.
     pub fn for_measure(profiles: &[Profile], region: Region, measure: Measure, symbols: &Symbolizer) -> Self {
-        Self::new(profiles, region, Some(measure), symbols)
-    }
-
-    fn new(profiles: &[Profile], region: Region, measure: Option<Measure>, symbols: &Symbolizer) -> Self {
         let mut tree = Self {
             names: vec!["all".into()],
             nodes: vec![Node { parent: 0, name: 0, own: Usage::default() }],
@@ -46,12 +37,11 @@ impl CallTree {
             children: HashMap::default(),
         };
         for profile in profiles {
-            let is_known = measure.map_or(profile.gaps.is_complete(), |measure| measure.is_known(&profile.gaps));
-            let caveat = if is_known { "" } else { " (incomplete)" };
+            let caveat = if measure.is_known(&profile.gaps) { "" } else { " (incomplete)" };
             let name = tree.intern(program(profile.trace) + caveat);
             let top = tree.child(0, name);
             let stacks = profile.stacks_in(region).iter();
-            let wanted = stacks.filter(|(_, usage)| measure.is_none_or(|measure| measure.of(usage) > 0));
+            let wanted = stacks.filter(|(_, usage)| measure.of(usage) > 0);
             tree.add(top, profile.trace, wanted, symbols);
         }
         tree

@@ -1,6 +1,6 @@
 //! Which frames of a stack are the user's own.
 
-use super::Location;
+use super::{Location, without_parameters};
 use crate::text::file_name;
 
 const SYSTEM_MODULES: [&str; 12] = [
@@ -69,6 +69,17 @@ impl Location {
     /// Whether this is an interpreter or a numeric library, which makes blocks for whoever calls it.
     pub(crate) fn is_framework(&self) -> bool {
         self.is_in(&FRAMEWORK_MODULES) || self.is_under(&FRAMEWORK_FOLDERS)
+    }
+
+    /// Large allocators keep pools and headers, which their code does not tell from any other use of a block.
+    pub(crate) fn is_named_as_allocator(&self) -> bool {
+        let function = without_parameters(self.function.as_deref().unwrap_or_default());
+        let name =
+            function.split('<').next().unwrap_or_default().rsplit("::").next().unwrap_or_default().to_lowercase();
+        ["malloc", "calloc", "realloc", "memalign", "strdup", "strndup", "memdup"]
+            .iter()
+            .any(|part| name.contains(part))
+            || ["alloc", "allocate"].iter().any(|end| name.ends_with(end))
     }
 
     fn is_rusts(&self) -> bool {

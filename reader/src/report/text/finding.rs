@@ -30,15 +30,6 @@ fn position(location: &Location) -> String {
     location.place().unwrap_or_else(|| location.module_offset())
 }
 
-/// What the innermost frames of the finding's own stack did.
-fn lead_of(finding: &Finding) -> Lead {
-    match finding.recorded.detection {
-        Detection::Signal | Detection::GuardPage => Lead::Instruction,
-        Detection::Call => Lead::FaultyCall,
-        _ => Lead::Request,
-    }
-}
-
 impl Printer<'_> {
     /// A finding that was printed before, with how often it has happened in the end.
     #[doc(hidden)]
@@ -68,7 +59,7 @@ impl Printer<'_> {
                 Detection::Device => "launched at",
                 _ => "at",
             };
-            self.stack(label, &finding.stack, lead_of(finding), Excerpts::Site)?;
+            self.stack(label, &finding.stack, finding.lead(), Excerpts::Site)?;
         }
         if let Some(object) = &finding.object {
             self.stack("freed at", &object.freed, Lead::Request, Excerpts::Site)?;
