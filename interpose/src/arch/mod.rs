@@ -13,6 +13,7 @@ mod x86;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod native;
 pub mod builtins;
+pub mod forgiving;
 pub use native::*;
 
 pub const WORD: usize = size_of::<usize>();

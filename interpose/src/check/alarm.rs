@@ -9,9 +9,11 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension;
 use cutrace_format::finding::{Detail, Finding};
 use cutrace_format::header::Header;
-use cutrace_format::record::Record;
+use cutrace_format::record::{Frame, Record};
 use cutrace_format::ring::Counters;
 use cutrace_format::variables::sandbox_suffix;
 
@@ -21,24 +23,39 @@ use crate::loader::modules;
 use crate::sys::file::File;
 use crate::sys::{self, Errno};
 use crate::trace;
+use crate::unwind::python::lines;
 
 /// A socket may queue as few as ten datagrams, so a full queue gets this long to drain.
 const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 const MOST_NAPS: usize = 1000;
+/// A datagram must fit its socket's buffer.
+const MOST_LINE_BYTES: usize = 64 << 10;
 
 /// A `cutrace run` that is stopped holds the program up only once.
 static HAS_WAITED_IN_VAIN: AtomicBool = AtomicBool::new(false);
 
-/// The framed records of the modules that a finding's frames lie in.
-pub fn modules_of(finding: &Finding) -> Vec<u8> {
+/// The frames of all of a finding's stacks, its own first.
+pub fn frames_of(finding: &Finding) -> impl Iterator<Item = Frame> {
     let arguments = finding.details.iter().filter_map(|detail| match detail {
         Detail::Argument { object, .. } => Some(object),
         _ => None,
     });
     let histories = finding.object.iter().chain(arguments).flat_map(|object| [&object.allocated, &object.freed]);
-    let ids: BTreeSet<_> = histories.chain([&finding.stack]).flatten().map(|frame| frame.module).collect();
+    [&finding.stack].into_iter().chain(histories).flatten().copied()
+}
+
+/// The framed records of the modules and the Python lines that a finding's frames lie in.
+pub fn code_of(finding: &Finding) -> Vec<u8> {
+    let (mut framed, mut seen) = (Vec::new(), BTreeSet::new());
+    for line in frames_of(finding).filter(|frame| seen.insert(frame.address)).filter_map(lines::of) {
+        if framed.len() < MOST_LINE_BYTES {
+            framed.extend(extension::alone(ChunkKind::Essentials, &line.definition()));
+        }
+    }
+    let ids: BTreeSet<_> = frames_of(finding).map(|frame| frame.module).collect();
     let modules = ids.into_iter().filter_map(modules::by_id);
-    modules.flat_map(|module| Record::Module(module.record.clone()).to_bytes()).collect()
+    framed.extend(modules.flat_map(|module| Record::Module(module.record.clone()).to_bytes()));
+    framed
 }
 
 /// A filter that came through an exec cannot be read, and a spare copy is not worth being killed for.

@@ -17,6 +17,7 @@ use crate::env::locals;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::{spare_stack, stderr};
 use crate::thread::context::Context;
+use crate::thread::log::define_lines;
 use crate::thread::registry;
 use crate::trace::{self, clock, records};
 
@@ -172,7 +173,8 @@ fn record(
     known: Option<Guard<FindingTotals>>,
     keys: Keys,
 ) -> Total {
-    let (sentence, modules, is_fatal) = (message::describe(&finding), alarm::modules_of(&finding), is_fatal(&finding));
+    let (sentence, code, is_fatal) = (message::describe(&finding), alarm::code_of(&finding), is_fatal(&finding));
+    define_lines(alarm::frames_of(&finding), ChunkKind::Essentials);
     let mut framed = extension::extended(&Record::Finding(finding), extensions);
     framed[COUNT_OFFSET..][..8].copy_from_slice(&count.to_le_bytes());
     let total = records::append_framed(ChunkKind::Essentials, &framed);
@@ -185,7 +187,7 @@ fn record(
     let is_collected =
         total.is_some() && trace::current().is_some_and(|file| file.is_collected() && file.is_in_place());
     let is_worth_sending = !is_collected || is_fatal || findings <= MOST_COPIES;
-    let is_sent = is_worth_sending && alarm::raise(&[&modules, &framed], findings, !is_collected);
+    let is_sent = is_worth_sending && alarm::raise(&[&code, &framed], findings, !is_collected);
     match message_number {
         _ if is_collected || is_sent => {}
         Some(..=MOST_MESSAGES) => stderr::print(&message::announce(&sentence, total.is_some())),

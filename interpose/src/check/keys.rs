@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use cutrace_format::extension::Extension;
+use cutrace_format::extension::{Extension, is_interpreted};
 use cutrace_format::finding::{Detail, Finding, Object, Region};
 use cutrace_format::record::Frame;
 
@@ -46,7 +46,10 @@ fn with_text(hash: u64, text: &[u8]) -> u64 {
 }
 
 fn with_frames(hash: u64, frames: &[Frame], most: usize) -> u64 {
-    frames.iter().take(most).fold(mix(hash, 0), |hash, frame| mix(hash, u64::from(frame.module) << 48 ^ frame.address))
+    // A script's own line is a part of its site, however many native frames it has called.
+    let python_line = frames.iter().skip(most).find(|frame| is_interpreted(**frame));
+    let add = |hash, frame: &Frame| mix(hash, u64::from(frame.module) << 48 ^ frame.address);
+    frames.iter().take(most).chain(python_line).fold(mix(hash, 0), add)
 }
 
 /// All that tells findings apart, but for their stacks.

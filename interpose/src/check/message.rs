@@ -8,6 +8,7 @@ use cutrace_format::record::Frame;
 use crate::env::{config, process};
 use crate::loader::modules;
 use crate::sys::stderr::printable;
+use crate::unwind::python::lines;
 
 fn noun(object: &Object) -> String {
     let thing = match object.region {
@@ -24,9 +25,12 @@ fn noun(object: &Object) -> String {
     }
 }
 
-fn place(frame: &Frame) -> String {
+/// The innermost frame, and the Python line that has called it.
+fn place(stack: &[Frame]) -> Option<String> {
+    let frame = stack.first()?;
     let module = modules::by_id(frame.module).map(|module| printable(module.file_name()) + "+");
-    format!("{}{:#x}", module.unwrap_or_default(), frame.address)
+    let line = lines::innermost(stack).map(|line| format!(" from {}:{}", printable(&line.file), line.number));
+    Some(format!("{}{:#x}{}", module.unwrap_or_default(), frame.address, line.unwrap_or_default()))
 }
 
 fn what_happened(finding: &Finding) -> String {
@@ -67,11 +71,11 @@ fn what_happened(finding: &Finding) -> String {
 }
 
 pub fn describe(finding: &Finding) -> String {
-    let allocation = finding.object.as_ref().and_then(|object| object.allocated.first());
+    let allocation = finding.object.as_ref().and_then(|object| place(&object.allocated));
     let is_stack_innocent = matches!(finding.detection, Detection::AtFree | Detection::AtExit);
-    let location = match (finding.stack.first(), allocation) {
-        (Some(culprit), _) if !is_stack_innocent => format!(", at {}", place(culprit)),
-        (_, Some(allocation)) => format!(", allocated at {}", place(allocation)),
+    let location = match (place(&finding.stack), allocation) {
+        (Some(culprit), _) if !is_stack_innocent => format!(", at {culprit}"),
+        (_, Some(allocation)) => format!(", allocated at {allocation}"),
         _ => String::new(),
     };
     format!("{}: {}{location}", finding.kind.name(), what_happened(finding))

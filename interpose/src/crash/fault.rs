@@ -8,9 +8,9 @@ use cutrace_format::record::Frame;
 use libc::{siginfo_t, ucontext_t};
 
 use super::dispositions;
-use crate::arch::{Registers, WORD, signal_frame};
+use crate::arch::{Registers, WORD, forgiving, signal_frame};
 use crate::loader::dynamic::Version;
-use crate::loader::symbols;
+use crate::loader::{modules, symbols};
 use crate::sys::memory::read_available;
 use crate::thread::context::Context;
 use crate::thread::masks::Mask;
@@ -27,8 +27,8 @@ pub struct Fault<'a> {
 /// A fault whose handler we are in, and can return from.
 pub struct Delivery<'a> {
     fault: Fault<'a>,
-    /// The mask that the kernel puts back then.
-    saved_mask: *mut Mask,
+    /// What the kernel puts back then.
+    saved: *mut ucontext_t,
 }
 
 impl Delivery<'_> {
@@ -37,7 +37,7 @@ impl Delivery<'_> {
     pub unsafe fn new(info: *const siginfo_t, context: *mut ucontext_t) -> Option<Self> {
         // SAFETY: the kernel has filled in the frame, and it outlives this value.
         let fault = unsafe { Fault { info: info.as_ref()?, context: context.as_ref()? } };
-        Some(Self { fault, saved_mask: context.wrapping_byte_add(offset_of!(ucontext_t, uc_sigmask)).cast() })
+        Some(Self { fault, saved: context })
     }
 
     pub fn block_on_return(&self, signals: Mask) {
@@ -49,8 +49,21 @@ impl Delivery<'_> {
     }
 
     fn change_saved_mask(&self, change: impl FnOnce(Mask) -> Mask) {
+        let mask: *mut Mask = self.saved.wrapping_byte_add(offset_of!(ucontext_t, uc_sigmask)).cast();
         // SAFETY: the set's first word is in the kernel's frame. Volatile, because only the kernel reads it again.
-        unsafe { self.saved_mask.write_volatile(change(self.saved_mask.read_volatile())) };
+        unsafe { mask.write_volatile(change(mask.read_volatile())) };
+    }
+
+    /// Lets the thread go on if the fault is that of one of the library's loads that may fail.
+    pub fn forgive_load(&self) -> bool {
+        let instruction = self.registers().pc.wrapping_sub(1);
+        let code = || modules::at(instruction).filter(|module| module.is_ours)?.image.bytes_from(instruction);
+        let is_forgiven = self.recurs() && code().is_some_and(forgiving::is_load);
+        if is_forgiven {
+            // SAFETY: that is the interrupted instruction, and this is its handler.
+            unsafe { forgiving::complete(self.saved) };
+        }
+        is_forgiven
     }
 }
 
@@ -117,15 +130,15 @@ impl Fault<'_> {
     /// The interrupted stack. After a call to a bad address, the caller is on top of it.
     pub fn frames(&self, context: &mut Context) -> Vec<Frame> {
         let registers = self.registers();
-        let mut frames: Vec<_> = context.stacks.walk(registers).frames().take(MOST_FRAMES).collect();
-        if frames.len() == 1
+        if context.stacks.walk(registers).frames().take(2).count() == 1
             && self.address() == Some(registers.pc.wrapping_sub(1))
             && let Some(pc) = context.stacks.walk(registers).read(registers.sp)
         {
-            frames.extend(
-                context.stacks.walk(Registers { pc, sp: registers.sp + WORD, ..registers }).frames().take(MOST_FRAMES),
-            );
+            let mut frames: Vec<_> = context.stacks.walk(registers).frames().collect();
+            let caller = Registers { pc, sp: registers.sp + WORD, ..registers };
+            frames.extend(context.stacks.interrupted_frames(caller, MOST_FRAMES));
+            return frames;
         }
-        frames
+        context.stacks.interrupted_frames(registers, MOST_FRAMES).collect()
     }
 }

@@ -88,7 +88,7 @@ fn leave_pending(fault: &Delivery) {
 
 /// Deals with a signal that the program's disposition has no say in. Returns false for any other.
 fn intercept(fault: &Delivery) -> bool {
-    if is_resolved(fault) {
+    if fault.forgive_load() || is_resolved(fault) {
         return true;
     }
     let is_blocked = is_meant_to_be_blocked(fault);

@@ -55,7 +55,7 @@ fn fold_frames(frames: impl Iterator<Item = Frame>) -> (Vec<Frame>, Recursion) {
 }
 
 pub fn fold(context: &mut Context, from: Registers) -> (Vec<Frame>, Recursion) {
-    let (stack, recursion) = fold_frames(context.stacks.walk(from).frames());
+    let (stack, recursion) = fold_frames(context.stacks.interrupted_frames(from, usize::MAX));
     let own = locals::stack();
     let limit =
         if own.end == identity::main_stack_top() { sys::limit(libc::RLIMIT_STACK) } else { Some(own.len() + PAGE) };

@@ -5,17 +5,32 @@
 #![forbid(unsafe_code)]
 
 use cutrace_format::StackId;
+use cutrace_format::chunk::ChunkKind;
 use cutrace_format::event::Operation;
+use cutrace_format::record::{Frame, Record};
 
 use super::state::ThreadState;
 use crate::trace::call::Call;
 use crate::trace::events::Action;
 use crate::trace::records;
 use crate::unwind::intern;
+use crate::unwind::python::lines;
 
 /// Makes sure that the current trace defines this stack.
 pub fn define_stack(stack: StackId) {
-    intern::log(stack, records::append);
+    intern::log(stack, |record| {
+        if let Record::Stacks { chain, .. } = record {
+            define_lines(chain.iter().map(|(_, frame)| *frame), ChunkKind::Definitions);
+        }
+        records::append(record);
+    });
+}
+
+/// Makes sure that the current trace defines the Python lines among these frames, in chunks of this kind.
+pub fn define_lines(frames: impl Iterator<Item = Frame>, kind: ChunkKind) {
+    for line in frames.filter_map(lines::of).filter(|line| line.is_new_to_trace(kind)) {
+        records::append_alone(kind, &line.definition());
+    }
 }
 
 impl ThreadState {

@@ -1,19 +1,24 @@
 //! Gives a thread's stacks their ids: from memory where it can, and otherwise by a walk.
+//!
+//! Under Python, one native stack belongs to many whole ones. What is remembered for it is then no id but a *ticket*,
+//! and the ticket and a digest of the Python frames together lead to the id.
 
 use std::ops::Range;
 
 use cutrace_format::StackId;
+use cutrace_format::extension::is_interpreted;
 use cutrace_format::record::Frame;
 
 use super::intern::{self, Claim};
+use super::python::{CallReader, Interpreter, Role, interleave};
 use super::recent::RecentStacks;
-use super::walk::{BlockFinder, Rules, Walk};
+use super::walk::{BlockFinder, Rules, Step, Walk};
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, WORD};
 use crate::env::locals;
 use crate::sys::table::{Table, mix};
 
-/// Deeper stacks keep their innermost frames.
+/// Deeper stacks keep their innermost native frames.
 pub const MOST_FRAMES: usize = 128;
 const MOST_SITES: usize = 1 << 16;
 
@@ -23,6 +28,9 @@ const SHORT_FRAMES: usize = 16;
 /// that differ only in their innermost frames then start alike, and share their nodes.
 const CUT_WINDOW: usize = 24;
 const ONE_CUT_IN: u64 = 8;
+/// Tells a ticket from an id.
+const TICKET: u32 = 1 << 31;
+const MOST_UNDER_PYTHON: usize = 1 << 18;
 
 pub struct Stacks {
     pub rules: Rules,
@@ -35,6 +43,45 @@ pub struct Stacks {
     previous: Vec<(Frame, StackId)>,
     walked: Vec<Frame>,
     places: Vec<u32>,
+    python: CallReader,
+    last_ticket: u32,
+    /// By the digest of a ticket and the Python frames.
+    under_python: Table<StackId>,
+}
+
+/// What a walk has found out, beside its frames.
+struct Walked {
+    /// `places` holds where all the return addresses lay.
+    is_cacheable: bool,
+    /// The interpreter that may have frames in this stack. It stays loaded while the stack is live.
+    interpreter: Option<&'static Interpreter>,
+}
+
+/// The frames of a walk that a stack keeps, and the library's own among them. The last has no caller.
+fn kept(mut walk: Walk<'_>) -> impl Iterator<Item = Step> {
+    let (mut steps, mut frames, mut is_cut) = (0, 0, false);
+    std::iter::from_fn(move || {
+        let mut step = if is_cut { None } else { walk.next() }?;
+        steps += 1;
+        frames += usize::from(!step.code.is_ours);
+        is_cut = steps == MOST_FRAMES
+            || frames + CUT_WINDOW > MOST_FRAMES && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN);
+        if is_cut {
+            step.caller = None;
+        }
+        Some(step)
+    })
+}
+
+/// The interpreter that may have called this step's code. Where a walk ends early, as it does at generated code,
+/// nothing shows that it is still loaded unless it always is.
+#[inline(always)]
+fn interpreter_behind(step: &Step) -> Option<&'static Interpreter> {
+    match step.code.role {
+        Role::Outside if step.caller.is_some() || step.code.is_outermost() => None,
+        Role::Outside => Interpreter::running().filter(|interpreter| interpreter.is_permanent),
+        Role::Inside | Role::Evaluator => Interpreter::running(),
+    }
 }
 
 impl Stacks {
@@ -48,6 +95,9 @@ impl Stacks {
             previous: Vec::new(),
             walked: Vec::new(),
             places: Vec::new(),
+            python: CallReader::new(),
+            last_ticket: 0,
+            under_python: Table::new(),
         }
     }
 
@@ -67,11 +117,21 @@ impl Stacks {
     pub fn forget_code(&mut self) {
         self.rules = Rules::new();
         self.sites.clear();
+        self.python.forget();
+        self.under_python.clear();
         self.recent.forget();
     }
 
     pub fn walk(&mut self, from: Registers) -> Walk<'_> {
         Walk::new(&mut self.rules, from, self.block_at)
+    }
+
+    /// An interrupted stack with at most so many native frames, for a signal handler.
+    pub fn interrupted_frames(&mut self, from: Registers, most: usize) -> impl Iterator<Item = Frame> {
+        let interpreter = kept(self.walk(from)).find_map(|step| interpreter_behind(&step));
+        // SAFETY: it has frames on this thread's stack, or is never unloaded.
+        let calls = interpreter.and_then(|interpreter| unsafe { self.python.read(interpreter, true) }.ok());
+        interleave(Walk::new(&mut self.rules, from, self.block_at).take(most), calls.unwrap_or_default())
     }
 
     /// The stack that has only the frame of this return address.
@@ -95,7 +155,11 @@ impl Stacks {
 
     #[inline(always)]
     pub fn capture_quickly(&mut self, wide: Wide, from: Registers) -> StackId {
-        self.recent.guess(wide, from).unwrap_or_else(|| self.find(from.pc, from.sp, from.fp))
+        match self.recent.guess(wide, from) {
+            Some(stack) if stack & TICKET == 0 => stack,
+            Some(ticket) => self.redeem(ticket, from.pc, from.sp, from.fp),
+            None => self.find(from.pc, from.sp, from.fp),
+        }
     }
 
     /// Takes the registers one by one, so that the fast path need not lay them out in memory.
@@ -103,50 +167,106 @@ impl Stacks {
     #[inline(never)]
     fn find(&mut self, pc: usize, sp: usize, fp: usize) -> StackId {
         let from = Registers { pc, sp, fp };
-        self.recent.search(from).unwrap_or_else(|gap| {
-            let (stack, is_cacheable) = self.walk_and_intern(from);
-            if is_cacheable {
-                // SAFETY: the places are on the thread's own stack, and `move_to_this_thread` forgets them with it.
-                unsafe { self.recent.remember(from, gap, &self.places, stack) };
-            }
-            stack
-        })
+        let gap = match self.recent.search(from) {
+            Ok(stack) if stack & TICKET == 0 => return stack,
+            Ok(ticket) => return self.redeem(ticket, pc, sp, fp),
+            Err(gap) => gap,
+        };
+        let Walked { is_cacheable, interpreter } = self.walk_natively(from);
+        let (stack, remembered) = if interpreter.is_some() {
+            self.last_ticket = self.last_ticket.wrapping_add(1) | TICKET;
+            (self.redeem(self.last_ticket, pc, sp, fp), self.last_ticket)
+        } else {
+            let walked = self.walked.len();
+            let stack = self.intern_walked(pc);
+            self.places.truncate(self.places.len().saturating_sub(walked - self.walked.len()));
+            (stack, stack)
+        };
+        if is_cacheable {
+            self.recent.count_walk(stack);
+            // SAFETY: the places are on the thread's own stack, and `move_to_this_thread` forgets them with it.
+            unsafe { self.recent.remember(from, gap, &self.places, remembered) };
+        }
+        stack
     }
 
-    /// Also says whether `places` now holds where all the return addresses lay.
-    fn walk_and_intern(&mut self, from: Registers) -> (StackId, bool) {
-        let Registers { pc, sp, .. } = from;
+    /// The id of the stack whose native frames have this ticket.
+    #[inline(never)]
+    fn redeem(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
+        let Some(interpreter) = Interpreter::running() else { return 0 };
+        // SAFETY: a stack gets a ticket only if it keeps the interpreter loaded.
+        let digest = unsafe { CallReader::digest(interpreter, ticket) };
+        match self.under_python.get(digest) {
+            Some(stack) => *stack,
+            None => self.walk_with_python(interpreter, digest, Registers { pc, sp, fp }),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn walk_with_python(&mut self, interpreter: &Interpreter, digest: u64, from: Registers) -> StackId {
+        // SAFETY: this stack has a ticket, and so keeps the interpreter loaded.
+        let calls = unsafe { self.python.read(interpreter, false) }.ok();
+        let is_whole = calls.is_some();
+        self.walked.clear();
+        self.walked
+            .extend(interleave(kept(Walk::new(&mut self.rules, from, self.block_at)), calls.unwrap_or_default()));
+        let stack = self.intern_walked(from.pc);
+        if self.under_python.len() >= MOST_UNDER_PYTHON {
+            self.under_python.clear();
+        }
+        if is_whole {
+            self.under_python.insert(digest, stack);
+        }
+        stack
+    }
+
+    /// Fills `walked` and `places`.
+    fn walk_natively(&mut self, from: Registers) -> Walked {
+        let sp = from.sp;
         self.walked.clear();
         self.places.clear();
-        let mut cacheable = self.own.contains(&sp) && sp.is_multiple_of(WORD);
-        for step in Walk::new(&mut self.rules, from, self.block_at).take(MOST_FRAMES) {
+        let mut found = Walked { is_cacheable: self.own.contains(&sp) && sp.is_multiple_of(WORD), interpreter: None };
+        for step in kept(Walk::new(&mut self.rules, from, self.block_at)) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }
-            if self.walked.len() + CUT_WINDOW > MOST_FRAMES
-                && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN)
-            {
-                break;
-            }
+            found.interpreter = found.interpreter.or_else(|| interpreter_behind(&step));
             if let Some(caller) = step.caller {
-                cacheable &= !step.code.is_signal_return()
+                found.is_cacheable &= !step.code.is_signal_return()
                     && caller.sp <= self.own.end
                     && caller.sp.wrapping_sub(sp) <= u32::MAX as usize;
                 self.places.push((caller.sp.wrapping_sub(sp + WORD) / WORD) as u32);
             }
         }
-        // Only the CUDA hooks take their stacks from inside the library.
-        let whole = if self.rules.at(pc).is_ours { Claim::CudaCall } else { Claim::WholeStack };
-        let attempts = [(whole, MOST_FRAMES), (Claim::ShortStack, SHORT_FRAMES), (Claim::Site, 1)];
-        (attempts.into_iter().find_map(|(claim, frames)| self.intern_walked(claim, frames)).unwrap_or(0), cacheable)
+        found
     }
 
-    /// Cuts the walked stack to its innermost frames, and gives that an id.
-    fn intern_walked(&mut self, claim: Claim, frames: usize) -> Option<StackId> {
-        if let dropped @ 1.. = self.walked.len().saturating_sub(frames) {
-            self.walked.truncate(frames);
-            self.places.truncate(self.places.len().saturating_sub(dropped));
+    /// Gives the walked stack an id. It is cut if ids have run short.
+    fn intern_walked(&mut self, pc: usize) -> StackId {
+        // Only the CUDA hooks take their stacks from inside the library.
+        let whole = if self.rules.at(pc).is_ours { Claim::CudaCall } else { Claim::WholeStack };
+        if let Some(stack) = self.intern_as(whole) {
+            return stack;
         }
+        self.keep_innermost(SHORT_FRAMES);
+        self.intern_as(Claim::ShortStack).unwrap_or_else(|| {
+            self.walked.truncate(1);
+            self.intern_as(Claim::Site).unwrap_or(0)
+        })
+    }
+
+    /// Keeps so many native frames, and as many of Python's.
+    fn keep_innermost(&mut self, frames: usize) {
+        let mut counts = [0; 2];
+        self.walked.retain(|frame| {
+            let count = &mut counts[usize::from(is_interpreted(*frame))];
+            *count += 1;
+            *count <= frames
+        });
+    }
+
+    fn intern_as(&mut self, claim: Claim) -> Option<StackId> {
         let shared =
             self.walked.iter().rev().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
         self.previous.truncate(shared);

@@ -127,14 +127,14 @@ pub fn forget_logged() {
 
 /// Gives `append` the record that defines this stack, unless the current trace has had it.
 #[inline]
-pub fn log(id: StackId, append: fn(&Record) -> bool) {
+pub fn log(id: StackId, append: fn(&Record)) {
     if !is_logged(id) {
         log_missing(id, append);
     }
 }
 
 #[cold]
-fn log_missing(id: StackId, append: fn(&Record) -> bool) {
+fn log_missing(id: StackId, append: fn(&Record)) {
     let missing: Vec<_> = nodes(id).take_while(|(id, _)| !is_logged(*id)).collect();
     let Some((_, outermost)) = missing.last() else { return };
     let parent = outermost.parent.load(Relaxed);

@@ -4,5 +4,6 @@ pub mod cache;
 mod cfi;
 mod eh_frame;
 pub mod intern;
+pub mod python;
 mod recent;
 pub mod walk;

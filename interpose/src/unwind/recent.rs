@@ -226,13 +226,17 @@ impl RecentStacks {
         entry.stack
     }
 
+    /// Notes the id of a stack that is about to be remembered.
+    pub fn count_walk(&mut self, stack: StackId) {
+        self.relearned += usize::from(stack <= self.last_forgotten);
+    }
+
     /// Adds a stack that has just been walked. `places` are its return addresses' distances from the stack
     /// pointer, in words, and rise. There are fewer than 256.
     ///
     /// # Safety
     /// They lie on the calling thread's stack, and [`forget`](Self::forget) is called when that changes.
     pub unsafe fn remember(&mut self, from: Registers, gap: Gap, mut places: &[u32], stack: StackId) {
-        self.relearned += usize::from(stack <= self.last_forgotten);
         if self.groups.len().max(self.entries.len()) + places.len() >= self.group_limit {
             if self.group_limit == MOST_GROUPS || 2 * self.relearned < self.entries.len() {
                 return self.forget();

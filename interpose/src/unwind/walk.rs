@@ -6,6 +6,7 @@ use cutrace_format::record::Frame;
 
 use super::cfi::{self, Base, Rule, SavedFp};
 use super::eh_frame;
+use super::python::{Interpreter, Role};
 use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, signal_frame};
 use crate::env::locals;
 use crate::loader::modules::{self, Module};
@@ -26,6 +27,26 @@ pub struct Code {
     /// A real return address does. Where one does not, the walk has strayed off the stack's frames.
     pub follows_call: bool,
     pub has_protector: bool,
+    pub role: Role,
+}
+
+/// The rule for an address in a module's code.
+fn rule_in(module: &Module, address: usize) -> Option<Rule> {
+    let program = eh_frame::find(module.image.unwind_index()?, address, |start| module.image.bytes_from(start))?;
+    cfi::rule_at(&program, address)
+}
+
+/// What the code at `address` is to Python. Its unwind program starts at `start`, and gives it `rule`.
+#[inline(never)]
+fn role_of(module: &'static Module, address: usize, start: Option<usize>, rule: Rule) -> Role {
+    let Some(interpreter) = Interpreter::within(module) else { return Role::Outside };
+    let Some(evaluator) = interpreter.unmarked_evaluator() else { return Role::Inside };
+    // A compiler moves a function's rare paths elsewhere. Such a piece starts with the function's frame in place.
+    let is_piece = || {
+        rule_in(module, evaluator.start.midpoint(evaluator.end)) == Some(rule)
+            && start.and_then(|start| rule_in(module, start)) == Some(rule)
+    };
+    if evaluator.contains(&address) || is_piece() { Role::Evaluator } else { Role::Inside }
 }
 
 impl Code {
@@ -43,9 +64,15 @@ impl Code {
             frame: module.frame(pc),
             rule,
             is_ours: module.is_ours,
+            role: role_of(module, address, program.as_ref().map(|program| program.function_start), rule),
             follows_call: rule.base == Base::SignalContext || follows_call(module, pc),
             has_protector: program.and_then(|program| prologue(program.function_start)).is_some_and(arch::loads_canary),
         }
+    }
+
+    /// Whether this is a thread's first frame.
+    pub fn is_outermost(&self) -> bool {
+        self.rule.base == Base::Outermost
     }
 
     pub fn is_signal_return(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use cutrace_format::extension::is_interpreted;
 use cutrace_format::finding::{Access, Bound, Detail, Finding, Kind, Object, Region};
 use cutrace_format::record::{Extent, Frame, Place};
 
@@ -113,7 +114,7 @@ impl Symbolizer {
 
     fn frame_of(&self, trace: &Trace, extent: &Extent) -> Option<(Arc<Layout>, Start)> {
         let Place::Local { depth, below_cfa, above_sp, from_fp } = extent.place else { return None };
-        let layout = self.layout(trace, trace.frames(extent.stack).nth(depth as usize)?)?;
+        let layout = self.layout(trace, native_frame(trace.frames(extent.stack), depth)?)?;
         Some((layout, Start { below_cfa, above_sp: above_sp.try_into().ok(), from_fp: Some(from_fp) }))
     }
 
@@ -170,7 +171,7 @@ impl Symbolizer {
         };
         match known.bound {
             Bound::Frame { depth, below_cfa } => {
-                let frame = *finding.stack.get(depth as usize)?;
+                let frame = native_frame(finding.stack.iter().copied(), depth)?;
                 let layout = self.layout(trace, frame)?;
                 let rule = self.image_of(trace, frame)?.frame_address_rule(frame.address);
                 let from = |base| {
@@ -194,6 +195,10 @@ impl Symbolizer {
             Bound::Exact | Bound::Unknown => None,
         }
     }
+}
+
+fn native_frame(stack: impl Iterator<Item = Frame>, depth: u32) -> Option<Frame> {
+    stack.filter(|frame| !is_interpreted(*frame)).nth(depth as usize)
 }
 
 /// Equal for a finding of the library's and an extent that shows the same access.

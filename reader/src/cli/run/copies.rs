@@ -28,7 +28,7 @@ pub struct Sender {
     architecture: Architecture,
     /// How many findings it says it has had.
     claimed: u64,
-    /// The framed records of the process and its modules, which come again with each finding.
+    /// The framed records of the process, its modules and its Python lines, which come again with each finding.
     setting: BTreeSet<Vec<u8>>,
     findings: Vec<(Mark, Vec<u8>)>,
 }
@@ -58,7 +58,12 @@ impl Copies {
             return Some(sender);
         }
         for parsed in extension::records(ChunkKind::Essentials, records).flatten() {
-            let Some(record) = parsed.record else { continue };
+            let Some(record) = parsed.record else {
+                sender
+                    .setting
+                    .extend(parsed.extensions.iter().map(|each| extension::alone(ChunkKind::Essentials, each)));
+                continue;
+            };
             let mut framed = extension::extended(&record, &parsed.extensions);
             framed[COUNT_OFFSET..][..8].copy_from_slice(&parsed.count.to_le_bytes());
             match record {
