@@ -20,6 +20,8 @@ pub mod inventory;
 pub mod options;
 pub mod record;
 pub mod ring;
+#[doc(hidden)]
+pub mod trial;
 pub mod variables;
 
 /// The extension of a trace file.

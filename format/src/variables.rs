@@ -4,13 +4,20 @@ use std::fmt;
 
 use crate::flags::Flag;
 use crate::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE};
+use crate::trial::TRIAL_VARIABLE;
 
 pub const PREFIX: &str = "CUTRACE_";
 /// The variables that have been warned of, with commas between. Descendants do not warn of those again.
 pub const WARNED_VARIABLE: &str = "CUTRACE_WARNED";
 
-const NO_OPTIONS: [&str; 5] =
-    [COLLECTOR_VARIABLE, ALARM_VARIABLE, WARNED_VARIABLE, "CUTRACE_PREBUILT_LIBRARY", "CUTRACE_LIBRARY_HASH"];
+const NO_OPTIONS: [&str; 6] = [
+    COLLECTOR_VARIABLE,
+    ALARM_VARIABLE,
+    TRIAL_VARIABLE,
+    WARNED_VARIABLE,
+    "CUTRACE_PREBUILT_LIBRARY",
+    "CUTRACE_LIBRARY_HASH",
+];
 const TESTS_PREFIX: &str = "CUTRACE_TEST_";
 /// No more of a name is compared or shown.
 const LONGEST_NAME: usize = 64;

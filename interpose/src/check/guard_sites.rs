@@ -26,11 +26,16 @@ const FINGERPRINT_FRAMES: usize = 4;
 
 static NAMED: OnceLock<BTreeMap<u64, Edge>> = OnceLock::new();
 
-pub fn fingerprint_of(frames: &[Frame]) -> u64 {
+/// The same in every run of one build.
+pub fn hash_of(frames: &[Frame]) -> u64 {
     let add = |hash, frame: &Frame| {
         modules::by_id(frame.module).map_or(hash, |module| mix(hash ^ module.fingerprint(), frame.address))
     };
-    frames.iter().take(FINGERPRINT_FRAMES).fold(0, add)
+    frames.iter().fold(0, add)
+}
+
+pub fn fingerprint_of(frames: &[Frame]) -> u64 {
+    hash_of(&frames[..frames.len().min(FINGERPRINT_FRAMES)])
 }
 
 pub fn fingerprint(stack: StackId) -> u64 {

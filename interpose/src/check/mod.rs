@@ -16,3 +16,4 @@ mod repeats;
 mod stack;
 pub mod stores;
 pub mod takeover;
+pub mod trial;

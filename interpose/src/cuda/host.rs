@@ -6,14 +6,14 @@ use std::ffi::CStr;
 use cutrace_format::StackId;
 use cutrace_format::event::{CudaAction, CudaEvent, Note};
 use cutrace_format::extension::Extension;
-use cutrace_format::finding::{Access, Finding, Object, Outcome};
+use cutrace_format::finding::{Access, Finding, Object, Outcome, Region};
 use cutrace_format::options::Level;
 
 use crate::arch::Registers;
 use crate::check::access::{Checker, Touch};
 use crate::check::buffer::describe_block;
 pub use crate::check::guard_sites::fingerprint;
-use crate::check::{findings, guard_sites};
+use crate::check::{findings, guard_sites, trial};
 pub use crate::env::config::options;
 pub use crate::env::identity::getenv;
 use crate::env::{generation, locals};
@@ -54,6 +54,14 @@ pub fn thread_id() -> u32 {
 /// The edge at which `--guard` or `--guard-from` wants the blocks of this stack guarded.
 pub fn guarded_edge(stack: StackId) -> Option<Edge> {
     guard_sites::named_edge(stack).or(options().guard.then_some(Edge::End))
+}
+
+/// In a run of `cutrace hunt`: the byte that a new block starts with, and how many of them. Zeros follow.
+pub fn trial_fill(stack: StackId, size: u64, region: Region) -> Option<(u8, u64)> {
+    if !trial::is_active() {
+        return None;
+    }
+    trial::device_fill(&mut *Context::enter(Registers::here())?, stack, size, region)
 }
 
 /// Records a finding, and ends the process if its outcome says so.

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use cutrace_format::extension::Extension;
 use cutrace_format::flags::{Flag, LaterOptions, Value};
 use cutrace_format::options::{ALARM_VARIABLE, COLLECTOR_VARIABLE, Options};
+use cutrace_format::trial::{TRIAL_VARIABLE, Trial};
 use cutrace_format::variables::{PREFIX, Unknown, WARNED_VARIABLE, Warned};
 
 use super::environment::Inheritance;
@@ -27,6 +28,8 @@ pub struct Config {
     pub program: String,
     collector: u32,
     pub alarm: &'static [u8],
+    /// What this run of `cutrace hunt` is to do.
+    pub trial: Option<Trial>,
     pub inheritance: Inheritance,
 }
 
@@ -40,6 +43,7 @@ static UNREAD: Config = Config {
     program: String::new(),
     collector: 0,
     alarm: &[],
+    trial: None,
     inheritance: Inheritance::NONE,
 };
 
@@ -72,6 +76,7 @@ pub fn read(library: &[u8]) {
         options: Options::DEFAULT,
         later_options: LaterOptions::DEFAULT,
         settings: Vec::new(),
+        trial: None,
         inheritance: Inheritance::NONE,
         ..UNREAD
     };
@@ -123,6 +128,10 @@ impl Config {
             self.inheritance.pass_on(COLLECTOR_VARIABLE, given, given);
             self.alarm = lookup(ALARM_VARIABLE).unwrap_or_default().to_vec().leak();
             self.inheritance.pass_on(ALARM_VARIABLE, self.alarm, self.alarm);
+        }
+        if let Some(given) = lookup(TRIAL_VARIABLE) {
+            self.trial = Trial::decode(given);
+            self.inheritance.pass_on(TRIAL_VARIABLE, given, given);
         }
         self.rank = identity::rank();
         self.inheritance.find_library(library, &directory, !self.options.no_follow);

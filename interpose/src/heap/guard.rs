@@ -38,6 +38,8 @@ pub enum Edge {
     End,
     /// The very end. The block is aligned only as much as its size is.
     ExactEnd,
+    /// This many bytes after the end, whatever alignment that leaves.
+    Gap(u8),
     Start,
 }
 
@@ -139,7 +141,11 @@ pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
         return None;
     }
     let lead = request.alignment.max(PAGE);
-    let pages = request.size.checked_next_multiple_of(PAGE)?;
+    let gap = match edge {
+        Edge::Gap(bytes) if request.alignment == super::MINIMUM_ALIGNMENT => usize::from(bytes),
+        _ => 0,
+    };
+    let pages = request.size.checked_add(gap)?.checked_next_multiple_of(PAGE)?;
     let length = pages.checked_add(lead + 2 * PAGE)?.checked_next_multiple_of(GRANULE)?;
     let mut central = CENTRAL.lock()?;
     let span = central.descriptor(Kind::Guarded)?;
@@ -150,8 +156,8 @@ pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
     let end = lead + pages;
     let start = match edge {
         Edge::Start => lead,
-        Edge::ExactEnd if request.alignment == super::MINIMUM_ALIGNMENT => end - request.size,
-        Edge::End | Edge::ExactEnd => (end - request.size) & !(request.alignment - 1),
+        Edge::ExactEnd | Edge::Gap(_) if request.alignment == super::MINIMUM_ALIGNMENT => end - request.size - gap,
+        Edge::End | Edge::ExactEnd | Edge::Gap(_) => (end - request.size) & !(request.alignment - 1),
     };
     span.set_large_size(request.size);
     span.activate(memory, page_start(start)..end, start);

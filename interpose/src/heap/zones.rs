@@ -152,6 +152,11 @@ impl Slot {
         self.zone(self.range()).fill(0);
     }
 
+    /// Sets the bytes at these offsets, which the program has yet to be given.
+    pub fn fill_fresh(self, offsets: Range<usize>, byte: u8) {
+        self.zone(self.start() + offsets.start..self.start() + offsets.end.min(self.size())).fill(byte);
+    }
+
     /// Gives a block that has yet to be handed out as much of another's content as fits.
     pub fn copy_from(self, old: Slot) {
         // The old one's range is not a zone's, which would be empty if another thread had just freed it.

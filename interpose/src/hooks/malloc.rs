@@ -5,7 +5,7 @@ use cutrace_format::event::Operation;
 use super::quick::Quick;
 use crate::arch::Registers;
 use crate::check::frees::{self, Claim, Release, Verdict};
-use crate::check::{findings, guard_sites, queued, stores};
+use crate::check::{findings, guard_sites, queued, stores, trial};
 use crate::heap::local::Local;
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
@@ -64,7 +64,7 @@ pub fn try_reallocate(Quick { call, caller, wide, .. }: Quick, address: usize, s
     let intact = state.heap.inspect(wide, old, Family::Malloc).filter(|_| size != 0)?;
     let request = Request { size, alignment: MINIMUM_ALIGNMENT, family: Family::Malloc, stack, zeroed: false };
     let block = if state.heap.can_resize(intact.slot(), &request) {
-        if !state.heap.resize(intact.slot(), &request) {
+        if trial::is_active() || !state.heap.resize(intact.slot(), &request) {
             return None;
         }
         address
@@ -84,8 +84,10 @@ pub fn try_reallocate(Quick { call, caller, wide, .. }: Quick, address: usize, s
 
 fn obtain(context: &mut Context, request: &Request, capacity: usize) -> Option<Slot> {
     context.set_allocating(request.stack);
-    let edge = guard_sites::edge(context, request.stack);
-    context.allocate(request, capacity, edge)
+    let edge = trial::edge(context, request).or_else(|| guard_sites::edge(context, request.stack));
+    let slot = context.allocate(request, capacity, edge)?;
+    trial::fill(context, slot, request, 0);
+    Some(slot)
 }
 
 /// Ends a slow path: reports what the heap came across, and carries out `--on-error abort`.
@@ -167,13 +169,14 @@ impl Resize {
 
     fn in_place(&self, context: &mut Context, slot: Slot) -> Result<usize, LostRace> {
         // Any thread may resize a large block, so the event gets an epoch of its own.
-        let is_large = slot.span.kind == Kind::Large;
+        let (is_large, old_size) = (slot.span.kind == Kind::Large, slot.size());
         if is_large {
             context.events.fence();
         }
         if !context.heap.resize(slot, &self.request) {
             return Err(LostRace);
         }
+        trial::fill(context, slot, &self.request, old_size);
         self.log(context, slot.start());
         if is_large {
             context.events.fence();
@@ -183,12 +186,13 @@ impl Resize {
 
     fn elsewhere(&self, context: &mut Context, old: Slot) -> Result<usize, LostRace> {
         // A block that grows will grow again.
-        let size = self.request.size;
-        let capacity = if size > old.size() { size.saturating_add(size / 4) } else { size };
+        let (size, old_size) = (self.request.size, old.size());
+        let capacity = if size > old_size { size.saturating_add(size / 4) } else { size };
         context.set_allocating(self.request.stack);
         if !guard_sites::is_active()
             && let Some(new) = context.relocate(old, &self.request, capacity)
         {
+            trial::fill(context, new, &self.request, old_size);
             self.log(context, new.start());
             context.hold(old, false);
             return Ok(new.start());

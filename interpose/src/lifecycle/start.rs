@@ -6,7 +6,7 @@ use cutrace_format::record::Record;
 
 use super::{exit, fork};
 use crate::arch::{Registers, wide};
-use crate::check::{allocators, device, guard_sites};
+use crate::check::{allocators, device, guard_sites, trial};
 use crate::env::{config, epoch, identity, process};
 use crate::heap::table;
 use crate::loader::modules::{self, Module};
@@ -46,6 +46,7 @@ pub(super) fn ensure() -> bool {
     device::offer(&cuda::Blocks);
     allocators::detect();
     guard_sites::start();
+    trial::start();
     registry::start();
     crash::start(crash::Lifecycle { start_child: ensure, before_death: exit::before_death });
     process::mark_started();

@@ -5,6 +5,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, fence};
 
+use cutrace_format::trial::Batch;
+
 use super::bounds::BoundsCache;
 use super::registry;
 use crate::env::{config, epoch, generation, locals};
@@ -29,6 +31,8 @@ pub struct ThreadState {
     pub bounds: BoundsCache,
     /// For each allocation stack that has been asked about, the edge at which `--guard-from` guards its blocks.
     pub guard_edges: Table<Option<Edge>>,
+    /// In a run of `cutrace hunt`, the batch of each stack and size so far.
+    pub batches: Table<Batch>,
     code_generation: u32,
 }
 
@@ -47,6 +51,7 @@ impl ThreadState {
             events: Writer::new(stream)?,
             bounds: BoundsCache::new(),
             guard_edges: Table::new(),
+            batches: Table::new(),
             code_generation: 0,
         })
     }

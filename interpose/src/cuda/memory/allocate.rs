@@ -9,7 +9,7 @@ use cutrace_format::event::CudaAction;
 
 use super::block::{Backing, Block, Layout, Point, SMALL_GRANULE};
 use super::pinned::HostAllocator;
-use super::{guard, quarantine};
+use super::{fill, guard, quarantine};
 use crate::cuda::host::guarded_edge;
 use crate::cuda::site::{Site, caveat};
 use crate::cuda::types::*;
@@ -189,6 +189,7 @@ fn finish(request: AllocationRequest, out: &Cell<u64>, obtained: Attempt) -> Sta
     block.outlives_context = asked == Backing::Pool;
     let (start, size) = (block.start(), block.size);
     let timeline = owner.timeline.filter(|_| block.backing == Backing::Pool && block.context != 0);
+    fill::for_trial(&block, site.stream);
     enter(block, timeline);
     out.set(start);
     log(SUCCESS, start, size)

@@ -2,6 +2,7 @@
 
 pub mod allocate;
 pub mod block;
+mod fill;
 pub mod free;
 pub mod guard;
 pub mod mappings;

@@ -43,7 +43,7 @@ impl<'call> HostAllocator<'call> {
         let mut block = self.allocate_and_place(size, padded, |base| guarded_layout(base, size, padded, edge))?;
         let guard = match edge {
             Edge::Start => block.start() - PAGE,
-            Edge::End | Edge::ExactEnd => block.bounds().end().next_multiple_of(PAGE),
+            Edge::End | Edge::ExactEnd | Edge::Gap(_) => block.bounds().end().next_multiple_of(PAGE),
         };
         let whole_pages = block.base.next_multiple_of(PAGE)..block.allocation_end() / PAGE * PAGE;
         let pages = PinnedPages { whole_pages, are_ours: AtomicBool::new(true) };
@@ -73,7 +73,9 @@ fn guarded_layout(base: u64, size: u64, padded: u64, edge: Edge) -> Layout {
     let start = match edge {
         Edge::Start => base.next_multiple_of(PAGE) + PAGE,
         Edge::ExactEnd => ending_at_a_page(size),
-        Edge::End => ending_at_a_page(size.next_multiple_of(if size < PAGE { SMALL_GRANULE } else { PAGE })),
+        Edge::End | Edge::Gap(_) => {
+            ending_at_a_page(size.next_multiple_of(if size < PAGE { SMALL_GRANULE } else { PAGE }))
+        }
     };
     Layout { padded, lead: start - base, tail: Layout::tail_for(size), front: Some(start - base - FRONT_BYTES) }
 }
