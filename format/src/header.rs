@@ -56,6 +56,7 @@ pub struct Architecture {
 impl Architecture {
     /// Version 1 had no other, and left the field zero.
     pub const X86_64: Self = Self { elf_machine: 62, word_bytes: 8 };
+    pub const I386: Self = Self { elf_machine: 3, word_bytes: 4 };
 
     pub const fn new(elf_machine: u16, word_bytes: u8) -> Self {
         Self { elf_machine, word_bytes }
@@ -192,9 +193,8 @@ mod tests {
 
     #[test]
     fn keeps_the_architecture() {
-        let i386 = Architecture { elf_machine: 3, word_bytes: 4 };
-        let bytes = HEADER.to_bytes_for(i386);
-        assert_eq!((Header::parse(&bytes), Architecture::parse(&bytes)), (Ok(HEADER), i386));
+        let bytes = HEADER.to_bytes_for(Architecture::I386);
+        assert_eq!((Header::parse(&bytes), Architecture::parse(&bytes)), (Ok(HEADER), Architecture::I386));
     }
 
     #[test]

@@ -10,11 +10,13 @@ use cutrace_format::options::COLLECTOR_VARIABLE;
 
 use super::config::OUTPUT_VARIABLE;
 use super::identity::{self, StringArray, value_of};
-use crate::arch::WORD;
+use crate::arch::{WORD, system};
 use crate::sys::pointer::{Lent, Pointer, Strings};
 use crate::sys::{self, file};
 
 const PRELOAD: &str = "LD_PRELOAD";
+/// The loader replaces either by its processor's name, so that one path leads each program to its own library.
+const PLATFORM: [&[u8]; 2] = [b"${PLATFORM}", b"$PLATFORM"];
 
 struct Variable {
     name: &'static str,
@@ -25,7 +27,10 @@ struct Variable {
 
 pub struct Inheritance {
     variables: Vec<Variable>,
+    /// Our entry in `LD_PRELOAD`.
     library: Vec<u8>,
+    /// What that leads to, here and in a program of the other word size. The second is empty if it is the same.
+    files: [Vec<u8>; 2],
     follows: bool,
 }
 
@@ -74,26 +79,50 @@ fn libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     list.split(|byte| b": ".contains(byte)).filter(|library| !library.is_empty())
 }
 
+/// `None` for a path that is the same on every platform.
+fn for_platform(path: &[u8], platform: &str) -> Option<Vec<u8>> {
+    PLATFORM.into_iter().find_map(|token| {
+        let start = path.windows(token.len()).position(|part| part == token)?;
+        Some([&path[..start], platform.as_bytes(), &path[start + token.len()..]].concat())
+    })
+}
+
 impl Inheritance {
-    pub const NONE: Self = Self { variables: Vec::new(), library: Vec::new(), follows: false };
+    pub const NONE: Self =
+        Self { variables: Vec::new(), library: Vec::new(), files: [Vec::new(), Vec::new()], follows: false };
 
     pub fn pass_on(&mut self, name: &'static str, given: &[u8], value: &[u8]) {
         let entry = CString::new([name.as_bytes(), b"=", value].concat()).unwrap_or_default();
         self.variables.push(Variable { name, given: given.to_vec(), entry });
     }
 
+    /// `name` is the file that the loader has opened for us.
     pub fn find_library(&mut self, name: &[u8], directory: &dyn Fn() -> Vec<u8>, follows: bool) {
-        let absolute = if name.starts_with(b"/") { name.to_vec() } else { file::join(&directory(), name) };
-        // The loader would split a path with a space or a colon in it.
-        self.library = if libraries(&absolute).count() == 1 { absolute } else { name.to_vec() };
-        self.follows = follows;
+        let absolute = |path: &[u8]| {
+            let absolute = if path.starts_with(b"/") { path.to_vec() } else { file::join(&directory(), path) };
+            // The loader would split a path with a space or a colon in it.
+            if libraries(&absolute).count() == 1 { absolute } else { path.to_vec() }
+        };
+        (self.library, self.follows) = (absolute(name), follows);
+        self.files[0] = self.library.clone();
+        let given = libraries(identity::getenv(PRELOAD).unwrap_or_default()).find(|library| self.is_ours(library));
+        if let Some((given, (_, platform))) = given.zip(system::COMPANION)
+            && let Some(companion) = for_platform(given, platform)
+        {
+            (self.library, self.files[1]) = (absolute(given), absolute(&companion));
+        }
+    }
+
+    /// Whether a program of the other word size gets a library too.
+    pub fn serves_companion(&self) -> bool {
+        !self.files[1].is_empty() && file::is_readable(&self.files[1])
     }
 
     /// Why no new program can be traced, if that is so.
     pub fn obstacle(&self) -> Option<&'static str> {
         if !sys::sandbox::allows_start_up() {
             Some("it inherits a seccomp filter that forbids calls which cutrace needs")
-        } else if !file::is_readable(&self.library) {
+        } else if !file::is_readable(&self.files[0]) {
             // The loader would complain.
             Some("it could not read libcutrace.so, as after a chroot or a change of user")
         } else {
@@ -195,7 +224,8 @@ mod tests {
     use super::*;
 
     fn applied(follows: bool, entries: &[&CStr]) -> Vec<String> {
-        let mut inheritance = Inheritance { variables: Vec::new(), library: b"/bin/sh".into(), follows };
+        let mut inheritance = Inheritance::NONE;
+        inheritance.find_library(b"/bin/sh", &Vec::new, follows);
         inheritance.pass_on(OUTPUT_VARIABLE, b"out", b"/tmp/out");
         inheritance.pass_on(COLLECTOR_VARIABLE, b"7", b"7");
         let array: Vec<_> = entries.iter().map(|entry| entry.as_ptr()).chain([std::ptr::null()]).collect();

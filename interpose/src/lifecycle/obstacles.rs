@@ -5,19 +5,21 @@
 use std::ffi::CStr;
 use std::io::Write;
 
-use crate::arch::{ARCHITECTURE, WORD};
-use crate::env::identity;
+use cutrace_format::header::Architecture;
+
+use crate::arch::{ARCHITECTURE, system};
+use crate::env::{config, identity};
 use crate::sys;
 use crate::sys::file::{self, File};
 
 /// The kernel reads this much of a `#!` line, and follows this many of them.
 const START_BYTES: usize = 256;
 const MOST_INTERPRETERS: usize = 5;
-/// Where an ELF header has its fields.
 const MACHINE_OFFSET: usize = 18;
-const SEGMENTS_OFFSET: usize = 24 + WORD;
-const SEGMENT_BYTES_OFFSET: usize = 30 + 3 * WORD;
-const SEGMENT_COUNT_OFFSET: usize = 32 + 3 * WORD;
+const WITHOUT_32_BITS: &str = "is a 32-bit program, and LD_PRELOAD has no library for it; `cutrace lib-path` has one \
+    if cutrace is built with gcc-multilib and `rustup target add i686-unknown-linux-gnu`";
+const WITHOUT_64_BITS: &str =
+    "is a 64-bit program, and LD_PRELOAD has no library for it; use the path that `cutrace lib-path` prints";
 
 /// A path on the stack.
 pub struct PathBuffer([u8; 768]);
@@ -91,25 +93,32 @@ fn obstacle_in_elf(file: &File, start: &[u8; START_BYTES], path: &CStr) -> Optio
         return None;
     }
     let word_bytes = if start[libc::EI_CLASS] == libc::ELFCLASS32 { 4 } else { 8 };
-    if word_bytes != ARCHITECTURE.word_bytes {
-        return Some(if word_bytes == 4 { "is a 32-bit program" } else { "is a 64-bit program" });
-    } else if half_word(MACHINE_OFFSET) != ARCHITECTURE.elf_machine {
+    let architecture = Architecture::new(half_word(MACHINE_OFFSET), word_bytes);
+    let is_companion = system::COMPANION.is_some_and(|(companion, _)| companion == architecture);
+    if architecture != ARCHITECTURE && !is_companion {
         return Some("is built for another processor");
     }
-    let segments = usize::from_ne_bytes(*start[SEGMENTS_OFFSET..].first_chunk()?);
-    for index in 0..usize::from(half_word(SEGMENT_COUNT_OFFSET)) {
-        let offset = segments.checked_add(index * usize::from(half_word(SEGMENT_BYTES_OFFSET)))?;
+    // Three of the header's fields are words.
+    let word = usize::from(word_bytes);
+    let mut segments = [0; 8];
+    segments[..word].copy_from_slice(&start[24 + word..][..word]);
+    let segments = usize::try_from(u64::from_le_bytes(segments)).ok()?;
+    let (segment_bytes, segment_count) = (half_word(30 + 3 * word), half_word(32 + 3 * word));
+    let without_library = if word == 4 { WITHOUT_32_BITS } else { WITHOUT_64_BITS };
+    let if_dynamic = (is_companion && !config::get().inheritance.serves_companion()).then_some(without_library);
+    for index in 0..usize::from(segment_count) {
+        let offset = segments.checked_add(index * usize::from(segment_bytes))?;
         let mut kind = [0; 4];
         match start.get(offset..).and_then(<[u8]>::first_chunk) {
             Some(known) => kind = *known,
             None => _ = file.read_at(&mut kind, offset as u64).ok().filter(|length| *length == 4)?,
         }
         if u32::from_ne_bytes(kind) == libc::PT_INTERP {
-            return None;
+            return if_dynamic;
         }
     }
     // The loader has no loader either, and preloads as usual when it is run as a command.
     let name = file::base_name(path.to_bytes());
     let is_loader = name == b"ld.so" || name.starts_with(b"ld-") && name.windows(3).any(|part| part == b".so");
-    if is_loader { None } else { Some("is statically linked") }
+    if is_loader { if_dynamic } else { Some("is statically linked") }
 }

@@ -3,6 +3,7 @@
 use std::arch::naked_asm;
 use std::ffi::{c_int, c_long};
 
+use cutrace_format::header::Architecture;
 pub use libc::{
     SYS_fstat64 as FSTAT, SYS_fstatat64 as FSTATAT, SYS_ftruncate64 as FTRUNCATE, SYS_getgid32 as GETGID,
     SYS_getuid32 as GETUID, SYS_mmap2 as MMAP,
@@ -13,6 +14,8 @@ const RT_SIGTIMEDWAIT_TIME64: c_long = 421;
 pub const SIGNAL_WAITS: [c_long; 2] = [libc::SYS_rt_sigtimedwait, RT_SIGTIMEDWAIT_TIME64];
 /// The commands of `fcntl` that take a `flock64` where that is not a `flock`, starting with `F_GETLK64`.
 pub const LARGE_LOCK_COMMANDS: &[c_int] = &[12, 13, 14];
+/// The other kind of program that the kernel may run, and what its loader puts for `$PLATFORM`.
+pub const COMPANION: Option<(Architecture, &str)> = Some((Architecture::X86_64, "x86_64"));
 /// How seccomp names this architecture.
 pub const AUDIT_ARCHITECTURE: u32 = 0x4000_0003;
 

@@ -3,6 +3,7 @@
 use std::arch::asm;
 use std::ffi::{c_int, c_long};
 
+use cutrace_format::header::Architecture;
 pub use libc::{
     SYS_fstat as FSTAT, SYS_ftruncate as FTRUNCATE, SYS_getgid as GETGID, SYS_getuid as GETUID, SYS_mmap as MMAP,
     SYS_newfstatat as FSTATAT,
@@ -12,6 +13,8 @@ pub use libc::{
 pub const SIGNAL_WAITS: [c_long; 1] = [libc::SYS_rt_sigtimedwait];
 /// The commands of `fcntl` that take a `flock64` where that is not a `flock`, starting with `F_GETLK64`.
 pub const LARGE_LOCK_COMMANDS: &[c_int] = &[];
+/// The other kind of program that the kernel may run, and what its loader puts for `$PLATFORM`.
+pub const COMPANION: Option<(Architecture, &str)> = Some((Architecture::I386, "i686"));
 /// How seccomp names this architecture.
 pub const AUDIT_ARCHITECTURE: u32 = 0xc000_003e;
 
