@@ -202,10 +202,16 @@ impl Checker {
         }
         if touch.is_limit_enforced && touch.limit.is_some_and(|limit| limit > buffer.fortified) {
             self.report(buffer, touch, Some(Kind::BadLimit));
-        } else if touch.length != 0 {
+        } else if touch.length != 0 && !(end > buffer.room && self.restores_stack(buffer, touch)) {
             self.offer(buffer, touch, end);
         }
         touch.length
+    }
+
+    /// Of a deliberate access, whether it puts back a stack that was saved elsewhere. That has no variable's bounds.
+    fn restores_stack(&self, buffer: &Buffer, touch: &Touch) -> bool {
+        let is_from_elsewhere = touch.copied_from.is_some_and(|from| !self.context.stacks.own().contains(&from));
+        matches!(buffer.home, Home::Frame(_)) && touch.access == Access::Write && is_from_elsewhere
     }
 
     fn outcome(&mut self, breaks_fortify: bool, can_clamp: bool) -> Outcome {

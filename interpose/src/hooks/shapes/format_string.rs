@@ -174,6 +174,8 @@ impl<I: Iterator<Item = u32>> Parser<I> {
         let printed = match self.accept(b"diouxXbBcCpeEfFgGaAsSnm%")? {
             b'm' | b'%' => return Some(()),
             b'b' | b'B' if !(libc.is_at_least)(35) => return None,
+            // Only where a `long long` is more than a `long` do both parsers tell it by `L`.
+            b'n' if Size::OF_64_BITS == Size::LongLong => Printed::Count(given.of_integer()),
             b'n' => Printed::Count(size.of_integer()),
             b's' => Printed::String { unit: size.of_character(), precision },
             b'S' => Printed::String { unit: WIDE, precision },
