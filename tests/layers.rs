@@ -27,6 +27,7 @@ const READER: &[&[&str]] = &[
     &["replay"],
     &["death", "collect"],
     &["pack"],
+    &["holders"],
     &["json", "names"],
     &["symbols"],
     &["trace"],

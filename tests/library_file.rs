@@ -51,7 +51,7 @@ fn no_hook_mixes_up_a_functions_versions() {
 }
 
 fn is_cudas(name: &str) -> bool {
-    ["cu", "nvrtc", "nvJitLink", "__nvJitLink"].iter().any(|start| name.starts_with(start))
+    ["cu", "nvrtc", "nvJitLink", "__nvJitLink", "_ZN3c1027report"].iter().any(|start| name.starts_with(start))
 }
 
 fn only_hooks_are_exported() {

@@ -49,6 +49,7 @@ mod sarif;
 mod support;
 mod suppressions;
 mod symbol_files;
+mod tensors;
 mod wrapped;
 mod wrappers;
 
@@ -83,6 +84,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(sarif::trials());
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
+    trials.extend(tensors::trials());
     trials.extend(wrapped::trials());
     trials.extend(wrappers::trials());
     run(trials)

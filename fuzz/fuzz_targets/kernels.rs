@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let Ok(twin) = module.twin(kernel, options, |name| Some(4096..8192).filter(|_| !name.starts_with('$'))) else {
             continue;
         };
-        twin.extra_argument(Launch { table: 0, clock: 0, tag: 1 }, &Table::new(0, [], 64), |_, _| Some(4096));
+        twin.extra_argument(Launch { table: 0, clock: 0, tag: 1 }, &Table::new(0, [], 64), &[], |_, _| Some(4096));
         twin.frames(bytes.len() % twin.sites().len().max(1));
     }
 });

@@ -37,6 +37,7 @@
 //! | The address came from | It lands | [`Landing`] |
 //! |---|---|---|
 //! | A shared array, a local frame or a module's variable | Outside that object | `Outside` |
+//! | An argument that points into a piece of a block | Outside that piece | `OutsidePiece` |
 //! | Anywhere else | In any live block | Nothing: offsets may lead from block to block |
 //! | | In a block's margin, or a freed block | `Margin`, `Freed` |
 //! | | Past the end of shared memory | `Outside` |
@@ -48,7 +49,7 @@
 //!
 //! ```text
 //! extra argument   table, clock, tag; then in the order of their first use:
-//!                    for a pointer among the arguments:  start, length, whether that is a block
+//!                    for a pointer among the arguments:  start, length, whether that is a block or a piece
 //!                    for a check of such a pointer:      lowest and highest value that passes
 //! table            rows, mailbox, 0, 0; then rows that cover all addresses in order:
 //!                    from, to, clock * 8 + kind, the exclusive or of those three

@@ -9,6 +9,7 @@ pub mod collect;
 pub mod death;
 pub mod diff;
 pub mod export;
+pub mod holders;
 pub mod html;
 mod json;
 mod names;

@@ -1,6 +1,6 @@
 //! Short names for frames, programs, times and sizes, which the analyses' outputs share.
 
-use crate::symbols::{Location, demangle, user_index, without_parameters};
+use crate::symbols::{Lead, Location, Row, demangle, fold, user_index, without_parameters};
 use crate::text::{cut_to, file_name, lossy, printable};
 use crate::trace::Trace;
 
@@ -21,6 +21,12 @@ pub fn brief(location: &Location) -> String {
 pub fn own_frames(stack: &[Location]) -> &[Location] {
     let own = &stack[user_index(stack).unwrap_or(0)..];
     own.split_inclusive(|frame| frame.function.as_deref() == Some("main")).next().unwrap_or_default()
+}
+
+/// At most so many of the frames that a report would not fold, from the user's innermost one outwards.
+pub fn users_frames(stack: &[Location], most: usize) -> Vec<&Location> {
+    let rows = fold(&stack[user_index(stack).unwrap_or(0)..], Lead::Request).into_iter();
+    rows.filter_map(|row| if let Row::Frame(frame) = row { Some(frame) } else { None }).take(most).collect()
 }
 
 pub fn shortened(name: &str) -> String {

@@ -84,7 +84,10 @@ fn explain(status: Status) -> Option<()> {
         };
         let culprit = blame::accuse(&mut finding, &suspects);
         for argument in culprit.and_then(|launch| launch.arguments.as_ref()).into_iter().flatten().take(16) {
-            if let Some(block) = state.table.recall(argument.block.base, argument.block.generation) {
+            if let Some(tensor) = culprit.and_then(|launch| state.tensors.holder_at(argument.address, launch.clock)) {
+                let offset = (argument.address - tensor.start) as i64;
+                finding.details.push(Detail::Argument { index: argument.index, offset, object: tensor.object() });
+            } else if let Some(block) = state.table.recall(argument.block.base, argument.block.generation) {
                 let mut object = block.object();
                 if culprit.is_some_and(|launch| launch.clock < block.since.clock) {
                     object.freed.clear();

@@ -2,7 +2,7 @@
 //!
 //! [`memory`] keeps the blocks, [`transfer`] checks copies against
 //! them, [`zones`] finds what [`launch`]ed kernels store outside them, and [`pending`] finds the frees that
-//! overtake queued work. All of it shares one [`state`],
+//! overtake queued work. [`tensors`] narrow the bounds inside PyTorch's pool. All of it shares one [`state`],
 //! calls the [`driver`] without linking it, and reports through [`host`]. The entry points are in `hooks::cuda`.
 
 pub mod arguments;
@@ -19,10 +19,12 @@ pub mod memory;
 pub mod pending;
 pub mod profiler;
 pub mod runtime;
+mod shortage;
 pub mod site;
 pub mod state;
 pub mod symbol;
 pub mod sync;
+pub mod tensors;
 pub mod transfer;
 pub mod twins;
 pub mod types;

@@ -11,6 +11,7 @@ use super::memory::block::Key;
 use super::memory::mappings::MappedRange;
 use super::memory::table::BlockTable;
 use super::pending::registered::Registered;
+use super::tensors::table::TensorTable;
 use super::types::Handle;
 use super::zones::context::ContextState;
 use crate::sys::lock::Lock;
@@ -19,6 +20,7 @@ use crate::sys::table::Table;
 pub struct State {
     pub table: BlockTable,
     pub mappings: BTreeMap<u64, MappedRange>,
+    pub tensors: TensorTable,
     pub contexts: Vec<ContextState>,
     /// Contexts in which zones cannot be checked.
     pub unchecked: Vec<Handle>,
@@ -38,6 +40,7 @@ pub struct State {
 static STATE: Lock<State> = Lock::new(State {
     table: BlockTable::new(),
     mappings: BTreeMap::new(),
+    tensors: TensorTable::new(),
     contexts: Vec::new(),
     unchecked: Vec::new(),
     attachments: Vec::new(),

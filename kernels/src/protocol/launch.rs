@@ -1,6 +1,9 @@
 //! The extra argument of a twin. The twin finds its bounds there ready for comparing, so they take no registers.
 
+use std::ops::Range;
+
 use super::table::{Aim, Table};
+use super::{BLOCK, NO_OBJECT, PIECE};
 
 const HEADER_WORDS: usize = 3;
 /// Each word of an argument adds a little to every launch.
@@ -75,7 +78,13 @@ impl Layout {
         Some(offset)
     }
 
-    pub fn encode(&self, launch: Launch, table: &Table, word: &dyn Fn(ArgumentWord) -> Option<u64>) -> Vec<u64> {
+    pub fn encode(
+        &self,
+        launch: Launch,
+        table: &Table,
+        pieces: &[Range<u64>],
+        word: &dyn Fn(ArgumentWord) -> Option<u64>,
+    ) -> Vec<u64> {
         let aim_of = |each| word(each).map(|pointer| table.aim(pointer)).unwrap_or_default();
         let aim = |[first, second]: Candidates| match aim_of(first) {
             aim if aim.is_block || first == second => aim,
@@ -83,16 +92,26 @@ impl Layout {
             _ if word(second) > word(first) => aim_of(second),
             aim => Some(aim_of(second)).filter(|other| other.is_block).unwrap_or(aim),
         };
+        let piece = |[first, second]: Candidates| {
+            // With two pointers in the sum, the access may be meant for either.
+            let is_ambiguous = first != second && aim_of(first).is_block && aim_of(second).is_block;
+            let pointer = word(first).max(word(second)).filter(|_| !is_ambiguous)?;
+            pieces.iter().find(|piece| piece.contains(&pointer))
+        };
+        let bounds = |pointer: Candidates| match (piece(pointer), aim(pointer)) {
+            (Some(piece), _) => (piece.clone(), PIECE),
+            (None, Aim { passing, is_block }) => (passing, if is_block { BLOCK } else { NO_OBJECT }),
+        };
         let mut words = Vec::with_capacity(self.bytes / 8);
         words.extend([launch.table, launch.clock, launch.tag.into()]);
         for (field, _) in &self.fields {
             match *field {
                 Field::Bounds(pointer) => {
-                    let Aim { passing, is_block } = aim(pointer);
-                    words.extend([passing.start, passing.end.saturating_sub(passing.start), is_block.into()]);
+                    let (passing, object) = bounds(pointer);
+                    words.extend([passing.start, passing.end.saturating_sub(passing.start), object.into()]);
                 }
                 Field::Window { pointer, low, high } => {
-                    let passing = aim(pointer).passing;
+                    let (passing, _) = bounds(pointer);
                     let (lowest, highest) =
                         (passing.start.saturating_sub_signed(low), passing.end.saturating_sub_signed(high));
                     words.extend(if lowest <= highest && highest != 0 { [lowest, highest] } else { [u64::MAX, 0] });

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::table::{FREED, MARGIN};
-use super::{BLOCK, FIRST_OBJECT};
+use super::{BLOCK, FIRST_OBJECT, PIECE};
 
 const RECORDS: u64 = 512;
 /// Stands where a record otherwise has the kind of the table's row.
@@ -39,7 +39,7 @@ pub struct Stray {
     pub thread: [u32; 3],
     pub block: [u32; 3],
     pub landing: Landing,
-    /// The block of the argument that the address came from. It is empty if that block was freed.
+    /// The block or piece of the argument that the address came from. It is empty if that block was freed.
     pub origin: Option<Range<u64>>,
 }
 
@@ -47,6 +47,8 @@ pub struct Stray {
 pub enum Landing {
     /// The access starts `offset` bytes into one of [`Twin::objects`](crate::Twin::objects), which has `size` bytes.
     Outside { object: usize, offset: i64, size: u64 },
+    /// Some of it is outside the piece that its argument points at. The table was not asked.
+    OutsidePiece,
     /// Some of it is in a block's margin.
     Margin,
     /// Some of it is in a freed block.
@@ -94,6 +96,7 @@ fn decode(record: &[AtomicU64; 16]) -> Stray {
         size: length,
     };
     let landing = match (object.checked_sub(FIRST_OBJECT), u64::from(kind)) {
+        _ if object == PIECE => Landing::OutsidePiece,
         (Some(object), _) => outside(object),
         (None, PAST_SHARED_MEMORY) => outside(0),
         (None, MARGIN) => Landing::Margin,
@@ -109,6 +112,6 @@ fn decode(record: &[AtomicU64; 16]) -> Stray {
         thread: [x, y, z].map(|word| halves(word).0),
         block: [x, y, z].map(|word| halves(word).1),
         landing,
-        origin: (object == BLOCK).then_some(start..start.saturating_add(length)),
+        origin: [BLOCK, PIECE].contains(&object).then_some(start..start.saturating_add(length)),
     }
 }

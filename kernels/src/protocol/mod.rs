@@ -14,3 +14,5 @@ pub const NO_OBJECT: u32 = 0;
 pub const BLOCK: u32 = 1;
 /// It is the first of the twin's objects, which is all of shared memory. The others follow.
 pub const FIRST_OBJECT: u32 = 2;
+/// It is the piece of a block that an argument points at. Like an object's, these bounds decide.
+pub const PIECE: u32 = u32::MAX;

@@ -30,6 +30,7 @@ mod values;
 mod variables;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use module::write;
@@ -104,6 +105,7 @@ pub struct Twin {
     sites: Vec<Site>,
     objects: Vec<Object>,
     statistics: Statistics,
+    loads_wide_integers: bool,
     /// What each line of the twin's own line information stands for, as an offset in the unit's text.
     positions: Vec<usize>,
     /// For each function with just one call, where that is.
@@ -127,15 +129,23 @@ impl Twin {
     }
 
     /// The argument that follows the original's, aligned to 8 bytes.
+    /// An argument that points into one of `pieces`, such as a pool's tensors, has that as its bounds.
     /// `word` reads eight bytes of an argument, given its position and an offset within it.
     pub fn extra_argument(
         &self,
         launch: Launch,
         table: &Table,
+        pieces: &[Range<u64>],
         word: impl Fn(usize, usize) -> Option<u64>,
     ) -> Vec<u64> {
-        self.layout
-            .encode(launch, table, &|ArgumentWord { parameter, offset }| word(parameter as usize, offset as usize))
+        self.layout.encode(launch, table, pieces, &|ArgumentWord { parameter, offset }| {
+            word(parameter as usize, offset as usize)
+        })
+    }
+
+    /// Whether it reads 64-bit integers from memory, which may be the distances between blocks.
+    pub fn loads_wide_integers(&self) -> bool {
+        self.loads_wide_integers
     }
 
     pub fn sites(&self) -> &[Site] {

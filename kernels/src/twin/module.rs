@@ -12,7 +12,7 @@ use super::variables::{Resolver, Variables};
 use super::{Object, Options, Region, Statistics, Twin, judge};
 use crate::error::{Error, Result};
 use crate::protocol::Layout;
-use crate::ptx::{Function, Meaning, Space, Unit};
+use crate::ptx::{Function, Instruction, Meaning, Operand, Space, Unit};
 
 /// The source file of a twin's own line information.
 pub const FILE: &str = "cutrace-twin";
@@ -62,6 +62,11 @@ pub fn write(unit: &Arc<Unit>, kernel: &str, options: Options, resolve: &mut Res
         text,
         unit: unit.clone(),
         parameter_sizes: entry.parameters.iter().map(|(variable, _)| variable.bytes as usize).collect(),
+        loads_wide_integers: reach
+            .functions
+            .iter()
+            .flat_map(Function::instructions)
+            .any(|(_, each)| is_wide_load(each)),
         only_calls: only_calls(&reach.functions),
         layout: output.layout,
         sites: output.sites,
@@ -69,6 +74,11 @@ pub fn write(unit: &Arc<Unit>, kernel: &str, options: Options, resolve: &mut Res
         statistics: output.statistics,
         positions: output.positions,
     })
+}
+
+fn is_wide_load(instruction: &Instruction) -> bool {
+    let reads_memory = instruction.sources().iter().any(Operand::is_address) && instruction.space() != Space::Parameter;
+    reads_memory && instruction.type_bytes() >= Some(8) && !instruction.is_floating()
 }
 
 fn preamble(unit: &Unit, reach: &Reach) -> String {

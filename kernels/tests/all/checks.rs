@@ -55,6 +55,30 @@ fn an_argument_is_accused_only_where_nothing_lives() {
 }
 
 #[test]
+fn a_piece_of_a_block_has_bounds_of_its_own() {
+    let run = |body, arguments| {
+        let mut device = Device::new("", body, false);
+        device.pieces = vec![A..A + 512, A + 512..A + 1024];
+        device.run(arguments).into_iter().map(|stray| (stray.landing, stray.address, stray.origin)).collect::<Vec<_>>()
+    };
+    assert_eq!(run(STORE_AT_N, [A, B, 508]), []);
+    assert_eq!(run(STORE_AT_N, [A + 1024, B, 2000]), []);
+    assert_eq!(run(STORE_AT_N, [A, B, 510]), [(Landing::OutsidePiece, A + 510, Some(A..A + 512))]);
+    assert_eq!(run(STORE_AT_N, [A + 512, B, MINUS_FOUR]), [(Landing::OutsidePiece, A + 508, Some(A + 512..A + 1024))]);
+    let from_a_to_n = "sub.s64 %rd1, n, a; add.s64 %rd1, %rd1, a; st.u32 [%rd1], 1;";
+    assert_eq!(run(from_a_to_n, [A, B, A + 512]), []);
+}
+
+#[test]
+fn a_twin_knows_whether_it_could_load_a_distance() {
+    let loads = |body| Device::new("", body, false).twin.loads_wide_integers();
+    assert_eq!(
+        [STORE_AT_N, "ld.global.u32 %r1, [a];", "st.global.u64 [a], n;", HIDE_A].map(loads),
+        [false, false, false, true]
+    );
+}
+
+#[test]
 fn the_launch_tells_which_term_is_the_pointer() {
     for arguments in [[A, B, 3996], [3996, B, A]] {
         let mut device = Device::new("", "add.s64 %rd1, a, n; st.u32 [%rd1], 1;", false);

@@ -12,7 +12,9 @@ fn read(bytes: &[u8]) -> bool {
     for module in [75, 86].into_iter().flat_map(|device| Module::find(bytes, device)) {
         for (kernel, clamp) in module.kernels().zip([false, true].into_iter().cycle()) {
             let Ok(twin) = module.twin(kernel, Options { clamp, registers: Some(32) }, |_| None) else { continue };
-            twin.extra_argument(Launch { table: 0, clock: 0, tag: 1 }, &Table::new(0, [], 64), |_, _| Some(u64::MAX));
+            twin.extra_argument(Launch { table: 0, clock: 0, tag: 1 }, &Table::new(0, [], 64), &[], |_, _| {
+                Some(u64::MAX)
+            });
             twin.frames(0);
             is_readable = true;
         }

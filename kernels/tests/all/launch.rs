@@ -1,5 +1,6 @@
 //! The host's side of a launch, for a twin that runs on the test's machine.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,6 +24,7 @@ pub struct Device {
     pub twin: Twin,
     pub machine: Machine,
     pub launch: Launch,
+    pub pieces: Vec<Range<u64>>,
     table: Table,
     mailbox: Vec<AtomicU64>,
 }
@@ -33,7 +35,7 @@ impl Device {
         let machine = Machine::load(&twin.take_text());
         let mailbox = (0..size_of::<Mailbox>() / 8).map(|_| AtomicU64::new(0)).collect();
         let launch = Launch { table: TABLE, clock: CLOCK, tag: 7 };
-        Self { twin, machine, launch, table: Table::new(0, [], 0), mailbox }.with_room(4096)
+        Self { twin, machine, launch, pieces: Vec::new(), table: Table::new(0, [], 0), mailbox }.with_room(4096)
     }
 
     pub fn with_room(mut self, bytes: usize) -> Self {
@@ -45,7 +47,8 @@ impl Device {
     }
 
     pub fn start(&mut self, arguments: [u64; 3]) {
-        let extra = self.twin.extra_argument(self.launch, &self.table, |parameter, _| Some(arguments[parameter]));
+        let extra =
+            self.twin.extra_argument(self.launch, &self.table, &self.pieces, |parameter, _| Some(arguments[parameter]));
         self.machine.launch(&[&arguments[..1], &arguments[1..2], &arguments[2..], &extra]);
     }
 

@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Only this kind of memory
     #[arg(long, value_enum, ignore_case = true)]
     region: Option<Memory>,
+    /// Show every frame, also those of standard libraries, interpreters and frameworks
+    #[arg(long)]
+    all_frames: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -43,11 +46,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         return show_growth(&arguments);
     }
     let (traces, symbolizer) = arguments.selection.open()?;
+    let symbolizer = symbolizer.showing_all_frames(arguments.all_frames);
     let stats = |top| {
         let profiles = symbolizer.load_during(&traces, || analysis::profiles(arguments.selection.replay(&traces)));
         let mut stats = Stats::new(&profiles, &symbolizer, arguments.top.unwrap_or(top));
         if let Some(region) = arguments.region.map(Memory::region) {
-            stats.processes.iter_mut().for_each(|process| process.memory.retain(|each| each.region == region.name()));
+            for process in &mut stats.processes {
+                process.memory.retain(|each| each.region == region.name());
+                process.out_of_memory.take_if(|shortage| shortage.region != region.name());
+            }
         }
         stats
     };

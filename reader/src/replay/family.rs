@@ -12,6 +12,8 @@ pub(crate) enum Family {
     New,
     NewArray,
     Cuda,
+    /// A piece of a framework's pool.
+    Tensor,
     /// Virtual memory, or another process's block.
     Mapping,
     /// Host memory that was pinned where it is.

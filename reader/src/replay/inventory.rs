@@ -105,6 +105,7 @@ impl Memory {
     pub(super) fn recounted(&self, inventory: &Inventory) -> Self {
         let Inventory { stamp, sheets } = inventory;
         let totals = sheets.iter().flat_map(|sheet| sheet.totals());
+        let totals = totals.filter(|total| !self.pool_stacks.contains(&total.stack));
         let mut unlisted = Unlisted(totals.map(|total| (Unlisted::key(total.region, total.stack), total)).collect());
 
         let listed = sheets.iter().flat_map(|sheet| sheet.blocks()).map(block_of);

@@ -99,7 +99,7 @@ impl Memory {
                 Some(block) => {
                     // libc cannot reach device memory at all, and a copy in the wrong direction is only that.
                     let reachable = matches!(event, Event::Cuda(_)) || block.region != Region::Device;
-                    let certain = reachable && block.family != Family::Mapping;
+                    let certain = reachable && !matches!(block.family, Family::Mapping | Family::Tensor);
                     self.buffer_of(block).judge(touch.address, touch.size).map(|kind| (kind, certain))
                 }
                 None => self.judge_heap(touch).map(|kind| (kind, true)),

@@ -1,5 +1,8 @@
 //! A process's host and device memory, and what each event does to it.
 
+use std::collections::BTreeSet;
+
+use cutrace_format::StackId;
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
 use cutrace_format::finding::Region;
 use cutrace_format::inventory::Total;
@@ -31,6 +34,9 @@ pub struct Memory {
     pub(super) cuda: Index,
     /// These lie over other memory, which keeps its own bounds.
     registered: Index,
+    /// What a pool has from the driver. Its tensors are the blocks, so these are not.
+    segments: Index,
+    pub(super) pool_stacks: BTreeSet<StackId>,
     pub(super) turn: Turn,
     /// What the last inventory counted beyond the blocks that are known one by one.
     pub(crate) unlisted: Vec<Total>,
@@ -68,13 +74,21 @@ impl Memory {
     }
 
     pub(super) fn without_blocks(&self) -> Self {
-        Self { mapped: self.mapped.clone(), turn: self.turn, has_gaps: self.has_gaps, ..Self::default() }
+        let (segments, pool_stacks) = (self.segments.clone(), self.pool_stacks.clone());
+        Self {
+            mapped: self.mapped.clone(),
+            segments,
+            pool_stacks,
+            turn: self.turn,
+            has_gaps: self.has_gaps,
+            ..Self::default()
+        }
     }
 
     fn index_of(&self, family: Family) -> &Index {
         match family {
             Family::Malloc | Family::New | Family::NewArray => &self.heap,
-            Family::Cuda | Family::Mapping => &self.cuda,
+            Family::Cuda | Family::Tensor | Family::Mapping => &self.cuda,
             Family::Registration => &self.registered,
         }
     }
@@ -94,7 +108,7 @@ impl Memory {
     pub(super) fn restore(&mut self, block: Block) {
         let index = match block.family {
             Family::Malloc | Family::New | Family::NewArray => &mut self.heap,
-            Family::Cuda | Family::Mapping => &mut self.cuda,
+            Family::Cuda | Family::Tensor | Family::Mapping => &mut self.cuda,
             Family::Registration => &mut self.registered,
         };
         index.insert(block, Hint::default(), drop);
@@ -146,14 +160,37 @@ impl Memory {
         }
     }
 
+    /// Returns whether the event is about a pool's segment.
+    fn apply_to_segments(&mut self, event: &CudaEvent) -> bool {
+        match event.action {
+            CudaAction::Allocate { address, size, .. } | CudaAction::Map { address, size }
+                if self.pool_stacks.contains(&event.stack) =>
+            {
+                let segment = Block::new(address, size, event.stack, Region::Device, Family::Cuda);
+                self.segments.insert(segment, Hint::default(), drop);
+                true
+            }
+            // A segment's first tensor has the same address, and is freed before it.
+            CudaAction::Free { address } if self.cuda.at(address).is_none_or(|tensor| tensor.freed) => {
+                self.segments.remove(address).is_some()
+            }
+            CudaAction::Unmap { address, size } => {
+                let unmapped = self.segments.overlapping(address, address.saturating_add(size.max(1)));
+                unmapped.iter().filter_map(|segment| self.segments.remove(segment.start)).count() > 0
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn apply_cuda(&mut self, event: &CudaEvent, mut report: impl FnMut(Change, &Block)) {
         let block = |start, size, region, family| Block::new(start, size, event.stack, region, family);
         let hint = Hint::default();
         let mut is_unknown_free = false;
         match event.action {
-            _ if event.status != 0 => {}
+            _ if event.status != 0 || self.apply_to_segments(event) => {}
             CudaAction::Allocate { address, size, region } if address != 0 => {
-                begin(&mut self.cuda, block(address, size, region, Family::Cuda), hint, &mut report);
+                let family = if self.segments.holding(address).is_some() { Family::Tensor } else { Family::Cuda };
+                begin(&mut self.cuda, block(address, size, region, family), hint, &mut report);
             }
             CudaAction::Free { address } if address != 0 => {
                 is_unknown_free = !release(&mut self.cuda, address, hint, self.turn.number, &mut report);

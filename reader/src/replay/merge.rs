@@ -62,6 +62,7 @@ impl<'a> Merge<'a> {
         gaps: Gaps,
         progress: &'a dyn Fn(u64),
     ) -> Self {
+        memory.pool_stacks = trace.records().pool_stacks().collect();
         memory.has_gaps |= !gaps.is_complete();
         if gaps.damaged || gaps.not_recorded || trace.counters().events_unrecorded > 0 {
             // No stream shows when these events are missing.

@@ -32,6 +32,9 @@ enum Checking {
 pub(crate) struct Coverage {
     /// By mangled name.
     kernels: BTreeMap<Vec<u8>, Checking>,
+    /// The kernels that a framework or NVIDIA ships. No user can rebuild those, so they get no warning.
+    vendors: BTreeSet<Vec<u8>>,
+    has_pooled_tensors: bool,
     launches: u64,
     checked_launches: u64,
     graph_launches: u64,
@@ -43,6 +46,8 @@ impl Coverage {
         let count = |tally| trace.records().tallies.get(&tally).copied().unwrap_or(0);
         let mut coverage = Self {
             kernels: BTreeMap::new(),
+            vendors: BTreeSet::new(),
+            has_pooled_tensors: trace.records().pool_stacks().next().is_some(),
             launches: count(Tally::Launches),
             checked_launches: count(Tally::CheckedLaunches),
             graph_launches: count(Tally::GraphLaunches),
@@ -57,6 +62,10 @@ impl Coverage {
                 Extension::NoTwin { kernel, lacks_ptx, ref reason } => {
                     (kernel, Checking::Original { lacks_ptx, reason: reason.clone() })
                 }
+                Extension::VendorsKernel(kernel) => {
+                    coverage.vendors.extend(trace.kernel_name(kernel).map(Vec::from));
+                    continue;
+                }
                 _ => continue,
             };
             coverage.note(trace.kernel_name(kernel).unwrap_or_default(), checking);
@@ -68,6 +77,8 @@ impl Coverage {
     pub fn total(report: &Report) -> Self {
         let mut total = Self {
             kernels: BTreeMap::new(),
+            vendors: report.processes.iter().flat_map(|process| &process.coverage.vendors).cloned().collect(),
+            has_pooled_tensors: report.processes.iter().any(|process| process.coverage.has_pooled_tensors),
             launches: report.total(|process| process.coverage.launches),
             checked_launches: report.total(|process| process.coverage.checked_launches),
             graph_launches: report.total(|process| process.coverage.graph_launches),
@@ -134,13 +145,23 @@ impl Coverage {
         if (was_sampled || has_unchecked_graphs) && self.originals().count() == 0 {
             sentence += "; --check-launches all checks more";
         }
+        let vendors = self.originals().filter(|(name, ..)| self.vendors.contains(*name)).count() as u64;
+        if vendors > 0 {
+            sentence += &format!(
+                "; only faults and stores next to a block show in {} of PyTorch's or NVIDIA's own",
+                counted(vendors, "kernel")
+            );
+        }
+        if self.has_pooled_tensors && self.originals().next().is_some() {
+            sentence += "; unchecked kernels can overrun a tensor unseen inside the pool, which --unpool turns off";
+        }
         Some(sentence)
     }
 
     /// One sentence for each reason why kernels had no twin.
     pub fn warnings(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<Option<&str>, Vec<&[u8]>>::new();
-        for (name, lacks_ptx, reason) in self.originals() {
+        for (name, lacks_ptx, reason) in self.originals().filter(|(name, ..)| !self.vendors.contains(*name)) {
             by_reason.entry(Some(reason).filter(|_| !lacks_ptx)).or_default().push(name);
         }
         let sentence = |(reason, names): (Option<&str>, Vec<&[u8]>)| {

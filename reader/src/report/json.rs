@@ -58,6 +58,7 @@ fn process(process: &Process) -> Value {
         "findings": process.findings,
         "findings_unrecorded": process.findings_unrecorded,
         "caveats": process.caveats,
+        "out_of_memory": process.out_of_memory,
         "kernels": process.coverage.json(),
         "damage": list(&process.damage, |damage| damage.to_string().into()),
     }))

@@ -26,6 +26,7 @@ mod last_calls;
 mod merge;
 mod origin;
 mod process;
+mod pytorch;
 pub mod sarif;
 mod suppress;
 #[cfg(test)]
@@ -38,10 +39,14 @@ pub use last_calls::Call;
 pub use process::{Process, tree};
 pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
 
+use crate::holders::Shortage;
 use crate::symbols::Symbolizer;
 use crate::text::counted;
 use crate::trace::Trace;
 use merge::Merged;
+
+/// How many of the holders of the memory that ran out are named.
+const HOLDERS: usize = 5;
 
 /// The findings of some traces, merged and with symbols.
 #[derive(Debug, Clone, Default)]
@@ -72,11 +77,9 @@ impl Report {
         let mut processes = process::list(traces);
         let mut all = Vec::new();
         for (index, trace) in traces.iter().enumerate() {
-            let mut damaged = false;
-            for recorded in symbolizer.findings(trace) {
-                let mut finding = Finding::new(recorded, trace, index, symbolizer);
-                finding.follows_damage = damaged;
-                damaged |= finding.damaged_memory();
+            let recorded = Shortage::last_recorded(trace);
+            processes[index].out_of_memory = recorded.map(|each| Shortage::new(each, trace, symbolizer, HOLDERS));
+            for finding in Finding::all_of(trace, index, symbolizer, suppressions) {
                 all.push((trace.process().started.saturating_add(finding.recorded.micros), index, finding));
             }
         }
@@ -132,5 +135,23 @@ impl Report {
     /// One figure of all the processes together.
     pub(crate) fn total(&self, figure: fn(&Process) -> u64) -> u64 {
         self.processes.iter().map(figure).fold(0, u64::saturating_add)
+    }
+}
+
+impl Finding {
+    /// One process's findings in order, without those that only follow from an earlier one.
+    fn all_of(trace: &Trace, process: usize, symbolizer: &Symbolizer, suppressions: &Suppressions) -> Vec<Self> {
+        let (mut findings, mut damaged, mut has_faulted) = (Vec::new(), false, false);
+        for recorded in symbolizer.findings(trace) {
+            let mut finding = Self::new(recorded, trace, process, symbolizer);
+            if has_faulted && finding.is_pytorchs_abort() {
+                continue;
+            }
+            has_faulted |= finding.may_have_lost_context() && !suppressions.covers(&finding, trace);
+            finding.follows_damage = damaged;
+            damaged |= finding.damaged_memory();
+            findings.push(finding);
+        }
+        findings
     }
 }

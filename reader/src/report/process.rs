@@ -7,6 +7,8 @@ use cutrace_format::finding::signal_name;
 use cutrace_format::record::Caveat;
 
 use super::coverage::Coverage;
+use super::pytorch;
+use crate::holders::Shortage;
 use crate::names::command;
 use crate::text::{counted, file_name, lossy};
 use crate::trace::{Damage, Ending, Trace};
@@ -37,6 +39,8 @@ pub struct Process {
     pub caveats: Vec<String>,
     /// What is wrong with its file.
     pub damage: Vec<Damage>,
+    /// The last request for CUDA's memory that failed, if any did.
+    pub out_of_memory: Option<Shortage>,
     pub(super) coverage: Coverage,
 }
 
@@ -113,6 +117,7 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             findings: 0,
             findings_unrecorded: trace.counters().findings_unrecorded,
             caveats: caveats(trace),
+            out_of_memory: None,
             coverage: Coverage::of(trace),
             damage: trace.damage().to_vec(),
         }
@@ -140,7 +145,12 @@ pub fn tree(processes: &[Process]) -> Vec<(usize, usize)> {
 
 fn caveats(trace: &Trace) -> Vec<String> {
     let records = trace.records();
-    records.caveats.iter().map(sentence).chain(records.further_caveats().map(String::from)).collect()
+    // The library notes the pool before the pool announces its first tensor.
+    let has_tensors = records.pool_stacks().next().is_some();
+    let is_outdated =
+        |caveat: &Caveat| has_tensors && matches!(caveat, Caveat::PooledTensors(name) if name == "PyTorch");
+    let known = records.caveats.iter().filter(|caveat| !is_outdated(caveat)).map(sentence);
+    known.chain(records.further_caveats().map(String::from)).chain(pytorch::unpool_caveat(trace)).collect()
 }
 
 fn sentence(caveat: &Caveat) -> String {
@@ -160,7 +170,7 @@ fn sentence(caveat: &Caveat) -> String {
         }
         Caveat::Leaks(reason) => format!("the leak search is incomplete: {reason}"),
         Caveat::PooledTensors(framework) => format!(
-            "{framework} carves its tensors out of a pool, which hides an overrun of one tensor; --unpool gives each its own bounds"
+            "{framework} carves its tensors out of a pool and did not announce them, which hides an overrun of one tensor; --unpool gives each its own bounds"
         ),
         Caveat::Cuda(sentence) => sentence.clone(),
     }

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use cutrace_format::StackId;
 use cutrace_format::finding::Region;
+use cutrace_format::inventory::Total;
 use serde::Serialize;
 
 use super::by_stack::ByStack;
@@ -175,6 +176,17 @@ impl Ledger {
             (usage.live_blocks, usage.live_bytes) = (0, 0);
         }
         self.live_bytes = 0;
+    }
+
+    /// What each stack holds now.
+    pub fn live_totals(&self, region: Region) -> Vec<Total> {
+        let total = |Account { stack, usage, .. }: &Account| Total {
+            region,
+            stack: *stack,
+            blocks: usage.live_blocks,
+            bytes: usage.live_bytes,
+        };
+        self.accounts.iter().map(total).filter(|total| total.bytes > 0).collect()
     }
 
     /// Makes this moment the peak, if it is higher.

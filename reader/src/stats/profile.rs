@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use cutrace_format::event::{CudaAction, CudaEvent, HostEvent, Operation};
+use cutrace_format::extension::Shortage;
 use cutrace_format::finding::Region;
 use cutrace_format::{CallId, StackId};
 use foldhash::HashMap;
@@ -13,6 +14,9 @@ use super::sites::Sites;
 use super::{Histogram, Margin, REGIONS, Route, SiteProfile, Timeline, Usage};
 use crate::replay::{Block, Change, Event, Gaps, Inventory, Memory, Moment, Observer, Replay};
 use crate::trace::Trace;
+
+/// No machine has more, so a larger request fails for another reason than a shortage.
+const LARGEST_REQUEST: u64 = 1 << 47;
 
 /// One process's use of memory.
 #[non_exhaustive]
@@ -37,6 +41,8 @@ pub struct Profile<'a> {
     pub transfers: BTreeMap<Route, Histogram>,
     /// Launches by kernel id.
     pub launches: BTreeMap<u32, u64>,
+    /// The last request that the heap refused. The library records those of CUDA itself.
+    pub(crate) heap_shortage: Option<Shortage>,
 }
 
 /// One process's use of one kind of memory.
@@ -75,6 +81,7 @@ pub(crate) struct Profiler<'a> {
     stream: u32,
     latest: [u64; 4],
     latest_of_others: HashMap<u32, [u64; 4]>,
+    heap_failures: u64,
     has_inventories: bool,
     /// False while the ledgers may hold freed blocks, and an inventory may yet put them right.
     may_set_peak: bool,
@@ -93,6 +100,7 @@ impl<'a> Profiler<'a> {
             sites: Vec::new(),
             transfers: BTreeMap::new(),
             launches: BTreeMap::new(),
+            heap_shortage: None,
         };
         let mut profiler = Self {
             profile,
@@ -102,6 +110,7 @@ impl<'a> Profiler<'a> {
             stream: 0,
             latest: [0; 4],
             latest_of_others: HashMap::default(),
+            heap_failures: 0,
             has_inventories: !Inventory::all_of(trace).is_empty(),
             may_set_peak: true,
         };
@@ -141,6 +150,23 @@ impl<'a> Profiler<'a> {
         (self.stream, self.latest) = (stream, self.latest_of_others.get(&stream).copied().unwrap_or_default());
     }
 
+    #[inline(never)]
+    fn note_heap_failure(&mut self, event: &HostEvent, micros: u64) {
+        let is_request = matches!(event.site.operation, Operation::Allocate | Operation::Reallocate);
+        if !is_request || !(1..LARGEST_REQUEST).contains(&event.size) {
+            return;
+        }
+        self.heap_failures += 1;
+        if Shortage::is_worth_recording(self.heap_failures) {
+            let (region, number) = (Region::Heap, self.heap_failures);
+            let ledger = &self.ledgers[index_of_region(region)];
+            let (size, stack, held, holders) =
+                (event.size, event.site.stack, ledger.live_bytes, ledger.live_totals(region));
+            self.profile.heap_shortage =
+                Some(Shortage { region, device: 0, size, stack, micros, number, held, cached: None, holders });
+        }
+    }
+
     fn count_cuda(&mut self, event: &CudaEvent) {
         match event.action {
             _ if event.status != 0 => {}
@@ -169,8 +195,10 @@ impl<'a> Observer for Profiler<'a> {
     fn event(&mut self, moment: &Moment, event: Event, memory: &Memory) -> ControlFlow<()> {
         (self.profile.events, self.profile.micros) = (moment.number, moment.micros);
         self.trust(memory);
-        if let Event::Cuda(event) = event {
-            self.count_cuda(event);
+        match event {
+            Event::Cuda(event) => self.count_cuda(event),
+            Event::Host(event) if event.first == 0 => self.note_heap_failure(event, moment.micros),
+            Event::Host(_) => {}
         }
         if let Some(size) = event.size() {
             let site = self.sites.count(moment.position.stream, event, size);

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use cutrace_format::inventory::Total;
 use cutrace_format::options::Level;
 use cutrace_format::record::Frame;
 use serde::Serialize;
 
 use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, Usage, near_miss};
+use crate::holders::{Holder, Shortage, by_python_line};
 use crate::json::{self, as_frame, as_frames};
 use crate::names::{command, kernel_name};
 use crate::symbols::{Location, Symbolizer, user_site, written_call};
@@ -26,6 +28,8 @@ pub struct Stats {
     pub processes: Vec<ProcessStats>,
     #[serde(skip)]
     pub(super) top: usize,
+    #[serde(skip)]
+    pub(super) shows_all_frames: bool,
 }
 
 /// The figures of one process image.
@@ -53,6 +57,9 @@ pub struct ProcessStats {
     pub copies_recorded: bool,
     /// The time of the last event.
     pub micros: u64,
+    /// The last request for memory that failed, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_memory: Option<Shortage>,
     /// The kinds of memory that it used.
     pub memory: Vec<MemoryStats>,
     /// Every hooked function that it called, the most frequent first.
@@ -80,6 +87,12 @@ pub struct MemoryStats {
     pub peak_micros: u64,
     /// The stacks that lead by any measure, by their share of the peak.
     pub stacks: Vec<StackStats>,
+    /// The Python lines that held most at the peak.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub peak_lines: Vec<Holder>,
+    /// The same at the end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub live_lines: Vec<Holder>,
 }
 
 /// One allocation stack.
@@ -153,7 +166,7 @@ impl Stats {
     /// Keeps the `top` entries of each ranking.
     pub fn new(profiles: &[Profile], symbols: &Symbolizer, top: usize) -> Self {
         let processes = profiles.iter().map(|profile| ProcessStats::new(profile, symbols, top)).collect();
-        Self { schema: SCHEMA, processes, top }
+        Self { schema: SCHEMA, processes, top, shows_all_frames: symbols.shows_all_frames }
     }
 }
 
@@ -183,6 +196,8 @@ impl ProcessStats {
         let leading = leading.into_iter().map(|index| &profile.sites[index]);
         let sites = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes));
 
+        let shortages = Shortage::last_recorded(trace).into_iter().chain(&profile.heap_shortage);
+        let shortage = shortages.max_by_key(|shortage| shortage.micros);
         let transfer = |(route, sizes): (&Route, &Histogram)| TransferStats { route: *route, sizes: sizes.clone() };
         Self {
             pid: process.pid,
@@ -195,6 +210,7 @@ impl ProcessStats {
             peak_is_lower_bound: profile.gaps.is_recounted(),
             copies_recorded: process.options.record == Level::All,
             micros: profile.micros,
+            out_of_memory: shortage.map(|recorded| Shortage::new(recorded, trace, symbols, top)),
             memory: profile.memory.iter().map(|memory| MemoryStats::new(memory, trace, symbols, top)).collect(),
             calls: most_frequent_first(calls.collect()),
             sites: most_frequent_first(sites.collect()),
@@ -242,6 +258,22 @@ impl MemoryStats {
         let resolve = |(stack, usage)| StackStats { usage, stack: symbols.stack(trace, trace.frames(stack)) };
         let mut stacks: Vec<_> = indices.into_iter().map(|index| resolve(memory.stacks[index])).collect();
         stacks.sort_by_key(|each| Reverse(each.usage.peak_bytes));
-        Self { region: memory.region.name(), total: memory.total, peak_micros: memory.peak_micros, stacks }
+        let has_python = trace.has_python();
+        let lines = |blocks_and_bytes: fn(&Usage) -> (u64, u64)| {
+            let total = |(stack, usage): &(_, Usage)| {
+                let (blocks, bytes) = blocks_and_bytes(usage);
+                Total { region: memory.region, stack: *stack, blocks, bytes }
+            };
+            let totals: Vec<_> = memory.stacks.iter().filter(|_| has_python).map(total).collect();
+            by_python_line(trace, symbols, &totals, top)
+        };
+        Self {
+            region: memory.region.name(),
+            total: memory.total,
+            peak_micros: memory.peak_micros,
+            stacks,
+            peak_lines: lines(|usage| (0, usage.peak_bytes)),
+            live_lines: lines(|usage| (usage.live_blocks, usage.live_bytes)),
+        }
     }
 }

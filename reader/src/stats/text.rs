@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::summary::leaders;
 use super::{CallStats, Histogram, Measure, MemoryStats, NearMiss, ProcessStats, Stats};
-use crate::names::{brief, own_frames, seconds, short_size, shortened};
+use crate::names::{brief, seconds, short_size, shortened, users_frames};
 use crate::symbols::Location;
 use crate::text::{counted, grouped, printable, shell_line, size};
 
@@ -20,6 +20,7 @@ struct Page<'a> {
     warning: Style,
     top: usize,
     incomplete: bool,
+    shows_all_frames: bool,
 }
 
 impl Stats {
@@ -27,7 +28,8 @@ impl Stats {
     pub fn write_text(&self, out: &mut dyn Write, colour: bool) -> io::Result<()> {
         let [bold, warning] = [Style::new().bold(), AnsiColor::Yellow.on_default()]
             .map(|style| if colour { style } else { Style::new() });
-        let mut page = Page { out, bold, warning, top: self.top, incomplete: false };
+        let mut page =
+            Page { out, bold, warning, top: self.top, incomplete: false, shows_all_frames: self.shows_all_frames };
         for (index, process) in self.processes.iter().enumerate() {
             if index > 0 {
                 writeln!(page.out)?;
@@ -62,7 +64,15 @@ impl Page<'_> {
         if !process.copies_recorded && process.events > 0 {
             writeln!(self.out, "  {warning}--record allocations leaves out copies and string calls{warning:#}")?;
         }
-        process.memory.iter().try_for_each(|memory| self.memory(memory, process))?;
+        if let Some(shortage) = &process.out_of_memory {
+            self.heading_marked(
+                "out of memory",
+                &format!(": {}", shortage.headline()),
+                self.incomplete && shortage.region == "heap",
+            )?;
+            shortage.rows().iter().try_for_each(|row| writeln!(self.out, "{row}"))?;
+        }
+        by_urgency(process).into_iter().try_for_each(|memory| self.memory(memory, process))?;
         self.histograms("calls", process.calls.iter().map(row))?;
         self.histograms("call sites", process.sites.iter().map(row))?;
         let transfers = process.transfers.iter().map(|each| {
@@ -97,9 +107,25 @@ impl Page<'_> {
         );
         self.heading(memory.region, &summary)?;
         for measure in [Measure::Peak, Measure::Live, Measure::Allocations, Measure::Temporary] {
+            let incomplete = if measure == Measure::Live { !process.live_known } else { self.incomplete };
+            let lines = match measure {
+                Measure::Peak => &memory.peak_lines[..],
+                Measure::Live => &memory.live_lines,
+                _ => &[],
+            };
+            if !lines.is_empty() {
+                self.heading_marked(
+                    &format!("{}, {}, by Python line", memory.region, measure.title()),
+                    "",
+                    incomplete,
+                )?;
+            }
+            lines
+                .iter()
+                .flat_map(|line| line.rows(measure.of(total)))
+                .try_for_each(|row| writeln!(self.out, "{row}"))?;
             let leading = leaders(&memory.stacks, self.top, |each| measure.of(&each.usage));
             if !leading.is_empty() {
-                let incomplete = if measure == Measure::Live { !process.live_known } else { self.incomplete };
                 self.heading_marked(&format!("{}, {}", memory.region, measure.title()), "", incomplete)?;
             }
             for each in leading.into_iter().map(|index| &memory.stacks[index]) {
@@ -114,7 +140,7 @@ impl Page<'_> {
         if stack.is_empty() {
             return writeln!(self.out, "  {figure:>18}  (no stack)");
         }
-        for location in own_frames(stack).iter().take(FRAMES) {
+        for location in if self.shows_all_frames { stack.iter().collect() } else { users_frames(stack, FRAMES) } {
             writeln!(self.out, "  {:>18}  {}", std::mem::take(&mut figure), brief(location))?;
         }
         Ok(())
@@ -149,6 +175,14 @@ impl Page<'_> {
         )?;
         site.iter().try_for_each(|site| writeln!(self.out, "  {:18}  {}", "", brief(site)))
     }
+}
+
+/// First the memory that ran out. A Python program's heap is mostly its imports, so its device comes before that.
+fn by_urgency(process: &ProcessStats) -> Vec<&MemoryStats> {
+    let exhausted = process.out_of_memory.as_ref().map(|shortage| shortage.region);
+    let mut kinds: Vec<_> = process.memory.iter().collect();
+    kinds.sort_by_key(|kind| (Some(kind.region) != exhausted, kind.region != "device" || kind.peak_lines.is_empty()));
+    kinds
 }
 
 /// A name, its calls, and what follows them.

@@ -191,7 +191,8 @@ impl Trace {
     /// Frees the stacks, extents and inventories, for a caller that keeps many traces for their findings and counts.
     #[doc(hidden)]
     pub fn forget_stacks(&mut self) {
-        if let Some(records) = Arc::get_mut(&mut self.records) {
+        let has_shortage = self.records.extensions.iter().any(|extension| matches!(extension, Extension::Shortage(_)));
+        if let Some(records) = Arc::get_mut(&mut self.records).filter(|_| !has_shortage) {
             (records.stacks, records.extents) = Default::default();
             records.extensions.retain(|extension| !matches!(extension, Extension::Inventory(_)));
         }
@@ -209,6 +210,10 @@ impl Trace {
     /// The source of a frame that no ELF file describes, innermost inlined function first.
     pub(crate) fn source_of(&self, frame: Frame) -> Option<&[SourceLine]> {
         self.look_up(|records| records.sources.get(&frame)).map(Vec::as_slice)
+    }
+
+    pub(crate) fn has_python(&self) -> bool {
+        self.look_up(|records| records.source_lines().next()).is_some()
     }
 
     /// A hooked function's name, or `?` where its definition is lost.

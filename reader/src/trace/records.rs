@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use cutrace_format::CallId;
 use cutrace_format::chunk::ChunkKind;
 use cutrace_format::extension::{self, Extended, Extension, SourceLine, Tally};
 use cutrace_format::finding::Finding;
 use cutrace_format::record::{Caveat, Extent, Frame, Module, Process, Record};
+use cutrace_format::{CallId, StackId};
 
 use super::chunks::Columns;
 use super::error::{Damage, Problem};
@@ -138,6 +138,19 @@ impl Records {
             Extension::Caveat(sentence) => Some(sentence.as_str()),
             _ => None,
         })
+    }
+
+    /// The stacks at which a pool has got the memory for tensors that have events of their own.
+    pub(crate) fn pool_stacks(&self) -> impl Iterator<Item = StackId> {
+        self.extensions.iter().filter_map(|extension| match extension {
+            Extension::PoolStack(stack) => Some(*stack),
+            _ => None,
+        })
+    }
+
+    /// Every line that no ELF file describes.
+    pub(crate) fn source_lines(&self) -> impl Iterator<Item = &SourceLine> {
+        self.sources.values().flatten()
     }
 
     /// What the trace says of one of its findings beyond the fields of [`Finding`].

@@ -16,7 +16,7 @@ use crate::cuda::types::*;
 use crate::cuda::zones::plan::ServiceRequest;
 use crate::cuda::zones::protocol::FRONT_BYTES;
 use crate::cuda::zones::{CheckedStream, service, setup};
-use crate::cuda::{driver, frameworks, profiler, state};
+use crate::cuda::{driver, frameworks, profiler, shortage, state};
 
 /// Larger requests can only fail, and would overflow the arithmetic.
 const LARGEST: u64 = 1 << 56;
@@ -180,12 +180,18 @@ fn finish(request: AllocationRequest, out: &Cell<u64>, obtained: Attempt) -> Sta
     };
     let mut block = match obtained {
         Ok(block) => Block { context: owner.context, device: owner.device, allocated: site.stack, ..block },
-        Err(status) => return log(status, 0, request.size),
+        Err(status) => {
+            if status == OUT_OF_MEMORY && !frameworks::announces_shortage(site.stack) {
+                shortage::note(site.stack, asked.region(), owner.device, request.size, None);
+            }
+            return log(status, 0, request.size);
+        }
     };
     if block.backing == Backing::Pool && POOLS_ARE_CHOSEN.load(Relaxed) && !is_on_device(block.base, owner.device) {
         block.context = 0;
     }
-    block.segment = asked == Backing::Plain && frameworks::notice_segment(block.size);
+    block.segment =
+        asked == Backing::Plain && frameworks::notice_segment(block.start()..block.bounds().end(), site.stack);
     block.outlives_context = asked == Backing::Pool;
     let (start, size) = (block.start(), block.size);
     let timeline = owner.timeline.filter(|_| block.backing == Backing::Pool && block.context != 0);

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use cutrace_format::StackId;
 use cutrace_format::event::CudaAction;
 use cutrace_format::finding::{Object, Region};
@@ -15,7 +17,8 @@ use crate::cuda::{driver, frameworks};
 #[derive(Debug, Clone, Copy)]
 pub struct MappedRange {
     pub size: u64,
-    stack: StackId,
+    pub stack: StackId,
+    pub device: u16,
 }
 
 fn device() -> u16 {
@@ -24,9 +27,10 @@ fn device() -> u16 {
 
 pub fn mapped(site: Site, address: u64, size: u64, status: Status) -> Status {
     if status == SUCCESS {
-        frameworks::notice_segment(size);
-        state::with(|state| state.mappings.insert(address, MappedRange { size, stack: site.stack }));
-        site.log(device(), status, CudaAction::Map { address, size });
+        let device = device();
+        frameworks::notice_segment(address..address.saturating_add(size), site.stack);
+        state::with(|state| state.mappings.insert(address, MappedRange { size, stack: site.stack, device }));
+        site.log(device, status, CudaAction::Map { address, size });
     }
     status
 }
@@ -57,8 +61,14 @@ pub fn closed(site: Site, address: u64, status: Status) -> Status {
     }
 }
 
+/// The mapping that holds `address`, and where it was made.
+pub fn mapping_at(state: &State, address: u64) -> Option<(Range<u64>, StackId)> {
+    let (start, mapping) = state.mappings.range(..=address).next_back()?;
+    (address - start < mapping.size).then(|| (*start..start + mapping.size, mapping.stack))
+}
+
 pub fn contains(state: &State, address: u64) -> bool {
-    state.mappings.range(..=address).next_back().is_some_and(|(start, mapping)| address - start < mapping.size)
+    mapping_at(state, address).is_some()
 }
 
 /// The buffer that `address` lies in. Mappings that touch each other form one.

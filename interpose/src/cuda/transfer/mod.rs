@@ -7,7 +7,7 @@ pub mod shape;
 mod target;
 
 use cutrace_format::event::CudaAction;
-use cutrace_format::finding::{Access, Detail, Finding, Outcome, Region};
+use cutrace_format::finding::{Access, Detail, Finding, Kind, Outcome, Region};
 use cutrace_format::options::OnError;
 use shape::{Operand, Shape, Transfer};
 use target::Target;
@@ -46,14 +46,18 @@ impl CheckedTransfer {
         let mut shape = self.transfer.shape;
         for target in self.targets() {
             let address = target.operand.address;
-            let room = match &target.fault {
-                Some((kind, block)) => {
+            let room = match (&target.overrun_tensor, &target.fault) {
+                (Some(tensor), _) => {
+                    report(target.finding(site, Kind::Overflow, tensor.object(), outcome));
+                    tensor.bounds().room(address)
+                }
+                (_, Some((kind, block))) => {
                     let details = vec![Detail::Fingerprint(fingerprint(block.allocated))];
                     report(Finding { details, ..target.finding(site, *kind, block.object(), outcome) });
                     block.bounds().room(address)
                 }
-                None if target.region.is_some() => continue,
-                None => {
+                _ if target.region.is_some() => continue,
+                _ => {
                     check_host(&site.name.call, target.access, address as usize, target.extent as usize, outcome) as u64
                 }
             };

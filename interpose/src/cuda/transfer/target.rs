@@ -9,6 +9,7 @@ use crate::cuda::memory::mappings;
 use crate::cuda::pending::copies;
 use crate::cuda::site::Site;
 use crate::cuda::state::{self, State};
+use crate::cuda::tensors::{self, table::Tensor};
 
 pub struct Target {
     pub operand: Operand,
@@ -18,6 +19,8 @@ pub struct Target {
     pub device: Option<u16>,
     /// What is wrong with the access to a block of CUDA's.
     pub fault: Option<(Kind, Block)>,
+    /// The tensor that it runs out of. The driver knows nothing of those.
+    pub overrun_tensor: Option<Tensor>,
     /// The memory could be freed while the transfer is queued.
     pub is_at_risk: bool,
     /// The CPU surely cannot see it. A pool of the program's choice or a mapping may be on the host.
@@ -27,14 +30,25 @@ pub struct Target {
 impl Target {
     pub fn find(site: Site, operand: Operand, access: Access, shape: Shape) -> Self {
         let extent = shape.extent(&operand);
-        let (region, device, fault) = (None, None, None);
-        let mut target = Self { operand, access, extent, region, device, fault, is_at_risk: false, is_hidden: false };
+        let (region, device, fault, overrun_tensor) = (None, None, None, None);
+        let mut target = Self {
+            operand,
+            access,
+            extent,
+            region,
+            device,
+            fault,
+            overrun_tensor,
+            is_at_risk: false,
+            is_hidden: false,
+        };
         state::change(|state| target.look_up(site, state));
         target
     }
 
     fn look_up(&mut self, site: Site, state: &mut State) {
         let address = self.operand.address;
+        self.overrun_tensor = tensors::overrun_by_copy(state, address, self.extent);
         if let Some(block) = state.table.aimed_at(address, self.extent) {
             (self.region, self.device) = (Some(block.region()), Some(block.device));
             self.fault = block.bounds().judge(address, self.extent).map(|kind| (kind, block.clone()));

@@ -10,8 +10,8 @@ use cutrace_format::extension::{self, Extension, Tally};
 use cutrace_kernels::{Error, Statistics};
 
 use super::gate::NotIdle;
-use crate::cuda::state;
 use crate::cuda::types::Status;
+use crate::cuda::{frameworks, state};
 use crate::trace::records;
 
 /// Why a launch ran the original. It prints as the end of "it was not checked because ...".
@@ -67,6 +67,9 @@ pub fn note_obstacle(kernel: u32, obstacle: &Obstacle) {
         ChunkKind::Definitions,
         &Extension::NoTwin { kernel, lacks_ptx, reason: obstacle.to_string() },
     );
+    if frameworks::is_vendors_launch() {
+        records::append_alone(ChunkKind::Definitions, &Extension::VendorsKernel(kernel));
+    }
 }
 
 pub struct Counter {

@@ -48,6 +48,11 @@ pub fn begin_capture(real: impl FnOnce() -> Status) -> Status {
     })
 }
 
+/// Whether any stream of the process is being captured.
+pub fn is_capturing() -> bool {
+    CAPTURES.load(SeqCst) > 0
+}
+
 /// The call may fail and end the capture all the same.
 pub fn end_capture(stream: Handle, real: impl FnOnce() -> Status) -> Status {
     let was_capturing = calls::is_capturing(stream);
@@ -69,7 +74,7 @@ pub fn when_idle<T>(context: Handle, patience: u64, work: impl FnOnce() -> T) ->
 
 fn await_idle(context: Handle, deadline: u64) -> Result<(), NotIdle> {
     poll(deadline, || if INSIDE.load(SeqCst) == 0 { Ok(()) } else { Err(NOT_READY) }).or(Err(NotIdle::Busy))?;
-    if CAPTURES.load(SeqCst) > 0 {
+    if is_capturing() {
         return Err(NotIdle::Capturing);
     }
     let waited = calls::create_event(calls::EVENT_WITHOUT_TIMING).and_then(|event| {

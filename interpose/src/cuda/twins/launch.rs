@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use cutrace_format::StackId;
+use cutrace_format::options::OnError;
 
 use super::calls::Dimensions;
 use super::choice::Expense;
@@ -15,13 +16,15 @@ use super::loaded::{LoadedTwin, product};
 use super::strays::{CheckedLaunch, LaunchOrigin};
 use super::{build, change, gate, now, share, sources, with};
 use crate::cuda::arguments::{Arguments, PointerList};
-use crate::cuda::fault;
+use crate::cuda::host::options;
 use crate::cuda::kernels::Kernel;
 use crate::cuda::launch::Launch;
+use crate::cuda::memory::mappings;
 use crate::cuda::state::{self, State};
 use crate::cuda::types::{Handle, SUCCESS, Status};
 use crate::cuda::zones::CheckedStream;
 use crate::cuda::zones::history::Argument;
+use crate::cuda::{fault, tensors};
 use crate::sys::table::mix;
 
 /// Makes the program's launch call with another function and list of arguments.
@@ -38,6 +41,12 @@ pub struct Substitute {
 /// The original's arguments, or `None` if they cannot be read.
 fn copy_arguments(arguments: &Arguments, kernel: &Kernel) -> Option<Vec<Vec<u8>>> {
     (0..kernel.parameters()?.len()).map(|index| arguments.parameter(kernel, index).map(<[u8]>::to_vec)).collect()
+}
+
+fn as_integers(arguments: &[Vec<u8>]) -> Vec<i64> {
+    let narrow = arguments.iter().flat_map(|bytes| bytes.as_chunks().0).map(|bytes| i32::from_ne_bytes(*bytes).into());
+    let wide = arguments.iter().flat_map(|bytes| bytes.as_chunks().0).map(|bytes| i64::from_ne_bytes(*bytes));
+    narrow.chain(wide).collect()
 }
 
 /// What a twin is to do.
@@ -66,13 +75,23 @@ impl TwinOrder<'_> {
             return None;
         };
         let words = arguments.iter().flat_map(|bytes| bytes.as_chunks().0).map(|word| u64::from_ne_bytes(*word));
+        // A graph outlives its tensors. And an access that is skipped cannot be excused afterwards.
+        let narrows = origin.timeline().is_some() && options().on_error != OnError::Clamp;
+        let mut given_tensors = Vec::new();
         let (publication, clock) = with(|twins| {
             let exchange = twins.context(context).exchange.as_mut()?;
             let (publication, launch) = state::with(|state| {
                 let publication = exchange.publish(state, twin.twin.statistics().looked_up > 0, origin.timeline());
-                let pointers = words.filter(|word| state.table.holding(*word).is_some()).collect();
+                let is_pointer = |word: &u64| state.table.holding(*word).is_some() || mappings::contains(state, *word);
+                let pointers: Vec<_> = words.filter(is_pointer).collect();
+                given_tensors
+                    .extend(pointers.iter().filter(|_| narrows).filter_map(|word| tensors::bounding(state, *word)));
+                let numbers = if given_tensors.is_empty() { Vec::new() } else { as_integers(&arguments) };
                 let (grid, block, number, clock) = (dimensions.0, dimensions.1, state.launches + 1, state.tick());
-                Some((publication, CheckedLaunch { twin: twin.clone(), clock, number, grid, block, origin, pointers }))
+                Some((
+                    publication,
+                    CheckedLaunch { twin: twin.clone(), clock, number, grid, block, origin, pointers, numbers },
+                ))
             })?;
             let clock = launch.clock;
             twins.launches.add(launch);
@@ -82,7 +101,8 @@ impl TwinOrder<'_> {
             arguments.get(index)?.get(offset..)?.first_chunk().map(|word| u64::from_ne_bytes(*word))
         };
         let header = cutrace_kernels::Launch { table: publication.address, clock, tag: (self.tag >> 32) as u32 | 1 };
-        let extra = twin.twin.extra_argument(header, &publication.table, word);
+        let pieces: Vec<_> = given_tensors.iter().map(|tensor| tensor.start..tensor.end()).collect();
+        let extra = twin.twin.extra_argument(header, &publication.table, &pieces, word);
         arguments.push(extra.into_iter().flat_map(u64::to_ne_bytes).collect());
         Some((Substitute { twin, dimensions, arguments }, publication, clock))
     }
@@ -149,9 +169,10 @@ impl KernelLaunch<'_> {
         for argument in self.given {
             let Some(block) = state.table.get(argument.block) else { continue };
             // A pointer that walks through its block has few shapes, and a new one near the end.
-            let room = block.bounds().room(argument.address).checked_ilog2();
+            let bounds = state.tensors.live_at(argument.address).map_or(block.bounds(), |tensor| tensor.bounds());
+            let room = bounds.room(argument.address).checked_ilog2();
             shape = mix(
-                mix(shape, block.size),
+                mix(shape, bounds.size),
                 room.map_or(0, |bits| u64::from(bits) + 1) << 1 | u64::from(block.freed.is_some()),
             );
         }

@@ -23,6 +23,7 @@ pub mod graphs;
 pub mod images;
 pub mod launch;
 mod loaded;
+mod neighbours;
 mod patience;
 pub mod sources;
 pub mod strays;

@@ -66,6 +66,8 @@ pub struct CheckedLaunch {
     pub origin: LaunchOrigin,
     /// The words of its arguments that pointed into an allocation.
     pub pointers: Vec<u64>,
+    /// Its arguments as 32-bit and as 64-bit integers, if it was given tensors.
+    pub numbers: Vec<i64>,
 }
 
 /// The launches that a mailbox may yet speak of.

@@ -11,14 +11,17 @@ use cutrace_format::options::OnError;
 use cutrace_kernels::{self as kernels, Frame, Landing, Stray};
 
 use super::calls;
+use super::neighbours::{Intent, Knowledge};
 use super::strays::CheckedLaunch;
 use crate::cuda::host::{fingerprint, frames, options};
 use crate::cuda::memory::block::{Backing, Block};
 use crate::cuda::memory::mappings;
 use crate::cuda::memory::table::BlockTable;
 use crate::cuda::site::caveat;
+use crate::cuda::tensors::{self, table::Tensor};
 use crate::cuda::types::POINTER_MEMORY_TYPE;
 use crate::cuda::{driver, state};
+use crate::env::caveats;
 use crate::sys::memory::is_readable;
 
 /// Within this many bytes of a block lies only memory of the same allocator.
@@ -40,6 +43,7 @@ pub fn judge(stray: &Stray, launch: &CheckedLaunch) -> Option<(Finding, Vec<Exte
         ..Finding::default()
     };
     let mut extensions = vec![in_kernel(twin.frames(stray.site), Some(stray.thread), Some(stray.block))];
+    let moment = Moment { clock: launch.clock, timeline: launch.origin.timeline(), pointers: &launch.pointers };
     let object = if let Landing::Outside { object, offset, size } = stray.landing {
         let declared = twin.objects().get(object)?;
         let region = match declared.region {
@@ -51,8 +55,9 @@ pub fn judge(stray: &Stray, launch: &CheckedLaunch) -> Option<(Finding, Vec<Exte
         let has_name = declared.region != kernels::Region::Local && !declared.name.is_empty();
         let (start, name) = (stray.address.wrapping_sub(offset as u64), has_name.then(|| declared.name.clone().into()));
         Object { region: Region::Device, start, size, name, ..Object::default() }
+    } else if stray.landing == Landing::OutsidePiece {
+        overrun_tensor(stray, launch, &moment)?.object()
     } else {
-        let moment = Moment { clock: launch.clock, timeline: launch.origin.timeline(), pointers: &launch.pointers };
         let victim = state::with(|state| moment.victim(&state.table, stray))?;
         if stray.landing == Landing::Unlisted && may_be_valid(stray, &moment) {
             if finding.outcome == Outcome::Clamped {
@@ -70,6 +75,32 @@ pub fn judge(stray: &Stray, launch: &CheckedLaunch) -> Option<(Finding, Vec<Exte
     }
     finding.object = Some(object);
     Some((finding, extensions))
+}
+
+/// The tensor that an access has left, if that is surely a bug.
+fn overrun_tensor(stray: &Stray, launch: &CheckedLaunch, moment: &Moment) -> Option<Tensor> {
+    let origin = stray.origin.as_ref()?;
+    let landing = if origin.contains(&stray.address) { origin.end } else { stray.address };
+    let CheckedLaunch { clock, pointers, numbers, twin, .. } = launch;
+    let knowledge =
+        Knowledge { clock: *clock, pointers, numbers, loads_wide_integers: twin.twin.loads_wide_integers() };
+    let judged = state::with(|state| {
+        let tensor = state.tensors.holder_at(origin.start, *clock)?;
+        let intent =
+            tensors::is_accounted_for(state, landing).then(|| knowledge.intent(&state.tensors, &tensor, landing));
+        Some((tensor, intent))
+    });
+    match judged {
+        Some((tensor, Some(Intent::Accident))) => Some(tensor),
+        Some((tensor, None)) => Some(tensor).filter(|_| !may_be_valid(stray, moment)),
+        None | Some((_, Some(Intent::Unknown))) => {
+            let kernel = String::from_utf8_lossy(&twin.name);
+            caveats::note_event(&format!(
+                "Kernel {kernel:.80} reached from one tensor into another, which may be on purpose; --unpool tells."
+            ));
+            None
+        }
+    }
 }
 
 pub fn in_kernel(frames: Vec<Frame>, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> Extension {

@@ -45,6 +45,7 @@ mod control;
 mod graphs;
 mod memory;
 mod modules;
+mod pytorch;
 mod runtime;
 mod streams;
 mod transfer;

@@ -188,6 +188,7 @@ impl Reporter {
         self.print(|printer| {
             let has_grown = |finding: &&Finding| self.printed.get(&finding.identity()) != Some(&finding.count);
             report.findings.iter().filter(has_grown).try_for_each(|finding| printer.recap(finding, &report))?;
+            printer.shortages(&report)?;
             if report.has_findings() {
                 printer.processes(&report)?;
             }

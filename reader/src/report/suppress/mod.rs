@@ -132,6 +132,11 @@ impl Suppressions {
         }
         first
     }
+
+    /// Whether any rule matches.
+    pub(super) fn covers(&self, finding: &Finding, trace: &Trace) -> bool {
+        self.first_match(finding, trace, &mut vec![false; self.rules().len()]).is_some()
+    }
 }
 
 fn read(file: &Path) -> io::Result<String> {

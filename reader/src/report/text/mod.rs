@@ -41,6 +41,7 @@ impl Printer<'_> {
     /// The findings, the processes, the warnings and a summary.
     pub fn report(&mut self, report: &Report) -> io::Result<()> {
         report.findings.iter().try_for_each(|finding| self.finding(finding, report, report.processes.len() > 1))?;
+        self.shortages(report)?;
         self.processes(report)?;
         self.warnings(report)?;
         self.line(&[(STRONG, &summary(report))])
@@ -51,6 +52,29 @@ impl Printer<'_> {
             let style = if self.colour { *style } else { PLAIN };
             write!(self.out, "{style}{}{style:#}", printable(text))?;
         }
+        writeln!(self.out)
+    }
+
+    /// Who held the memory when it ran out. A program that has ended well has coped, and gets one line.
+    #[doc(hidden)]
+    pub fn shortages(&mut self, report: &Report) -> io::Result<()> {
+        let has_coped = |process: &Process| process.ending == Some(Ending::Exited(0));
+        let all: Vec<_> =
+            report.processes.iter().filter_map(|each| Some((each, each.out_of_memory.as_ref()?))).collect();
+        let Some((process, shortage)) = all.iter().min_by_key(|(process, _)| has_coped(process)) else { return Ok(()) };
+        let mut headline = shortage.headline();
+        if report.processes.len() > 1 {
+            headline += &format!(", in {} (pid {})", process.name(), process.pid);
+        }
+        if all.len() > 1 {
+            headline += &format!("; so did others in {}", counted(all.len() as u64 - 1, "more process"));
+        }
+        if has_coped(process) {
+            let advice = "; the program carried on, and `cutrace stats` shows who held the memory";
+            return self.line(&[(LABEL, "note: "), (PLAIN, &headline), (PLAIN, advice)]);
+        }
+        self.line(&[(ERROR, "out of memory: "), (STRONG, &headline)])?;
+        shortage.rows().iter().try_for_each(|row| self.line(&[(PLAIN, row)]))?;
         writeln!(self.out)
     }
 
