@@ -18,7 +18,10 @@ tests![
     the_main_tasks_can_be_done_by_touch if chromium(),
     thousands_of_findings_and_processes_can_be_navigated if chromium(),
     the_page_can_be_read_without_its_script if chromium(),
+    a_python_finding_shows_the_scripts_line if chromium().and_then(|()| tool(&[PYTHON, "--version"])),
 ];
+
+const PYTHON: &str = "/usr/bin/python3";
 
 fn chromium() -> Need {
     tool(&["chromium", "--version"])
@@ -99,18 +102,19 @@ fn the_main_tasks_can_be_done_by_touch() {
 }
 
 fn thousands_of_findings_and_processes_can_be_navigated() {
-    let children = "int main(void) {
-      for (int child = 1; child < 1000; child++) {
-        if (fork() == 0) {
-          char *block = malloc(child);
-          free(block), free(block);
-          _exit(child == 777 ? 3 : 0);
-        }
-        wait(NULL);
-      }\n";
-    let overflows = "strcpy(malloc(8), \"twelve bytes\");\n".repeat(3999);
-    let scratch = Scratch::with_app(&format!("{children}{overflows}}}"), &["-O0"]);
-    scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS);
+    let overflows = "strcpy(malloc(8), \"</noscript><b id=planted>\");\n".repeat(3);
+    let parts: String = (0..1333).map(|part| format!("void part_{part}(void) {{\n{overflows}}}\n")).collect();
+    let calls: String = (0..1333).map(|part| format!("part_{part}();\n")).collect();
+    let children = "for (int child = 1; child < 1000; child++) {
+      if (fork() == 0) {
+        char *block = malloc(child);
+        free(block), free(block);
+        _exit(child == 777 ? 3 : 0);
+      }
+      wait(NULL);
+    }";
+    let scratch = Scratch::with_app(&format!("{parts}int main(void) {{\n{children}\n{calls}}}"), &["-O0"]);
+    scratch.preload(&[], &["./app"]).exits(0);
     write_page(&scratch, "crowd.html");
     let mut visitor = Visitor::new(&scratch);
     visitor.switch_to(Input::Keyboard, DESKTOP);
@@ -132,4 +136,29 @@ fn the_page_can_be_read_without_its_script() {
     for part in ["#20 · recall_5", "load_images", "died of SIGTERM", "The flame graph needs JavaScript"] {
         assert!(text.as_str().unwrap().contains(part), "no {part:?} in {text}");
     }
+}
+
+fn a_python_finding_shows_the_scripts_line() {
+    let scratch = Scratch::new();
+    let script = "import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+def load(): return libc.malloc(50 << 20)
+def clear(): ctypes.memset(libc.malloc(8), 0, 9)
+load()
+clear()";
+    scratch.write("script.py", script);
+    scratch.run(&[], &[PYTHON, "script.py"]).exits(FINDINGS_STATUS);
+    write_page(&scratch, "page.html");
+    let mut visitor = Visitor::new(&scratch);
+    visitor.switch_to(Input::Mouse, PHONE);
+    visitor.open("page.html");
+    visitor.sees("#findings .site", "clear python");
+    visitor.sees("#findings .here", "ctypes.memset(libc.malloc(8), 0, 9)");
+    assert_eq!(visitor.texts("#memory td.text")[0], "load script.py:4");
+    visitor.sees("#flame button", "load · 50.00 MiB");
+    assert!(!visitor.texts("#findings").concat().contains("_PyEval"));
+    visitor.activate("#findings .stack > summary", "frames");
+    visitor.sees("#findings", "_PyEval");
+    visitor.sees_nothing_cut();
 }

@@ -131,7 +131,10 @@ fn explore_the_flame_graph(visitor: &mut Visitor) {
 
 fn look_at_device_memory(visitor: &mut Visitor) {
     visitor.open("gpu.html");
-    visitor.sees("#checked", "loads and stores were checked in 2 of 2 kernels");
+    visitor.sees("#findings .here", "bytes[at] = 1;");
+    visitor.activate("header a", "1 warning");
+    visitor.has_in_view("#checked .caveat", "1 kernel (load), for lack of PTX");
+    visitor.sees("#checked li", "loads and stores were checked in 1 of 2 kernels");
     visitor.sees(".chart.device text.peak", "peak 62.50 KiB at ");
     let height = visitor.browser.evaluate("sight.find('.device .level', '').getBoundingClientRect().height");
     assert!(height.as_f64().unwrap() > 100.0, "{height}");
@@ -161,7 +164,9 @@ pub fn in_a_crowd(visitor: &mut Visitor) {
     visitor.activate(PROCESSES, "exited with 3");
     visitor.activate("#processes a", "#1 double-free");
     visitor.activate("#findings button", "all");
-    visitor.type_into("#findings input", "#3777 ·");
-    visitor.has_in_view(FINDINGS, "#3777");
+    visitor.type_into("#findings input", "#3777 \"</noscript>");
+    visitor.activate(FINDINGS, "#3777");
+    visitor.sees("#findings .here", "</noscript><b id=planted>");
+    assert!(visitor.texts("#planted").is_empty());
     visitor.sees_nothing_cut();
 }

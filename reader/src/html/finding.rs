@@ -65,7 +65,7 @@ fn item(index: usize, finding: &Finding, group: usize, report: &Report, symbols:
                     " · " (printable(&whereabouts(finding, report)))
                 }
             }
-            .body {
+            (list::body(index, html! {
                 @if let Some(picture) = picture(finding) { (picture.draw()) }
                 dl {
                     @for (label, value) in &words.facts { dt { (label) } dd { code { (printable(value)) } } }
@@ -87,7 +87,7 @@ fn item(index: usize, finding: &Finding, group: usize, report: &Report, symbols:
                 }
                 @for (title, stack) in stacks(finding) { (titled_stack(title, stack, finding, symbols)) }
                 (last_calls(finding))
-            }
+            }))
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Function {
     is_users: bool,
     /// It allocates for its callers, as `xmalloc` does.
     is_wrapper: bool,
+    /// It is one of the several that CPython puts between an `import` and the module.
+    is_importer: bool,
 }
 
 /// The functions of all the page's trees.
@@ -88,6 +90,7 @@ impl<'a> Functions<'a> {
                 is_interpreted: location.language().is_some(),
                 is_users: location.is_users() && name != "_start",
                 is_wrapper: location.is_named_as_allocator(),
+                is_importer: path.is_some_and(|path| path.starts_with("<frozen importlib")),
             });
             self.all.len() - 1
         })
@@ -120,7 +123,8 @@ impl<'a> Functions<'a> {
             let function = &self.all[*function];
             is_past_user |= function.is_users;
             is_past_script |= function.is_interpreted;
-            function.is_users || !is_past_user && (function.is_interpreted || !is_past_script)
+            let is_telling = if function.is_interpreted { !function.is_importer } else { !is_past_script };
+            function.is_users || !is_past_user && is_telling
         });
     }
 

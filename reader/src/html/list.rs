@@ -9,6 +9,8 @@ use crate::text::{counted, grouped, printable};
 
 /// A longer row of links is left to a filter.
 const MAX_LINKS: usize = 8;
+/// See [`body`].
+const PARSED_AT_ONCE: usize = 200;
 
 /// `groups` has each one's name and size. Empty ones get no button.
 pub fn list(noun: &str, groups: &[(&str, usize)], items: &[Markup]) -> Markup {
@@ -32,6 +34,12 @@ pub fn list(noun: &str, groups: &[(&str, usize)], items: &[Markup]) -> Markup {
             @if items.len() > 1 { .controls.scripted { (pager) } }
         }
     }
+}
+
+/// What an item opens into. A browser with scripts keeps a `noscript` element's content as one text, which the script
+/// parses when the item is first shown. That makes a page of thousands load several times as fast.
+pub fn body(index: usize, content: Markup) -> Markup {
+    html! { .body { @if index < PARSED_AT_ONCE { (content) } @else { noscript { (content) } } } }
 }
 
 /// Links to the first few of another list's items, each given by id and label, and one that shows all of them.

@@ -79,7 +79,7 @@ impl Entry<'_> {
                         @if let Some(rank) = process.rank { " · rank " (rank) " on " (printable(&process.host)) }
                     }
                 }
-                .body { (self.facts(report)) }
+                (list::body(self.index, self.facts(report)))
             }
         }
     }

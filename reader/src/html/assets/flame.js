@@ -6,7 +6,8 @@ function setUpFlame(canvas) {
   const [processChoice, search, reset, caption, matchCount, status] = parts.map((part) => byId(`flame-${part}`));
   const regionButtons = document.querySelectorAll("#stacks button[data-region]");
   const measureButtons = [...document.querySelectorAll("#stacks button[data-measure]")];
-  const NARROWEST = 0.002;
+  // The least share of the zoom that is drawn. Far below the zoom it is more, or slivers would fill screens.
+  const narrowest = (rowsBelow) => (rowsBelow > 20 ? 0.05 : 0.002);
   // The drawn frames, as rows from the root down, and the one that has the tab stop.
   let rows, current, amount;
 
@@ -96,7 +97,7 @@ function setUpFlame(canvas) {
       place(node, 0, 1, "above");
     })(top.parent);
     (function placeCallees(node, left) {
-      if (node.value / top.value < NARROWEST) return;
+      if (node.value / top.value < narrowest(node.depth - top.depth)) return;
       place(node, left / top.value, node.value / top.value, matches(node) ? "match" : "");
       for (const child of node.children) {
         placeCallees(child, left);

@@ -3,6 +3,7 @@ function setUpList(list) {
   // The style sheet has this number too, for the time until this script runs.
   const PAGE_ITEMS = 50;
   const EVERYTHING = { group: "", text: "", only: null, owner: "", page: 0 };
+  const ENTITIES = { "&lt;": "<", "&gt;": ">", "&quot;": '"', "&amp;": "&" };
   const items = [...list.querySelector(".items").children];
   const [search, count, opener] = ["input", ".count", ".unfold"].map((selector) => list.querySelector(selector));
   const groupButtons = list.querySelectorAll("button[data-group]");
@@ -10,9 +11,22 @@ function setUpList(list) {
   const texts = new Map();
   let shown = [];
 
+  // A late item's body is markup that the page's template has escaped and the browser has left unparsed.
+  const unparsedBody = (item) => item.querySelector("noscript");
+
   function textOf(item) {
-    if (!texts.has(item)) texts.set(item, item.textContent.toLowerCase());
+    if (!texts.has(item)) {
+      const markup = unparsedBody(item)?.textContent;
+      const plain = markup?.replace(/<[^>]*>|&\w+;/g, (token) => ENTITIES[token] ?? "");
+      texts.set(item, (markup ? item.firstElementChild.textContent + plain : item.textContent).toLowerCase());
+    }
     return texts.get(item);
+  }
+
+  function show(item) {
+    const unparsed = unparsedBody(item);
+    if (unparsed) unparsed.outerHTML = unparsed.textContent;
+    item.classList.add("shown");
   }
 
   function matching({ group, text, only }) {
@@ -33,7 +47,7 @@ function setUpList(list) {
     const first = page * PAGE_ITEMS;
     shown.forEach((item) => item.classList.remove("shown"));
     shown = matches.slice(first, first + PAGE_ITEMS);
-    shown.forEach((item) => item.classList.add("shown"));
+    shown.forEach(show);
     list.classList.add("ready");
     list.classList.toggle("paged", matches.length > PAGE_ITEMS);
     search.value = text;

@@ -1,5 +1,5 @@
 "use strict";
-// Links and the browser's history. A program's text only ever goes into textContent and attributes.
+// Links and the browser's history. The scripts put a program's text only into textContent and attributes.
 //
 // A view is a section's script: it draws a plain state, and nothing else decides what it shows. The states are
 // saved in the history, so Back and a reload bring back what was on the screen, with controls that agree.
@@ -13,7 +13,7 @@ function bytes(count) {
   return power ? `${(count / 1024 ** power).toFixed(2)} ${"KMGTPE"[power - 1]}iB` : `${count} B`;
 }
 
-// With an address, adds an entry to the history. `link` is the number of the link by which this entry is left.
+// With an address, adds an entry to the history. `link` is the place of the link by which this entry is left.
 function save({ address, link } = {}) {
   const saved = { states: Object.fromEntries([...views].map(([id, view]) => [id, view.state])), link };
   try {
@@ -22,6 +22,14 @@ function save({ address, link } = {}) {
   } catch {
     // A sandboxed frame has no history to write to, and the page works without.
   }
+}
+
+// A link's place is the id of what holds it, and its number in there.
+const linksIn = (id) => [...(byId(id) ?? document).querySelectorAll("a")];
+
+function placeOf(link) {
+  const id = link.closest("[id]")?.id ?? "";
+  return { id, number: linksIn(id).indexOf(link) };
 }
 
 function change(view, changes) {
@@ -50,7 +58,7 @@ function restore() {
     view.draw();
   }
   const target = byId(location.hash.slice(1));
-  const link = document.links[saved?.link];
+  const link = saved?.link && linksIn(saved.link.id)[saved.link.number];
   if (link) {
     unfold(link);
     link.focus();
@@ -66,7 +74,7 @@ addEventListener("click", (event) => {
   const target = link && byId(link.hash.slice(1));
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  save({ link: [...document.links].indexOf(link) });
+  save({ link: placeOf(link) });
   save({ address: link.hash });
   views.get(target.id)?.follow?.(link);
   goTo(target);
