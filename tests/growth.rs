@@ -13,12 +13,11 @@ tests![
 /// Its phases lie 100 ms apart at least, so the times of their events are sure to differ.
 const PHASES: &str = "
     #define APART __attribute__((noinline))
-    #define NAP nanosleep(&(struct timespec){0, 100000000}, NULL)
     void *volatile early, *volatile sink;
     APART void before(void) { early = malloc(5000); }
     APART void between(void) { for (volatile int each = 0; each < 3; each++) sink = malloc(100); free(early); }
     APART void after(void) { sink = malloc(7777); }
-    int main(void) { before(); NAP; between(); NAP; after(); }";
+    int main(void) { before(); usleep(100000); between(); usleep(100000); after(); }";
 
 fn growth(scratch: &Scratch, arguments: &[&str]) -> Value {
     let done = scratch.cutrace(&[&["stats", "--format", "json", TRACES], arguments].concat());

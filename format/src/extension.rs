@@ -55,6 +55,12 @@ pub enum Extension {
     VendorsKernel(u32),
     /// Alone: a request for memory has failed.
     Shortage(Box<Shortage>),
+    /// After a finding: a check on request made it. Its own detection says that it was made at exit.
+    FoundByCheck,
+    /// Alone: the record's count is what a later search has found for the leak whose object starts at `block`.
+    Lost { block: u64, figure: LeakFigure },
+    /// Alone: a thread has started, and this stack of its creator's started it.
+    Thread { thread: u32, creator: u32, stack: crate::StackId, micros: u64 },
 }
 
 /// A request that failed for lack of memory, and who held that memory then.
@@ -81,6 +87,16 @@ impl Shortage {
     pub fn is_worth_recording(number: u64) -> bool {
         number <= 64 || number.is_power_of_two()
     }
+}
+
+/// One of a leak's figures. The indirect ones are of the blocks that only its lost blocks point to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LeakFigure {
+    Blocks,
+    Bytes,
+    IndirectBlocks,
+    IndirectBytes,
 }
 
 /// What an [`Extension::Count`] counts. Variants are only ever appended.

@@ -17,6 +17,7 @@ pub mod fit;
 pub mod flags;
 pub mod header;
 pub mod inventory;
+pub mod mailbox;
 pub mod options;
 pub mod record;
 pub mod ring;

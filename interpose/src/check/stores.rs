@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use cutrace_format::extension::Extension;
 use cutrace_format::finding::{Access, Detection, Finding, Outcome};
 use cutrace_format::options::OnError;
 
@@ -16,6 +17,18 @@ use crate::unwind::intern;
 #[cold]
 #[inline(never)]
 pub fn report(context: &mut Context, damage: &Damage, detection: Detection) {
+    let finding = describe(context, damage, detection);
+    findings::report(context, finding, 1);
+}
+
+/// For damage that `cutrace check` has had the process look for.
+pub fn report_from_check(context: &mut Context, damage: &Damage) {
+    let finding = describe(context, damage, Detection::AtExit);
+    findings::report_extended(context, finding, &[Extension::FoundByCheck], 1);
+}
+
+#[inline(always)]
+fn describe(context: &mut Context, damage: &Damage, detection: Detection) -> Finding {
     let mut finding = Finding {
         kind: damage.kind,
         access: Some(Access::Write),
@@ -28,7 +41,7 @@ pub fn report(context: &mut Context, damage: &Damage, detection: Detection) {
         ..Finding::default()
     };
     device::blocks().name_launch(&mut finding);
-    findings::report(context, finding, 1);
+    finding
 }
 
 /// Checks a block that is being freed or resized. Returns whether it was damaged.

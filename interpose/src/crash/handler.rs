@@ -8,7 +8,7 @@ use crate::arch::{PAGE, signal_frame};
 use crate::env::{epoch, process};
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
-use crate::thread::{masks, pause};
+use crate::thread::masks;
 use crate::trace::file::TraceFile;
 use crate::{sys, trace};
 
@@ -19,7 +19,7 @@ fn is_resolved(fault: &Fault) -> bool {
             guard_fault::resolve(fault, address) || notice_fork(address) || pinned_fault::resolve(fault, address)
         }
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
-        _ => pause::park_if_asked(fault.info, fault.context),
+        _ => false,
     }
 }
 

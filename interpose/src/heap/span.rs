@@ -83,7 +83,7 @@ static ALL: List<Span> = List::new();
 
 /// Every descriptor that is in use.
 pub fn all() -> impl Iterator<Item = &'static Span> {
-    ALL.iter().filter(|span| span.is_active.load(Acquire))
+    ALL.iter().filter(|span| span.is_active())
 }
 
 impl Span {
@@ -140,6 +140,10 @@ impl Span {
         self.words.iter().for_each(|word| word.store(0, Relaxed));
         // SAFETY: `activate` took these granules over, and the swap lets only one caller have them back.
         Some(unsafe { Granules::new(self.memory.get(), false, self.is_direct()) })
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.is_active.load(Acquire)
     }
 
     /// Whether the memory is a mapping of its own instead of part of a segment.

@@ -6,7 +6,7 @@ use cutrace_format::event::Census;
 
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
-use super::span::{self, Slot};
+use super::span::{self, Slot, Span};
 use super::{fork, zones};
 use crate::env::caveats;
 use crate::sys::memory::is_readable;
@@ -36,6 +36,41 @@ fn is_damaged(slot: Slot) -> bool {
     (0..LOOKS).all(|_| !slot.is_intact() && slot.snapshot() == before)
 }
 
+fn damages_in(span: &'static Span) -> impl Iterator<Item = Damage> {
+    span.doubtful_slots().filter(|slot| is_damaged(*slot)).filter_map(damage::diagnose)
+}
+
+/// A sweep in steps, between which the program runs. It holds the spans that it has yet to visit.
+pub struct Tour(Vec<&'static Span>);
+
+impl Tour {
+    pub fn new() -> Self {
+        Self(span::all().collect())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Visits spans while there is time. Fails if another thread has the heap locked.
+    pub fn go_on(&mut self, has_time: impl Fn() -> bool) -> Option<Vec<Damage>> {
+        let central = CENTRAL.try_lock();
+        if central.is_none() && !CENTRAL.is_held_by_this_thread() {
+            return None;
+        }
+        let mut damages = Vec::new();
+        while let Some(span) = self.0.pop() {
+            if span.is_active() && !fork::may_have_holes(span) {
+                damages.extend(damages_in(span));
+            }
+            if !has_time() {
+                break;
+            }
+        }
+        Some(damages)
+    }
+}
+
 pub fn sweep(takes_census: bool) -> Sweep {
     // Nothing is unmapped or changes class while this is held, also by the code that a signal has interrupted.
     let central = CENTRAL.lock_unless_stuck();
@@ -58,7 +93,7 @@ pub fn sweep(takes_census: bool) -> Sweep {
                 .filter(|slot| slot.word().is_live())
                 .for_each(|slot| sweep.census.count(slot.start() as u64, slot.size() as u64));
         }
-        sweep.damages.extend(span.doubtful_slots().filter(|slot| is_damaged(*slot)).filter_map(damage::diagnose));
+        sweep.damages.extend(damages_in(span));
     }
     sweep
 }

@@ -151,11 +151,22 @@ impl Graph {
         top
     }
 
-    /// A lost list or tree is one leak, of the block at its top.
-    pub fn lost(mut self, scan: &mut Scanner) -> Vec<Leak> {
+    fn follow_all(&mut self, scan: &mut Scanner) {
         while let Some(index) = self.pending.pop() {
             self.follow(index, scan, Self::mark_reached);
         }
+    }
+
+    /// The starts of the lost blocks, in order.
+    pub fn unreached(mut self, scan: &mut Scanner) -> Vec<usize> {
+        self.follow_all(scan);
+        let lost = self.nodes.iter().zip(&self.states).filter(|(_, state)| **state != REACHED);
+        lost.map(|(node, _)| node.range.start).collect()
+    }
+
+    /// A lost list or tree is one leak, of the block at its top.
+    pub fn lost(mut self, scan: &mut Scanner) -> Vec<Leak> {
+        self.follow_all(scan);
         // In address order, each is read once. A pointer that would close a cycle holds nothing.
         for holder in 0..self.nodes.len() {
             if self.states[holder] != REACHED {

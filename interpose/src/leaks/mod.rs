@@ -1,29 +1,43 @@
-//! `--leaks`: at exit, finds the blocks that nothing points to. Any aligned word that could be a pointer
+//! `--leaks`: at exit or on request, finds the blocks that nothing points to. Any aligned word that could be a pointer
 //! into a block counts as one, so the search errs towards silence.
 
+mod findings;
 mod graph;
+mod kernel;
 mod roots;
+pub mod running;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cutrace_format::StackId;
-use cutrace_format::finding::{Detail, Detection, Finding, Kind, Object, Region};
+use cutrace_format::finding::{Object, Region};
 use cutrace_format::record::Caveat;
 
-use crate::check::{device, findings};
+use crate::check::device;
 use crate::env::caveats;
 use crate::heap::central::CENTRAL;
 use crate::heap::span;
 use crate::loader::modules::{self, Module};
 use crate::sys::stderr;
 use crate::thread::context::Context;
+use crate::thread::holdings::Holdings;
 use crate::thread::{pause, registry};
 use crate::unwind::intern;
 use graph::{Graph, Node};
 use roots::Memory;
-pub use roots::OwnRoots;
+pub use roots::of_ending_thread;
+
+/// How long the other threads get to stop at exit.
+const PATIENCE_MICROS: u64 = 500_000;
+const UNREADABLE: &str = "cannot read the process's memory through /proc";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    Exit,
+    Check,
+}
 
 /// Libraries that keep blocks by means that a search cannot see, and that the user cannot mend.
 const DRIVER_LIBRARIES: [&[u8]; 5] =
@@ -62,21 +76,10 @@ fn give_up(reason: String) {
     caveats::note(Caveat::Leaks(reason));
 }
 
-/// `can_pause` says that other threads can be sent [`pause::SIGNAL`].
-#[inline(never)]
-pub fn search(context: &mut Context, own: &OwnRoots, can_pause: bool) {
-    let memory = match Memory::open() {
-        Ok(memory) => memory,
-        Err(error) => return give_up(format!("cannot read the process's memory through /proc: {error}")),
-    };
-    // Once the other threads are paused, one of them may hold the lock that this takes.
-    let cuda = device::blocks().live();
+/// The live blocks, with those marked that the roots point to. The heap is locked, and the other threads paused.
+fn reach_from_roots(memory: &Memory, cuda: Vec<(Object, StackId)>, threads: [&Holdings; 2]) -> Option<Graph> {
     let mut cuda_ranges: Vec<_> = cuda.iter().map(|(object, _)| range_of(object)).collect();
     cuda_ranges.sort_unstable_by_key(|range| range.start);
-    let Some(central) = CENTRAL.lock() else {
-        return give_up("the process ended in a signal handler that had interrupted malloc".into());
-    };
-    let paused = pause::others(can_pause);
     let mut graph = Graph::new(live_blocks(cuda));
     // For each kind of block: whether it is kept whatever points to it, and whether it is the driver's.
     let allocating = registry::in_use().map(|thread| thread.allocating.load(Relaxed)).filter(|stack| *stack != 0);
@@ -87,42 +90,41 @@ pub fn search(context: &mut Context, own: &OwnRoots, can_pause: bool) {
             *verdicts.entry((node.region, node.stack)).or_insert_with(|| ownership(node.region, node.stack));
         is_kept
     });
-    for word in own.words.iter().chain(&paused.registers).copied().chain(roots::thread_arguments()) {
+    for word in threads.iter().flat_map(|each| &each.words).copied().chain(roots::thread_arguments()) {
         graph.reach(word);
     }
     let drivers: Vec<_> = modules::all().filter(|module| module.is_loaded() && is_driver(module)).collect();
-    memory.scan_roots(own, &cuda_ranges, &mut |address, word| {
+    let dead = threads.iter().flat_map(|each| &each.dead).cloned().collect();
+    memory.scan_roots(dead, &cuda_ranges, &mut |address, word| {
         graph.reach_from(word, drivers.iter().any(|module| module.range.contains(&address)));
-    });
-    let leaks = graph.lost(&mut |range, visit| memory.scan_block(range, visit));
+    })?;
+    Some(graph)
+}
+
+/// For a process that is ending.
+#[inline(never)]
+pub fn search(context: &mut Context, own: &Holdings) {
+    let memory = match Memory::open() {
+        Ok(memory) => memory,
+        Err(error) => return give_up(format!("{UNREADABLE}: {error}")),
+    };
+    // Once the other threads are paused, one of them may hold the lock that this takes.
+    let cuda = device::blocks().live();
+    let Some(central) = CENTRAL.lock() else {
+        return give_up("the process ended in a signal handler that had interrupted malloc".into());
+    };
+    pause::expect_exit();
+    let paused = pause::others(PATIENCE_MICROS);
+    let graph = reach_from_roots(&memory, cuda, [own, &paused.holdings]);
+    let leaks = graph.map(|graph| graph.lost(&mut |range, visit| memory.scan_block(range, visit)));
     let unseen = paused.unseen;
     drop((paused, central));
 
+    let Some(leaks) = leaks else { return give_up(UNREADABLE.into()) };
     if unseen > 0 && !leaks.is_empty() {
         caveats::note(Caveat::Leaks(format!(
             "{unseen} running threads could not be paused; a block that only their registers point to counts as lost"
         )));
     }
-    for leak in leaks {
-        let (node, stack) = (&leak.example, intern::frames(leak.example.stack));
-        let object = Object {
-            region: node.region,
-            start: node.range.start as u64,
-            size: node.range.len() as u64,
-            allocated: stack.clone(),
-            ..Object::default()
-        };
-        let totals = [(leak.direct, false), (leak.indirect, true)].into_iter().filter(|((blocks, _), _)| *blocks > 0);
-        let details = totals.map(|((blocks, bytes), indirect)| Detail::Leaked { blocks, bytes, indirect }).collect();
-        let finding = Finding {
-            kind: Kind::Leak,
-            size: Some(leak.direct.1),
-            object: Some(object),
-            stack,
-            detection: Detection::AtExit,
-            details,
-            ..Finding::default()
-        };
-        findings::report(context, finding, leak.direct.0);
-    }
+    leaks.iter().for_each(|leak| findings::report(context, leak, Occasion::Exit));
 }

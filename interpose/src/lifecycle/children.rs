@@ -72,11 +72,13 @@ pub fn expect(program: Target) {
 pub fn replacing_image<R>(exec: impl FnOnce() -> R) -> R {
     let has_own_trace = trace::current().is_some() && !process::is_borrowing_memory();
     if has_own_trace {
+        super::requests::stop_listening(cutrace_format::mailbox::Listener::Leaving);
         trace::shrink();
     }
     let failure = exec();
     if has_own_trace {
         trace::regrow();
+        super::requests::listen();
     }
     failure
 }

@@ -4,19 +4,21 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use cutrace_format::event::{Census, Note};
 use cutrace_format::finding::Detection;
+use cutrace_format::mailbox::Listener;
 use cutrace_format::options::Level;
 use cutrace_format::record::Record;
 
 use crate::arch::{self, Registers};
 use crate::check::stores;
-use crate::crash::{self, dispositions, termination};
+use crate::crash::{self, termination};
 use crate::env::{config, epoch, process};
 use crate::heap::sweep;
 use crate::inventory;
-use crate::leaks::{self, OwnRoots};
+use crate::leaks;
 use crate::loader::modules;
 use crate::loader::symbols::real;
-use crate::thread::{pause, registry};
+use crate::thread::holdings::Holdings;
+use crate::thread::registry;
 use crate::trace::{self, records};
 
 #[derive(Clone, Copy)]
@@ -84,13 +86,14 @@ fn run_last_checks(ending: Ending) {
     if !claim_last_checks() {
         return;
     }
+    super::requests::stop_listening(Listener::Leaving);
     let searches = config::options().leaks && !matches!(ending, Ending::AtOnce(_));
-    let own_roots = if searches { OwnRoots::capture() } else { None };
+    let own_roots = if searches { leaks::of_ending_thread() } else { None };
     check_heap(ending, own_roots);
 }
 
 #[inline(never)]
-fn check_heap(ending: Ending, own_roots: Option<OwnRoots>) {
+fn check_heap(ending: Ending, own_roots: Option<Holdings>) {
     let has_crashed = crash::report_masked_fault(!matches!(ending, Ending::Orderly(0) | Ending::AtOnce(0)));
     let found = sweep::sweep(true);
     // A forked child that has called no hook and done no damage needs no trace.
@@ -103,7 +106,7 @@ fn check_heap(ending: Ending, own_roots: Option<OwnRoots>) {
         modules::rescan_if_changed();
     }
     if let Some(own_roots) = own_roots.filter(|_| !has_crashed) {
-        leaks::search(&mut context, &own_roots, dispositions::is_ours(pause::SIGNAL));
+        leaks::search(&mut context, &own_roots);
     }
     let exact = found.census.exact && registry::in_use().count() == 1 && !process::had_other_threads();
     context.events.landmark(Level::Allocations, &Note::Census(Census { exact, ..found.census }));

@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use cutrace_format::record::Fork;
 
-use super::start;
+use super::{requests, start};
 use crate::check::findings;
 use crate::env::process::{self, FORK_EPOCH};
 use crate::env::{config, epoch, locals};
 use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
-use crate::thread::registry;
+use crate::thread::{pause, registry};
 use crate::unwind::intern;
 use crate::{arch, crash, heap, sys, trace};
 
@@ -87,6 +87,8 @@ fn leave_parent() {
     process::remember_id();
     locals::thread_id().set(sys::thread_id());
     findings::forget();
+    pause::in_forked_child();
+    requests::in_forked_child();
     crash::in_forked_child();
     crate::cuda::after_fork_in_child();
 }
@@ -107,4 +109,5 @@ pub fn start_child() {
     }
     // Later than any epoch that a thread state has seen, so that each of them synchronises.
     epoch::start_at(first.max(epoch::inherited()) + registry::count() as u64 + 1);
+    requests::listen();
 }

@@ -1,9 +1,10 @@
-//! The life of the process: start-up, fork, exec and exit.
+//! The life of the process: start-up, fork, exec, exit, and checks on request.
 
 pub mod children;
 pub mod exit;
 pub mod fork;
 mod obstacles;
+pub mod requests;
 pub mod start;
 
 use crate::arch::Registers;

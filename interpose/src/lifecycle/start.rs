@@ -4,7 +4,7 @@
 
 use cutrace_format::record::Record;
 
-use super::{exit, fork};
+use super::{exit, fork, requests};
 use crate::arch::{Registers, wide};
 use crate::check::{allocators, device, guard_sites, trial};
 use crate::env::{config, epoch, identity, process};
@@ -13,7 +13,7 @@ use crate::loader::modules::{self, Module};
 use crate::loader::{symbols, thread_locals};
 use crate::sys::lock::Lock;
 use crate::sys::{sandbox, stderr};
-use crate::thread::registry;
+use crate::thread::{registry, summons};
 use crate::{crash, cuda, trace};
 
 static STARTING: Lock<()> = Lock::new(());
@@ -51,6 +51,7 @@ pub(super) fn ensure() -> bool {
     crash::start(crash::Lifecycle { start_child: ensure, before_death: exit::before_death });
     process::mark_started();
     epoch::start_at(1);
+    requests::start();
     true
 }
 
@@ -71,6 +72,8 @@ pub fn in_constructor() {
     drop(super::enter(Registers::here()));
     sandbox::set_exemptions(sandbox::exemptions());
     trace::clock::use_libc_if_ready();
+    // Before glibc 2.34, libpthread's own constructor installs a handler.
+    summons::keep_handler();
     fork::register_handlers();
     exit::register_handler();
     cuda::start();

@@ -45,6 +45,7 @@ system_calls! {
 
     get_sigaltstack(stack: &mut stack_t) = SYS_sigaltstack[0, written(stack)];
     sigprocmask(how: i32, set: &u64, old: &mut u64) = SYS_rt_sigprocmask[how, read(set), written(old), size_of::<u64>()];
+    sigpending(set: &mut u64) = SYS_rt_sigpending[written(set), size_of::<u64>()];
     sigqueueinfo(process: u32, info: &siginfo_t) = SYS_rt_sigqueueinfo[process, info.si_signo, read(info)];
     tgsigqueueinfo(process: u32, thread: u32, info: &siginfo_t) =
         SYS_rt_tgsigqueueinfo[process, thread, info.si_signo, read(info)];

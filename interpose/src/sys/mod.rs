@@ -4,6 +4,7 @@
 #[macro_use]
 mod thread_variable;
 
+pub mod actions;
 pub mod arena;
 pub mod calls;
 pub mod file;
@@ -131,6 +132,14 @@ pub fn signal_mask(how: i32, set: u64) -> Result<u64> {
 /// Sends a signal with these details to one of our own threads.
 pub fn queue_signal(process: u32, thread: u32, info: &libc::siginfo_t) -> Result<usize> {
     calls::tgsigqueueinfo(process, thread, info)
+}
+
+pub fn socket_type(socket: i32) -> Result<i32> {
+    let (mut kind, mut length) = (0, size_of::<i32>() as libc::socklen_t);
+    let option = [libc::SOL_SOCKET as usize, libc::SO_TYPE as usize];
+    let arguments = [socket as usize, option[0], option[1], &raw mut kind as usize, &raw mut length as usize];
+    // SAFETY: writes at most `length` bytes to `kind`.
+    unsafe { call(libc::SYS_getsockopt, arguments) }.map(|_| kind)
 }
 
 pub fn set_errno(error: i32) {

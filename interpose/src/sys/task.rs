@@ -11,7 +11,6 @@ pub struct Task(pub u32);
 
 /// The system call that a thread is asleep in.
 pub struct Sleep {
-    pub call: libc::c_long,
     /// The call's arguments, the stack pointer and the program counter.
     pub registers: Vec<usize>,
 }
@@ -30,7 +29,8 @@ impl Task {
         ids.filter(|id| *id != super::thread_id()).map(Self)
     }
 
-    fn read(self, name: &str) -> String {
+    /// One of its files in /proc, or nothing.
+    pub fn read(self, name: &str) -> String {
         let path = format!("/proc/self/task/{}/{name}", self.0);
         let content = File::open(path.as_bytes(), libc::O_RDONLY).and_then(|file| file.read_all());
         String::from_utf8_lossy(&content.unwrap_or_default()).into()
@@ -48,8 +48,8 @@ impl Task {
     pub fn sleep(self) -> Option<Sleep> {
         let line = self.read("syscall");
         let mut words = line.split_whitespace();
-        let call = words.next()?.parse().ok()?;
+        let _call: libc::c_long = words.next()?.parse().ok()?;
         let registers = words.filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
-        Some(Sleep { call, registers })
+        Some(Sleep { registers })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use super::context::Context;
 use super::state::ThreadState;
-use super::{ended, signal_stack};
+use super::{ended, signal_stack, summons};
 pub use crate::env::locals::set_stack_size;
 use crate::env::{epoch, locals};
 use crate::sys::list::List;
@@ -121,6 +121,7 @@ impl Thread {
         }
         own_thread().set(Some(self));
         signal_stack::install(self);
+        summons::keep_handler();
         rearm();
     }
 }

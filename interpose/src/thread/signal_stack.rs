@@ -27,7 +27,7 @@ thread_variable! {
     fn installed_signal_stack() -> &Cell<[usize; 2]>;
 }
 
-fn installed() -> Range<usize> {
+pub(super) fn installed() -> Range<usize> {
     let [start, end] = installed_signal_stack().get();
     start..end
 }
@@ -89,6 +89,15 @@ pub fn expect_handler() {
         // SAFETY: it is installed already, and only its flags change.
         unsafe { arm(installed()) };
     }
+}
+
+/// Does what `sigreturn` would for the thread's signal stack, which is `before`. Returns false if that fails.
+///
+/// # Safety
+/// The running handler's context has saved `before`, and no signal can come until the thread has left that stack.
+pub(super) unsafe fn rearm(before: &libc::stack_t) -> bool {
+    // SAFETY: the thread had it a moment ago, and no handler will use it while we do.
+    before.ss_flags & SS_AUTODISARM == 0 || unsafe { sys::set_signal_stack(before) }.is_ok()
 }
 
 /// Whether the address is on the calling thread's one.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{CONTROL_OFFSET, Header, MAGIC, PidNamespace, STATES_OFFSET};
+use cutrace_format::mailbox::{MAILBOX_OFFSET, Mailbox};
 use cutrace_format::record::Caveat;
 use cutrace_format::ring::{Control, Ring};
 
@@ -116,6 +117,11 @@ impl TraceFile {
 
     pub fn control(&self) -> &Control {
         self.ring().control
+    }
+
+    pub fn mailbox(&self) -> &Mailbox {
+        // SAFETY: it lies in the first page, and its words are atomics.
+        unsafe { &*((self.start + MAILBOX_OFFSET) as *const Mailbox) }
     }
 
     fn ring(&self) -> Ring<'_> {

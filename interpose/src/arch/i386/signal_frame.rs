@@ -63,11 +63,6 @@ pub fn general_registers(context: &ucontext_t) -> impl Iterator<Item = usize> {
     (libc::REG_EDI..=libc::REG_EAX).map(|index| register(context, index))
 }
 
-/// Whether the signal may have made a system call fail. Entering the kernel leaves no other mark in the registers.
-pub fn has_interrupted_a_call(context: &ucontext_t) -> bool {
-    register(context, libc::REG_EAX) as i32 == -libc::EINTR
-}
-
 /// Whether a page fault at `address` came from a store. `read` gives as many of some bytes as there are.
 pub fn is_write(context: &ucontext_t, address: usize, read: fn(usize, usize) -> Vec<u8>) -> bool {
     const WRITE: usize = 2;

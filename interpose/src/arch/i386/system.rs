@@ -9,9 +9,6 @@ pub use libc::{
     SYS_getuid32 as GETUID, SYS_mmap2 as MMAP,
 };
 
-const RT_SIGTIMEDWAIT_TIME64: c_long = 421;
-/// What `sigwait` may sleep in.
-pub const SIGNAL_WAITS: [c_long; 2] = [libc::SYS_rt_sigtimedwait, RT_SIGTIMEDWAIT_TIME64];
 /// The commands of `fcntl` that take a `flock64` where that is not a `flock`, starting with `F_GETLK64`.
 pub const LARGE_LOCK_COMMANDS: &[c_int] = &[12, 13, 14];
 /// The other kind of program that the kernel may run, and what its loader puts for `$PLATFORM`.

@@ -39,12 +39,6 @@ pub fn general_registers(context: &ucontext_t) -> impl Iterator<Item = usize> {
     context.uc_mcontext.gregs[..=libc::REG_RSP as usize].iter().map(|value| *value as usize)
 }
 
-/// Whether the signal made a system call fail. `syscall` leaves its own return address in rcx.
-pub fn has_interrupted_a_call(context: &ucontext_t) -> bool {
-    let register = |index: i32| context.uc_mcontext.gregs[index as usize];
-    register(libc::REG_RAX) == -i64::from(libc::EINTR) && register(libc::REG_RCX) == register(libc::REG_RIP)
-}
-
 /// Whether a page fault at `address` came from a store. `read` gives as many of some bytes as there are.
 pub fn is_write(context: &ucontext_t, address: usize, read: fn(usize, usize) -> Vec<u8>) -> bool {
     const WRITE: usize = 2;

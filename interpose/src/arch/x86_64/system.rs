@@ -9,8 +9,6 @@ pub use libc::{
     SYS_newfstatat as FSTATAT,
 };
 
-/// What `sigwait` may sleep in.
-pub const SIGNAL_WAITS: [c_long; 1] = [libc::SYS_rt_sigtimedwait];
 /// The commands of `fcntl` that take a `flock64` where that is not a `flock`, starting with `F_GETLK64`.
 pub const LARGE_LOCK_COMMANDS: &[c_int] = &[];
 /// The other kind of program that the kernel may run, and what its loader puts for `$PLATFORM`.

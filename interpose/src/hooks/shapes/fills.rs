@@ -4,6 +4,7 @@ use super::filling::{Fill, Told};
 use super::{paths, reads};
 use crate::check::access;
 use crate::hooks::boundary::{Argument, Invocation, Next, Pointer, relatives};
+use crate::thread::summons;
 
 /// `limit` counts the call's characters.
 pub fn fill(call: &Invocation, buffer: Argument<Pointer>, limit: usize, told: Told) -> Next {
@@ -26,6 +27,12 @@ pub fn from_path(call: &Invocation, path: Pointer, buffer: Argument<Pointer>, li
 pub fn elements(call: &Invocation, buffer: Argument<Pointer>, limit: i32, element: usize) -> Next {
     let bytes = (limit.max(0) as usize).saturating_mul(element);
     Fill::new(buffer, bytes, Told::IntCount(element)).run(call)
+}
+
+/// `epoll_wait`, whose timeout is in milliseconds.
+pub fn events(call: &Invocation, buffer: Argument<Pointer>, limit: i32, timeout: i32) -> Next {
+    summons::note_timeout(timeout);
+    elements(call, buffer, limit, size_of::<libc::epoll_event>())
 }
 
 pub fn receive(call: &Invocation, descriptor: i32, buffer: Argument<Pointer>, limit: usize) -> Next {

@@ -6,10 +6,19 @@ use crate::env::process;
 use crate::heap::{table, zones};
 use crate::hooks::boundary::{Argument, Invocation, Next, Pointer};
 use crate::lifecycle::{exit, fork};
+use crate::thread::context::Occupied;
 
 pub fn exit_at_once(_: &Invocation, status: i32) -> Next {
     if process::has_started() {
         exit::finish(status, false);
+    }
+    Next::Forward
+}
+
+/// A call that only waits. The clock is seldom read in a burst of events, and the next one must not seem part of it.
+pub fn wait(call: &Invocation) -> Next {
+    if let Some(mut state) = Occupied::own(call.caller().sp) {
+        state.events.expect_delay();
     }
     Next::Forward
 }

@@ -3,7 +3,7 @@
 use crate::crash::termination;
 use crate::env::caveats;
 use crate::hooks::boundary::{Invocation, Next, Pointer};
-use crate::lifecycle::{self, ensure_started};
+use crate::lifecycle::{self, ensure_started, requests};
 use crate::sys::sandbox::{self, Rules};
 use crate::sys::{self, memory};
 use crate::trace::clock;
@@ -31,6 +31,7 @@ fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
     let rules = filter.map_or(Some(Rules::STRICT), Rules::if_readable);
     let expected = rules.map(|rules| sandbox::expect(rules, is_for_all));
     clock::stop_if_forbidden();
+    let ends_requests = requests::before_filter();
 
     let (result, errno) = (call.real(), sys::errno());
     // A positive result is a descriptor if one was asked for, and otherwise a thread that could not be bound.
@@ -41,6 +42,7 @@ fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
         (None, Some(filter)) if is_installed => {
             sandbox::expect(Rules::of(filter), is_for_all);
             clock::stop_if_forbidden();
+            requests::before_filter();
         }
         _ => {}
     }
@@ -48,6 +50,9 @@ fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
         note_what_is_off();
     } else {
         termination::reinstate();
+        if ends_requests {
+            requests::after_refused_filter();
+        }
     }
     sys::set_errno(errno);
     Next::Return(result)

@@ -1,12 +1,12 @@
 //! Calls that send signals, block them, or set their handlers.
 
-use super::structures;
+use super::structures::{self, FillsIf};
 use crate::crash::{self, dispositions, termination};
 use crate::env::process;
 use crate::hooks::boundary::{Argument, Invocation, Lent, Next, Pointer, RealCall, relatives};
 use crate::lifecycle::ensure_started;
 use crate::thread::masks::{self, Mask};
-use crate::thread::signal_stack;
+use crate::thread::{holdings, signal_stack, summons};
 
 /// The program sends a signal to one of its threads, or to a group of processes that includes its own.
 fn before_sending(signal: i32, is_to_own_process: bool) -> Next {
@@ -75,10 +75,26 @@ pub fn set_mask(call: &Invocation, how: i32, set: Argument<Pointer>, old: Argume
     Next::Return(failure)
 }
 
-/// The old interfaces to the mask, and `getcontext`, whose copy the program may edit. They get the real one.
+/// The old interfaces to the mask get the real one.
 pub fn use_real_mask(_: &Invocation) -> Next {
     masks::close();
     Next::Forward
+}
+
+/// So does `getcontext`, whose copy the program may edit.
+pub fn get_context(call: &Invocation) -> Next {
+    holdings::expect_coroutines();
+    use_real_mask(call)
+}
+
+/// `timer_create`. libc may start a thread for the timer, which installs a handler over ours.
+pub fn create_timer(call: &Invocation, timer: Argument<Pointer>) -> Next {
+    let result = match structures::fill(call, FillsIf::Zero, &[structures::writes::<libc::timer_t>(timer)]) {
+        Next::Forward => call.real(),
+        Next::Return(result) => result,
+    };
+    summons::keep_handler();
+    Next::Return(result)
 }
 
 /// `__longjmp_chk` aborts on a jump to a lower address, unless the kernel says that it comes from a signal

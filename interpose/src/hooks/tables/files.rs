@@ -33,7 +33,8 @@ hooks! {
 
     first "poll" | "__poll_chk" (entries, count, _, [room]) => memory::poll(entries, count);
     "ppoll" | "__ppoll_chk" (entries, count, _, _, [room]) => memory::poll(entries, count);
-    "epoll_wait" | "epoll_pwait" | "epoll_pwait2" "@GLIBC_2.35"
+    "epoll_wait" | "epoll_pwait" (_, buffer, limit, timeout) => fills::events(buffer, limit, timeout);
+    "epoll_pwait2" "@GLIBC_2.35"
         (_, buffer, limit) => fills::elements(buffer, limit, size_of::<epoll_event>());
     "epoll_ctl" (_, operation: i32, _, event)
         => structures::touch(&[reads::<epoll_event>(event).only_if(operation != libc::EPOLL_CTL_DEL)]);

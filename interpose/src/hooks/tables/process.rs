@@ -26,7 +26,8 @@ hooks! {
     "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" (signal) => signals::set_handler(signal);
     "sigset" (signal) => signals::set_handler_and_mask(signal);
     "sigprocmask" | "pthread_sigmask" (how, set, old) => signals::set_mask(how, set, old);
-    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" | "getcontext" () => signals::use_real_mask();
+    "sigrelse" | "sigblock" | "sigsetmask" | "siggetmask" () => signals::use_real_mask();
+    "getcontext" () => signals::get_context();
     "raise" (signal) => signals::raise(signal);
     "kill" (target, signal) => signals::kill(target, signal);
     "pthread_kill" "@GLIBC_2.34" | first "pthread_kill" (_, signal) => signals::raise(signal);

@@ -3,7 +3,7 @@ use libc::{itimerspec, itimerval, time_t, timespec, timeval, timex, tm, tms};
 use crate::hooks::shapes::filling::Told;
 use crate::hooks::shapes::structures::FillsIf::{Interrupted, NotMinusOne, NotNull, Positive, Zero};
 use crate::hooks::shapes::structures::{reads, string, updates, writes};
-use crate::hooks::shapes::{fills, structures};
+use crate::hooks::shapes::{fills, process, signals, structures};
 
 /// `struct timezone`.
 type Zone = [i32; 2];
@@ -30,13 +30,14 @@ hooks! {
     "adjtimex" | "ntp_adjtime" (state) => structures::touch(&[updates::<timex>(state)]);
     first "times" (used) => structures::fill(NotMinusOne, &[writes::<tms>(used)]);
 
+    first "sleep" | first "usleep" | first "pause" () => process::wait();
     "nanosleep" (wanted, left) => structures::fill(Interrupted, &[reads::<timespec>(wanted), writes::<timespec>(left)]);
     "clock_nanosleep" (_, flags: i32, wanted, left) => structures::fill(
         Interrupted, &[reads::<timespec>(wanted), writes::<timespec>(left).only_if(flags & libc::TIMER_ABSTIME == 0)]);
 
     "getitimer" (_, timer) => structures::fill(Zero, &[writes::<itimerval>(timer)]);
     "setitimer" (_, new, old) => structures::fill(Zero, &[reads::<itimerval>(new), writes::<itimerval>(old)]);
-    "timer_create" "@GLIBC_2.34" (_, _, timer) => structures::fill(Zero, &[writes::<libc::timer_t>(timer)]);
+    "timer_create" "@GLIBC_2.34" (_, _, timer) => signals::create_timer(timer);
     "timerfd_gettime" | "timer_gettime" "@GLIBC_2.34" (_, timer)
         => structures::fill(Zero, &[writes::<itimerspec>(timer)]);
     "timerfd_settime" | "timer_settime" "@GLIBC_2.34"
