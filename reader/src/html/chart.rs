@@ -58,7 +58,12 @@ pub fn timeline(profile: &Profile, memory: &MemoryProfile, moments: &[u64]) -> M
     let (region, peak) = (memory.region.name(), memory.total.peak_bytes);
     let (peak_x, peak_y) = (x(memory.peak_micros), percent(depth(peak)));
     let peak_column = column_at(memory.peak_micros, end);
-    let peak_anchor = if peak_column < COLUMNS / 2 { "start" } else { "end" };
+    // On a phone the label is most of the chart's width.
+    let peak_anchor = match 100 * peak_column / COLUMNS {
+        0..25 => "start",
+        25..66 => "middle",
+        _ => "end",
+    };
     let peak_words = format!("peak {} at {}", size(peak), seconds(memory.peak_micros));
     html! {
         div class={ "chart " (region) } role="img" aria-label={ "Live " (region) " memory over time, with its " (peak_words) }
