@@ -61,6 +61,14 @@ pub enum Extension {
     Lost { block: u64, figure: LeakFigure },
     /// Alone: a thread has started, and this stack of its creator's started it.
     Thread { thread: u32, creator: u32, stack: crate::StackId, micros: u64 },
+    /// Alone, in a run of `cutrace hunt` and in no trace that is kept: a batch that the process has allocated from.
+    #[doc(hidden)]
+    Allocated(crate::trial::Allocated),
+    /// After an `uninitialised` finding: the member that holds the byte, what a pattern in it changed, and the finding
+    /// that this led to.
+    Unset { member: Option<String>, effect: String, consequence: Option<String> },
+    /// Alone: this is the first run of a `cutrace hunt`.
+    Hunted,
 }
 
 /// A request that failed for lack of memory, and who held that memory then.

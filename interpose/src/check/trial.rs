@@ -6,8 +6,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cutrace_format::StackId;
+use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension::Extension;
 use cutrace_format::finding::Region;
-use cutrace_format::trial::{Batch, MOST_FILLED_BYTES, Placement, Trial};
+use cutrace_format::trial::{Allocated, Batch, MOST_FILLED_BYTES, Placement, Trial};
 
 use super::guard_sites;
 use crate::env::{caveats, config};
@@ -15,7 +17,9 @@ use crate::heap::Request;
 use crate::heap::guard::{self, Edge};
 use crate::heap::span::Slot;
 use crate::sys::table::{SPREAD, mix};
+use crate::thread::log::define_stack;
 use crate::thread::state::{self, ThreadState};
+use crate::trace::records;
 use crate::unwind::intern;
 
 /// A guard takes several microseconds. After this many, only each batch's first block and a sample get one.
@@ -42,7 +46,7 @@ pub fn start() {
 }
 
 /// Also says whether the batch is new to this thread.
-fn batch_of(state: &mut ThreadState, stack: StackId, size: u64, _region: Region, _is_zeroed: bool) -> (Batch, bool) {
+fn batch_of(state: &mut ThreadState, stack: StackId, size: u64, region: Region, is_zeroed: bool) -> (Batch, bool) {
     let key = mix(stack.into(), size);
     if let Some(batch) = state.batches.get(key) {
         return (*batch, false);
@@ -50,6 +54,11 @@ fn batch_of(state: &mut ThreadState, stack: StackId, size: u64, _region: Region,
     let frames = intern::frames(stack);
     let batch = Batch { site: guard_sites::fingerprint_of(&frames), size, stack: guard_sites::hash_of(&frames) };
     state.batches.insert(key, batch);
+    if current().is_some_and(|trial| trial.lists_batches || trial.fill.last == batch) {
+        define_stack(stack);
+        let allocated = Allocated { batch, stack, region, is_zeroed };
+        records::append_alone(ChunkKind::Definitions, &Extension::Allocated(allocated));
+    }
     (batch, true)
 }
 
