@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 
-use super::checked::Remarks;
 use super::standing::Standing;
 use super::{memory, processes};
 use crate::names::{seconds, shortened};
@@ -10,7 +9,16 @@ use crate::report::Report;
 use crate::stats::{Profile, REGIONS};
 use crate::text::{counted, grouped, printable, shell_line, size};
 
-pub fn header(name: &str, report: &Report, standings: &[Standing], remarks: &Remarks, profiles: &[Profile]) -> Markup {
+/// What qualifies the verdict.
+pub struct Alerts<'a> {
+    pub standings: &'a [Standing],
+    /// The processes that were refused memory.
+    pub shortages: usize,
+    pub warnings: usize,
+}
+
+pub fn header(name: &str, report: &Report, profiles: &[Profile], alerts: &Alerts) -> Markup {
+    let Alerts { standings, shortages, warnings } = *alerts;
     let has_trouble = standings.iter().any(|standing| standing.trouble().is_some());
     let has_caveats = report.processes.iter().any(|process| !process.caveats.is_empty());
     let tone = if report.has_findings() || report.is_incomplete() {
@@ -36,9 +44,8 @@ pub fn header(name: &str, report: &Report, standings: &[Standing], remarks: &Rem
                     @let count = standings.iter().filter(|standing| *standing == trouble).count() as u64;
                     @if count > 0 { a.caveat href="#processes" data-group=(group) { (counted(count, "process")) " " (words) } }
                 }
-                @if !remarks.warnings.is_empty() {
-                    a.caveat href="#checked" { (counted(remarks.warnings.len() as u64, "warning")) }
-                }
+                @if shortages > 0 { a.caveat href="#memory" { (counted(shortages as u64, "process")) " ran out of memory" } }
+                @if warnings > 0 { a.caveat href="#checked" { (counted(warnings as u64, "warning")) } }
             }
             (tiles(report, profiles))
         }

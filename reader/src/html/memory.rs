@@ -6,7 +6,7 @@ use cutrace_format::finding::Region;
 use maud::{Markup, html};
 
 use super::functions::{Functions, Tree};
-use super::holders::holders;
+use super::ranking::ranking;
 use super::{chart, finding, folded, processes};
 use crate::names::seconds;
 use crate::report::Report;
@@ -98,7 +98,7 @@ impl<'a> Featured<'a> {
                             a.scripted href="#stacks" data-process=(self.index) data-region=(region) { "Flame graph" }
                         }
                         (chart::timeline(self.profile, memory, &moments))
-                        (holders(tree, &memory.total, functions))
+                        (ranking(tree, &memory.total, functions))
                     }
                 }
             }

@@ -11,11 +11,12 @@ mod flame;
 mod frames;
 mod functions;
 mod header;
-mod holders;
 mod list;
 mod memory;
 mod picture;
 mod processes;
+mod ranking;
+mod shortages;
 mod standing;
 mod table;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use crate::report::{Process, Report};
 use crate::stats::Profile;
 use crate::symbols::Symbolizer;
 use crate::text::{counted, printable};
+use header::Alerts;
 use memory::Featured;
 use standing::Standing;
 
@@ -61,15 +63,18 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
     let with_gaps = |content: Option<Markup>| {
         content.map(|content| html! { @if let Some(gaps) = &gaps { p.caveat { (gaps) } } (content) })
     };
+    let shortages = shortages::cards(report, profiles, symbols);
+    let memory = shortages::before(&shortages, memory::section(report, profiles, &featured, &functions));
     let sections = [
         ("findings", "Findings", finding::section(report, symbols)),
         ("checked", "Checks", Some(checked::section(&remarks, profiles))),
-        ("memory", "Memory", with_gaps(memory::section(report, profiles, &featured, &functions))),
+        ("memory", "Memory", with_gaps(memory)),
         ("stacks", "Flame graph", with_gaps(flame::section(profiles, &featured, &mut functions))),
         ("sizes", "Calls", with_gaps(calls::section(profiles, &featured, symbols))),
         ("processes", "Processes", Some(processes::section(report, &standings, profiles, &featured))),
     ];
     let shown = || sections.iter().filter_map(|(id, title, content)| Some((id, title, content.as_ref()?)));
+    let alerts = Alerts { standings: &standings, shortages: shortages.len(), warnings: remarks.warnings.len() };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -81,7 +86,7 @@ pub fn write(out: &mut dyn Write, report: &Report, profiles: &[Profile], symbols
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                (header::header(&name, report, &standings, &remarks, profiles))
+                (header::header(&name, report, profiles, &alerts))
                 nav aria-label="Sections" { div { @for (id, title, _) in shown() { a href={ "#" (id) } { (title) } } } }
                 main {
                     @for (id, title, content) in shown() { section id=(id) { h2 { (title) } (content) } }

@@ -86,3 +86,13 @@ fn two_scripts_functions_of_one_name_hold_their_own_memory() {
     let places = ["large.py:7", "(75%)", "small.py:7", "(25%)"].map(|text| page.find(text).unwrap());
     assert!(places.is_sorted());
 }
+
+#[test]
+fn a_refused_request_is_announced_with_what_was_held() {
+    let mut script = Script::new();
+    script.malloc(HEAP, 2048).malloc(0, 8 << 30);
+    let page = page([script]);
+    for text in ["1 process ran out of memory", "a request for 8.00 GiB of heap memory failed", "held 2.00 KiB"] {
+        assert!(page.contains(text), "no {text:?} in {page}");
+    }
+}

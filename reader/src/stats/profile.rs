@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use super::ledger::{Ledger, index_of_region};
 use super::sites::Sites;
 use super::{Histogram, Margin, REGIONS, Route, SiteProfile, Timeline, Usage};
+use crate::holders;
 use crate::replay::{Block, Change, Event, Gaps, Inventory, Memory, Moment, Observer, Replay};
 use crate::trace::Trace;
 
@@ -59,6 +60,12 @@ pub struct MemoryProfile {
 }
 
 impl Profile<'_> {
+    /// The last request that failed, for any kind of memory.
+    pub(crate) fn last_shortage(&self) -> Option<&Shortage> {
+        let recorded = holders::Shortage::last_recorded(self.trace);
+        recorded.into_iter().chain(&self.heap_shortage).max_by_key(|shortage| shortage.micros)
+    }
+
     pub(crate) fn stacks_in(&self, region: Region) -> &[(StackId, Usage)] {
         self.memory.iter().find(|memory| memory.region == region).map_or(&[], |memory| &memory.stacks)
     }

@@ -196,8 +196,6 @@ impl ProcessStats {
         let leading = leading.into_iter().map(|index| &profile.sites[index]);
         let sites = leading.map(|site| call_stats(site.call, &site.frames, &site.sizes));
 
-        let shortages = Shortage::last_recorded(trace).into_iter().chain(&profile.heap_shortage);
-        let shortage = shortages.max_by_key(|shortage| shortage.micros);
         let transfer = |(route, sizes): (&Route, &Histogram)| TransferStats { route: *route, sizes: sizes.clone() };
         Self {
             pid: process.pid,
@@ -210,7 +208,7 @@ impl ProcessStats {
             peak_is_lower_bound: profile.gaps.is_recounted(),
             copies_recorded: process.options.record == Level::All,
             micros: profile.micros,
-            out_of_memory: shortage.map(|recorded| Shortage::new(recorded, trace, symbols, top)),
+            out_of_memory: profile.last_shortage().map(|recorded| Shortage::new(recorded, trace, symbols, top)),
             memory: profile.memory.iter().map(|memory| MemoryStats::new(memory, trace, symbols, top)).collect(),
             calls: most_frequent_first(calls.collect()),
             sites: most_frequent_first(sites.collect()),

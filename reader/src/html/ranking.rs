@@ -24,7 +24,7 @@ struct Holder {
     heaviest: (u64, u64, Option<u32>),
 }
 
-pub fn holders(tree: &Tree, total: &Usage, functions: &Functions) -> Markup {
+pub fn ranking(tree: &Tree, total: &Usage, functions: &Functions) -> Markup {
     let mut by_function = BTreeMap::<usize, Holder>::new();
     for ((function, line), usage) in &tree.holders {
         let holder = by_function.entry(*function).or_default();
@@ -51,5 +51,5 @@ pub fn holders(tree: &Tree, total: &Usage, functions: &Functions) -> Markup {
     };
     let columns =
         [Text("Function"), Figure("At the peak"), Figure("With callees"), Figure("At the end"), Figure("Allocations")];
-    html! { @if !rows.is_empty() { .holders { (table(columns, rows.into_iter().map(row))) } } }
+    html! { @if !rows.is_empty() { (table(columns, rows.into_iter().map(row))) } }
 }
