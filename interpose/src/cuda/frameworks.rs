@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use cutrace_format::StackId;
 use cutrace_format::record::Caveat;
 
-use super::environment::set;
 use super::host::{current_stack, frames, getenv, options};
 use super::memory::block::LARGE_GRANULE;
 use super::{state, tensors};
 use crate::env::caveats;
+use crate::env::overrides::set;
 use crate::loader::modules;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

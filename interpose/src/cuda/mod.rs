@@ -8,7 +8,6 @@
 pub mod arguments;
 mod driver;
 pub mod dump;
-mod environment;
 pub mod fault;
 mod frameworks;
 mod host;

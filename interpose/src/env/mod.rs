@@ -7,6 +7,7 @@ pub mod epoch;
 pub mod generation;
 pub mod identity;
 pub mod locals;
+pub mod overrides;
 pub mod process;
 
 /// A stack's id has this many bits, because a block's word holds two of them.

@@ -14,6 +14,7 @@ use crate::loader::{symbols, thread_locals};
 use crate::sys::lock::Lock;
 use crate::sys::{sandbox, stderr};
 use crate::thread::{registry, summons};
+use crate::unwind::python::pools;
 use crate::{crash, cuda, trace};
 
 static STARTING: Lock<()> = Lock::new(());
@@ -58,6 +59,7 @@ pub(super) fn ensure() -> bool {
 fn on_module_loaded(module: &Module) {
     table::mark_module(module.range.clone());
     log_module(module);
+    pools::notice_module(module);
 }
 
 /// Makes sure that the current trace describes the module.
@@ -76,5 +78,6 @@ pub fn in_constructor() {
     summons::keep_handler();
     fork::register_handlers();
     exit::register_handler();
+    pools::start();
     cuda::start();
 }

@@ -97,6 +97,10 @@ impl Image {
         loads.find(|(range, has)| range.contains(&address) && has & flags == flags).map(|(range, _)| range)
     }
 
+    pub fn writable_segments(&self) -> impl Iterator<Item = Range<usize>> {
+        self.segments(libc::PT_LOAD).filter(|(_, flags)| flags & libc::PF_W != 0).map(|(range, _)| range)
+    }
+
     /// The bytes from `address` to the end of its segment. For code and tables, which nobody writes.
     pub fn bytes_from(&self, address: usize) -> Option<&'static [u8]> {
         let end = self.segment_at(address, libc::PF_R)?.end;

@@ -10,9 +10,9 @@ use cutrace_format::extension::is_interpreted;
 use cutrace_format::record::Frame;
 
 use super::intern::{self, Claim};
-use super::python::{CallReader, Interpreter, Role, interleave};
+use super::python::{CallReader, Import, ImportAccounts, Interpreter, Runner, interleave};
 use super::recent::RecentStacks;
-use super::walk::{BlockFinder, Rules, Step, Walk};
+use super::walk::{BlockFinder, Rules, Walk};
 use crate::arch::wide::Wide;
 use crate::arch::{Registers, WORD};
 use crate::env::locals;
@@ -30,6 +30,8 @@ const CUT_WINDOW: usize = 24;
 const ONE_CUT_IN: u64 = 8;
 /// Tells a ticket from an id.
 const TICKET: u32 = 1 << 31;
+/// Of a stack that is used up, only so many frames get Python's among them.
+const MOST_INTERLEAVED: usize = 4096;
 const MOST_UNDER_PYTHON: usize = 1 << 18;
 
 pub struct Stacks {
@@ -43,7 +45,11 @@ pub struct Stacks {
     previous: Vec<(Frame, StackId)>,
     walked: Vec<Frame>,
     places: Vec<u32>,
+    runners: Vec<Runner>,
+    /// The walked frames, while Python's are put among them.
+    native: Vec<Frame>,
     python: CallReader,
+    imports: ImportAccounts,
     last_ticket: u32,
     /// By the digest of a ticket and the Python frames.
     under_python: Table<StackId>,
@@ -57,31 +63,10 @@ struct Walked {
     interpreter: Option<&'static Interpreter>,
 }
 
-/// The frames of a walk that a stack keeps, and the library's own among them. The last has no caller.
-fn kept(mut walk: Walk<'_>) -> impl Iterator<Item = Step> {
-    let (mut steps, mut frames, mut is_cut) = (0, 0, false);
-    std::iter::from_fn(move || {
-        let mut step = if is_cut { None } else { walk.next() }?;
-        steps += 1;
-        frames += usize::from(!step.code.is_ours);
-        is_cut = steps == MOST_FRAMES
-            || frames + CUT_WINDOW > MOST_FRAMES && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN);
-        if is_cut {
-            step.caller = None;
-        }
-        Some(step)
-    })
-}
-
-/// The interpreter that may have called this step's code. Where a walk ends early, as it does at generated code,
-/// nothing shows that it is still loaded unless it always is.
-#[inline(always)]
-fn interpreter_behind(step: &Step) -> Option<&'static Interpreter> {
-    match step.code.role {
-        Role::Outside if step.caller.is_some() || step.code.is_outermost() => None,
-        Role::Outside => Interpreter::running().filter(|interpreter| interpreter.is_permanent),
-        Role::Inside | Role::Evaluator => Interpreter::running(),
-    }
+/// Where a walk ends early, as it does at generated code, Python may have called it. Nothing then shows that the
+/// interpreter is still loaded, unless it always is.
+fn interpreter_behind(runners: &[Runner], is_complete: bool) -> Option<&'static Interpreter> {
+    Interpreter::running().filter(|interpreter| !runners.is_empty() || !is_complete && interpreter.is_permanent)
 }
 
 impl Stacks {
@@ -95,7 +80,10 @@ impl Stacks {
             previous: Vec::new(),
             walked: Vec::new(),
             places: Vec::new(),
-            python: CallReader::new(),
+            runners: Vec::new(),
+            native: Vec::new(),
+            python: CallReader::new(block_at),
+            imports: ImportAccounts::new(),
             last_ticket: 0,
             under_python: Table::new(),
         }
@@ -110,6 +98,7 @@ impl Stacks {
         let own = locals::stack();
         if own != self.own {
             self.own = own;
+            self.python.change_thread();
             self.recent.forget();
         }
     }
@@ -128,10 +117,18 @@ impl Stacks {
 
     /// An interrupted stack with at most so many native frames, for a signal handler.
     pub fn interrupted_frames(&mut self, from: Registers, most: usize) -> impl Iterator<Item = Frame> {
-        let interpreter = kept(self.walk(from)).find_map(|step| interpreter_behind(&step));
+        let mut walk = Walk::new(&mut self.rules, from, self.block_at).filter(|step| !step.code.is_ours).take(most);
+        let (mut native, mut runners, mut is_complete) = (Vec::new(), Vec::new(), false);
+        for step in walk.by_ref().take(MOST_INTERLEAVED) {
+            native.push(step.code.frame);
+            runners.extend(Runner::of(&step, native.len()));
+            is_complete = step.code.is_outermost();
+        }
         // SAFETY: it has frames on this thread's stack, or is never unloaded.
-        let calls = interpreter.and_then(|interpreter| unsafe { self.python.read(interpreter, true) }.ok());
-        interleave(Walk::new(&mut self.rules, from, self.block_at).take(most), calls.unwrap_or_default())
+        let calls = interpreter_behind(&runners, is_complete).and_then(|it| unsafe { self.python.read(it, true) }.ok());
+        let mut inner = Vec::new();
+        interleave(&mut inner, &native, &runners, calls.unwrap_or_default());
+        inner.into_iter().chain(walk.map(|step| step.code.frame))
     }
 
     /// The stack that has only the frame of this return address.
@@ -173,9 +170,9 @@ impl Stacks {
             Err(gap) => gap,
         };
         let Walked { is_cacheable, interpreter } = self.walk_natively(from);
-        let (stack, remembered) = if interpreter.is_some() {
+        let (stack, remembered) = if let Some(interpreter) = interpreter {
             self.last_ticket = self.last_ticket.wrapping_add(1) | TICKET;
-            (self.redeem(self.last_ticket, pc, sp, fp), self.last_ticket)
+            (self.add_python(interpreter, self.last_ticket, pc), self.last_ticket)
         } else {
             let walked = self.walked.len();
             let stack = self.intern_walked(pc);
@@ -195,51 +192,75 @@ impl Stacks {
     fn redeem(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
         let Some(interpreter) = Interpreter::running() else { return 0 };
         // SAFETY: a stack gets a ticket only if it keeps the interpreter loaded.
-        let digest = unsafe { CallReader::digest(interpreter, ticket) };
-        match self.under_python.get(digest) {
+        match self.under_python.get(unsafe { self.python.digest(interpreter, ticket) }) {
             Some(stack) => *stack,
-            None => self.walk_with_python(interpreter, digest, Registers { pc, sp, fp }),
+            None => self.walk_with_python(ticket, pc, sp, fp),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn walk_with_python(&mut self, interpreter: &Interpreter, digest: u64, from: Registers) -> StackId {
-        // SAFETY: this stack has a ticket, and so keeps the interpreter loaded.
-        let calls = unsafe { self.python.read(interpreter, false) }.ok();
-        let is_whole = calls.is_some();
+    fn walk_with_python(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
+        match self.walk_natively(Registers { pc, sp, fp }).interpreter {
+            Some(interpreter) => self.add_python(interpreter, ticket, pc),
+            None => self.intern_walked(pc),
+        }
+    }
+
+    /// Completes the stack that has just been walked, in which that walk has found `interpreter`, and gives it an id.
+    #[inline(never)]
+    fn add_python(&mut self, interpreter: &Interpreter, ticket: u32, pc: usize) -> StackId {
+        // SAFETY: the stack is live, and keeps the interpreter loaded.
+        let Ok(calls) = (unsafe { self.python.read(interpreter, false) }) else { return self.intern_walked(pc) };
+        std::mem::swap(&mut self.walked, &mut self.native);
         self.walked.clear();
-        self.walked
-            .extend(interleave(kept(Walk::new(&mut self.rules, from, self.block_at)), calls.unwrap_or_default()));
-        let stack = self.intern_walked(from.pc);
+        interleave(&mut self.walked, &self.native, &self.runners, calls);
+        let import = Import::of(&self.walked, interpreter);
+        if let Some(import) = import {
+            self.keep_innermost(self.imports.native_frames(import));
+        }
+        let stack = self.intern_walked(pc);
+        if let Some(import) = import {
+            self.imports.charge(import);
+        }
         if self.under_python.len() >= MOST_UNDER_PYTHON {
             self.under_python.clear();
         }
-        if is_whole {
-            self.under_python.insert(digest, stack);
-        }
+        // SAFETY: as above.
+        self.under_python.insert(unsafe { self.python.digest(interpreter, ticket) }, stack);
         stack
     }
 
-    /// Fills `walked` and `places`.
+    /// Fills `walked`, `places` and `runners`.
+    #[inline(never)]
     fn walk_natively(&mut self, from: Registers) -> Walked {
         let sp = from.sp;
         self.walked.clear();
         self.places.clear();
-        let mut found = Walked { is_cacheable: self.own.contains(&sp) && sp.is_multiple_of(WORD), interpreter: None };
-        for step in kept(Walk::new(&mut self.rules, from, self.block_at)) {
+        self.runners.clear();
+        let (mut is_cacheable, mut is_complete) = (self.own.contains(&sp) && sp.is_multiple_of(WORD), false);
+        for step in Walk::new(&mut self.rules, from, self.block_at).take(MOST_FRAMES) {
             if !step.code.is_ours {
                 self.walked.push(step.code.frame);
             }
-            found.interpreter = found.interpreter.or_else(|| interpreter_behind(&step));
+            if let Some(runner) = Runner::of(&step, self.walked.len()) {
+                self.runners.push(runner);
+            }
+            if self.walked.len() + CUT_WINDOW > MOST_FRAMES
+                && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN)
+            {
+                break;
+            }
             if let Some(caller) = step.caller {
-                found.is_cacheable &= !step.code.is_signal_return()
+                is_cacheable &= !step.code.is_signal_return()
                     && caller.sp <= self.own.end
                     && caller.sp.wrapping_sub(sp) <= u32::MAX as usize;
                 self.places.push((caller.sp.wrapping_sub(sp + WORD) / WORD) as u32);
+            } else {
+                is_complete = step.code.is_outermost();
             }
         }
-        found
+        Walked { is_cacheable, interpreter: interpreter_behind(&self.runners, is_complete) }
     }
 
     /// Gives the walked stack an id. It is cut if ids have run short.
@@ -256,13 +277,12 @@ impl Stacks {
         })
     }
 
-    /// Keeps so many native frames, and as many of Python's.
+    /// Keeps so many native frames, and all of Python's.
     fn keep_innermost(&mut self, frames: usize) {
-        let mut counts = [0; 2];
+        let mut native = 0;
         self.walked.retain(|frame| {
-            let count = &mut counts[usize::from(is_interpreted(*frame))];
-            *count += 1;
-            *count <= frames
+            native += usize::from(!is_interpreted(*frame));
+            native <= frames || is_interpreted(*frame)
         });
     }
 

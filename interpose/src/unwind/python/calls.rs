@@ -6,9 +6,10 @@ use super::code::{CodeObject, Progress};
 use super::interpreter::Interpreter;
 use super::layout::{Layout, Nesting, REFERENCES};
 use super::memory::Memory;
-use super::{lifetimes, lines};
+use super::{lifetimes, lines, pools};
 use crate::env::caveats;
 use crate::sys::table::{SPREAD, Table, mix};
+use crate::unwind::walk::BlockFinder;
 
 /// Deeper stacks keep their innermost frames. Entry frames count too.
 const MOST_FRAMES: usize = 192;
@@ -39,8 +40,13 @@ impl Place {
     }
 
     #[inline(always)]
+    fn serial_and_position(self) -> u64 {
+        u64::from(lifetimes::serial(self.code)) << 32 | u64::from(self.position)
+    }
+
+    #[inline(always)]
     fn key(self) -> u64 {
-        mix(self.code as u64, u64::from(lifetimes::serial(self.code)) << 32 | u64::from(self.position))
+        mix(self.code as u64, self.serial_and_position())
     }
 }
 
@@ -61,11 +67,18 @@ pub struct CallReader {
     /// By a place's key. A frame that is being set up has none.
     frames: Table<Option<Frame>>,
     calls: Vec<Call>,
+    /// The thread's state if that is never freed, as the first thread's is not from 3.11 on. Otherwise 0.
+    lasting_state: usize,
+    block_at: BlockFinder,
 }
 
 impl CallReader {
-    pub const fn new() -> Self {
-        Self { frames: Table::new(), calls: Vec::new() }
+    pub const fn new(block_at: BlockFinder) -> Self {
+        Self { frames: Table::new(), calls: Vec::new(), lasting_state: 0, block_at }
+    }
+
+    pub fn change_thread(&mut self) {
+        self.lasting_state = 0;
     }
 
     pub fn forget(&mut self) {
@@ -80,29 +93,41 @@ impl CallReader {
     /// # Safety
     /// The interpreter is loaded.
     #[inline(always)]
-    pub unsafe fn digest(interpreter: &Interpreter, seed: u32) -> u64 {
+    pub unsafe fn digest(&self, interpreter: &Interpreter, seed: u32) -> u64 {
         let (layout, memory) = (&interpreter.layout, Memory::Direct);
         // SAFETY: it is loaded.
-        let mut frame = innermost_frame(unsafe { interpreter.thread_state() }, layout, memory);
-        let mut digest = u64::from(seed);
+        let state = if self.lasting_state != 0 { self.lasting_state } else { unsafe { interpreter.thread_state() } };
+        let mut frame = innermost_frame(state, layout, memory);
+        let mut digest = u64::from(seed).wrapping_mul(SPREAD);
         for _ in 0..MOST_FRAMES {
             if frame == 0 {
                 break;
             }
-            digest = digest.wrapping_mul(SPREAD).wrapping_add(Place::of(frame, layout, memory).key());
+            let place = Place::of(frame, layout, memory);
+            digest = (digest ^ place.code as u64).wrapping_mul(SPREAD).rotate_left(29) ^ place.serial_and_position();
             frame = memory.word(frame, layout.previous);
         }
         digest
     }
 
-    /// The thread's frames, innermost first.
+    /// The thread's frames, innermost first. It also finds out if the thread has changed its state.
     ///
     /// # Safety
     /// The interpreter is loaded.
     pub unsafe fn read(&mut self, interpreter: &Interpreter, is_in_handler: bool) -> Result<&[Call], Unreadable> {
-        let (layout, memory) = (&interpreter.layout, if is_in_handler { Memory::Probed } else { Memory::Direct });
         // SAFETY: it is loaded.
         let state = unsafe { interpreter.thread_state() };
+        self.lasting_state = if interpreter.holds(state) { state } else { 0 };
+        match is_in_handler {
+            true => self.follow(interpreter, state, Memory::Probed)?,
+            false => self.follow(interpreter, state, Memory::Direct)?,
+        }
+        Ok(&self.calls)
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, interpreter: &Interpreter, state: usize, memory: Memory) -> Result<(), Unreadable> {
+        let layout = &interpreter.layout;
         let mut frame = innermost_frame(state, layout, memory);
         let mut mark = match layout.nesting {
             Nesting::OnePerMark { first, .. } | Nesting::ManyPerMark { first, .. } if frame != 0 => {
@@ -120,24 +145,22 @@ impl CallReader {
             {
                 let unmarked = self.calls.iter_mut().rev().take_while(|call| call.mark.is_none());
                 unmarked.for_each(|call| call.mark = Some(frame));
-            } else if let Some(frame) = self.frame_at(Place::of(frame, layout, memory), interpreter, memory)? {
-                self.calls.push(Call { frame, mark });
+            } else {
+                let place = Place::of(frame, layout, memory);
+                let known = self.frames.get(place.key()).copied();
+                if let Some(frame) = known.map_or_else(|| self.learn(place, interpreter, memory), Ok)? {
+                    self.calls.push(Call { frame, mark });
+                }
             }
             frame = memory.word(frame, layout.previous);
             mark = mark.map(|mark| mark_of_caller(mark, frame, layout.nesting, memory));
         }
-        Ok(&self.calls)
+        Ok(())
     }
 
-    fn frame_at(
-        &mut self,
-        place: Place,
-        interpreter: &Interpreter,
-        memory: Memory,
-    ) -> Result<Option<Frame>, Unreadable> {
-        if let Some(frame) = self.frames.get(place.key()) {
-            return Ok(*frame);
-        }
+    #[cold]
+    #[inline(never)]
+    fn learn(&mut self, place: Place, interpreter: &Interpreter, memory: Memory) -> Result<Option<Frame>, Unreadable> {
         let code = CodeObject { address: place.code & !CODE_FLAGS, layout: &interpreter.layout, memory };
         let is_code = interpreter.is_code(memory, code.address);
         // 3.11.0 leaves a frame in the chain while it drops its code.
@@ -147,6 +170,7 @@ impl CallReader {
         let frame = match if is_code { code.progress(place.position) } else { None } {
             Some(Progress::BeingSetUp) => None,
             Some(Progress::AtLine(line)) => {
+                pools::notice_code(&code, self.block_at);
                 Some(lines::frame_of(&code.function(), &code.file(), line).ok_or(Unreadable)?)
             }
             None => {
@@ -165,6 +189,7 @@ impl CallReader {
 }
 
 /// The mark of the loop that runs `caller`, from that of the frame which it has called.
+#[inline(always)]
 fn mark_of_caller(mark: usize, caller: usize, nesting: Nesting, memory: Memory) -> usize {
     let outer = |previous| if mark == 0 || caller == 0 { 0 } else { memory.word(mark, previous) };
     match nesting {

@@ -10,7 +10,7 @@ use super::lifetimes;
 use super::memory::Memory;
 use crate::env::{caveats, locals, process};
 use crate::loader::dynamic::{Dynamic, Version};
-use crate::loader::modules::Module;
+use crate::loader::modules::{self, Module};
 use crate::loader::symbols::{self, call_address};
 use crate::sys::stderr::printable;
 use crate::sys::zeroed::Lasting;
@@ -33,6 +33,8 @@ pub struct Interpreter {
     module: &'static Module,
     /// Whether it was loaded at start-up, and so cannot be unloaded.
     pub is_permanent: bool,
+    /// The dynamic loader's module.
+    pub(super) loader_id: Option<u16>,
     pub(super) layout: Layout,
     evaluator: Range<usize>,
     /// `PyGILState_GetThisThreadState` and `Py_IsFinalizing`.
@@ -108,6 +110,9 @@ impl Interpreter {
         Some(Self {
             module,
             is_permanent: module.image.name.is_empty() || symbols::startup_objects_after_ours().any(is_module),
+            loader_id: modules::all()
+                .find(|module| module.is_loaded() && module.is_loader())
+                .map(|loader| loader.record.id),
             layout,
             evaluator: evaluator
                 ..evaluator + symbols.find(c"_PyEval_EvalFrameDefault", Version::Current)?.st_size as usize,
@@ -116,6 +121,15 @@ impl Interpreter {
             code_type_name,
             code_type: AtomicUsize::new(0),
         })
+    }
+
+    /// Whether this is among the interpreter's own variables.
+    pub(super) fn holds(&self, address: usize) -> bool {
+        self.is_permanent && self.module.range.contains(&address)
+    }
+
+    pub(super) fn module_id(&self) -> u16 {
+        self.module.record.id
     }
 
     /// The evaluation loop's code, where only that shows which native frames run Python's.

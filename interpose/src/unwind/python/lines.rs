@@ -10,6 +10,7 @@ use cutrace_format::chunk::ChunkKind;
 use cutrace_format::extension::{self, Extension, SourceLine};
 use cutrace_format::record::Frame;
 
+use super::imports::Origin;
 use crate::env::{caveats, generation};
 use crate::sys::list::List;
 use crate::sys::table::mix;
@@ -21,6 +22,7 @@ pub struct Line {
     frame: Frame,
     pub function: Box<[u8]>,
     pub file: Box<[u8]>,
+    pub(super) origin: Origin,
     /// 0 for an instruction that has none.
     pub number: u32,
     /// The generations of the traces that have its record, among their definitions and their essentials.
@@ -61,9 +63,11 @@ pub(super) fn frame_of(function: &[u8], file: &[u8], number: u32) -> Option<Fram
             }
             None => {
                 COUNT.fetch_add(1, Relaxed);
-                let (function, file) = (function.into(), file.into());
+                let (origin, function, file) = (Origin::of(file), function.into(), file.into());
                 return Some(
-                    bucket(frame).push(Line { frame, function, file, number, logged: Default::default() }).frame,
+                    bucket(frame)
+                        .push(Line { frame, function, file, origin, number, logged: Default::default() })
+                        .frame,
                 );
             }
         }

@@ -24,7 +24,7 @@ impl Memory {
         let address = object.wrapping_add(offset);
         match self {
             Self::Probed if !address.is_multiple_of(WORD) || !is_readable(address) => 0,
-            _ => forgiving::load(address),
+            _ => forgiving::load(object, offset),
         }
     }
 

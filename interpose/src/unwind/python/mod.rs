@@ -11,6 +11,7 @@
 
 mod calls;
 mod code;
+mod imports;
 mod interpreter;
 mod layout;
 mod lifetimes;
@@ -18,7 +19,9 @@ mod line_table;
 pub mod lines;
 mod memory;
 mod order;
+pub mod pools;
 
 pub use calls::CallReader;
+pub use imports::{Import, ImportAccounts};
 pub use interpreter::{Interpreter, Role};
-pub use order::interleave;
+pub use order::{Runner, interleave};

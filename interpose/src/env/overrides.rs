@@ -6,7 +6,7 @@
 use std::ffi::{CString, c_char};
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use crate::env::identity::{environ, strings, value_of};
+use super::identity::{environ, strings, value_of};
 
 pub fn set(name: &str, value: Vec<u8>) {
     let Ok(entry) = CString::new([name.as_bytes(), b"=", &value].concat()) else { return };

@@ -1,0 +1,109 @@
+//! Keeps imports from using up the stack ids.
+//!
+//! Importing PyTorch has millions of stacks: in its libraries' constructors, in the compiler, and where its modules
+//! register their operators. So once a process has many, each import of an installed module may spend only a few more
+//! ids on whole stacks. Its later ones keep all their Python frames, and their innermost native ones. A small
+//! extension stays within that, and the code of the user's own modules is not limited at all.
+
+#![forbid(unsafe_code)]
+
+use cutrace_format::extension::is_interpreted;
+use cutrace_format::record::Frame;
+
+use super::interpreter::Interpreter;
+use super::lines;
+use crate::sys::table::{Table, mix};
+use crate::unwind::intern;
+
+const FREE_IDS: u32 = 1 << 17;
+/// An import's stacks are whole until it has spent the first number of ids, short until the second, and then have
+/// one native frame.
+const WHOLE_IDS: u32 = 1 << 11;
+const SHORT_IDS: u32 = 1 << 13;
+const SHORT_FRAMES: usize = 4;
+/// The one account of all that the interpreter does by itself in imports.
+const INTERPRETERS_OWN: u64 = 1;
+
+/// Whose a Python file is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Importer,
+    Installed,
+    Other,
+}
+
+impl Origin {
+    pub fn of(file: &[u8]) -> Self {
+        let has = |part: &[u8]| file.windows(part.len()).any(|window| window == part);
+        if file.starts_with(b"<frozen importlib") {
+            Self::Importer
+        } else if file.starts_with(b"<frozen ") || has(b"-packages/") || has(b"/lib/python3") {
+            Self::Installed
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// The import that a stack is a part of.
+#[derive(Clone, Copy)]
+pub struct Import {
+    account: u64,
+    last_id: u32,
+}
+
+impl Import {
+    /// `None` for a stack that is not limited.
+    pub fn of(stack: &[Frame], interpreter: &Interpreter) -> Option<Self> {
+        let last_id = intern::last_id();
+        if last_id < FREE_IDS {
+            return None;
+        }
+        let (native, callers) = stack.split_at(stack.iter().position(|frame| is_interpreted(*frame))?);
+        let mut callers = callers.iter().filter(|frame| is_interpreted(**frame));
+        // `ctypes` loads libraries without an import.
+        if !native.iter().any(|frame| Some(frame.module) == interpreter.loader_id) {
+            // The module that is being imported is the last before the importer.
+            let mut module = Origin::Importer;
+            loop {
+                match lines::of(*callers.next()?)?.origin {
+                    Origin::Importer if module == Origin::Other => return None,
+                    Origin::Importer => break,
+                    origin => module = origin,
+                }
+            }
+        }
+        let account = match native.iter().all(|frame| frame.module == interpreter.module_id()) {
+            true => INTERPRETERS_OWN,
+            false => callers.fold(INTERPRETERS_OWN + 1, |hash, frame| mix(hash, frame.address)),
+        };
+        Some(Self { account, last_id })
+    }
+}
+
+/// The ids that each of a thread's imports has spent.
+pub struct ImportAccounts(Table<u32>);
+
+impl ImportAccounts {
+    pub const fn new() -> Self {
+        Self(Table::new())
+    }
+
+    fn spent(&self, import: Import) -> u32 {
+        self.0.get(import.account).copied().unwrap_or(0)
+    }
+
+    /// How many native frames the import's stacks may still have.
+    pub fn native_frames(&self, import: Import) -> usize {
+        match self.spent(import) {
+            ..WHOLE_IDS => usize::MAX,
+            WHOLE_IDS..SHORT_IDS => SHORT_FRAMES,
+            _ => 1,
+        }
+    }
+
+    /// Counts the ids that have been given out since `import` was made.
+    pub fn charge(&mut self, import: Import) {
+        self.0.insert(import.account, self.spent(import).saturating_add(intern::last_id() - import.last_id));
+    }
+}
