@@ -69,6 +69,8 @@ pub enum Extension {
     Unset { member: Option<String>, effect: String, consequence: Option<String> },
     /// Alone: this is the first run of a `cutrace hunt`.
     Hunted,
+    /// After a finding: the bytes from its load's or store's instruction on.
+    Instruction(Vec<u8>),
 }
 
 /// A request that failed for lack of memory, and who held that memory then.
@@ -117,6 +119,11 @@ pub enum Tally {
     GraphLaunches,
     /// Of graphs with at least one checked kernel.
     CheckedGraphLaunches,
+    /// That allocated on the heap while guard pages were being sampled.
+    AllocationStacks,
+    /// Those of them that had a block guarded.
+    GuardedStacks,
+    GuardedBlocks,
 }
 
 /// A place in code that is not the host's machine code.
