@@ -40,6 +40,7 @@ mod limits;
 mod locals;
 mod own_crashes;
 mod places;
+mod pytest_plugin;
 mod real_software;
 mod recipes;
 mod recording;
@@ -75,6 +76,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(limits::trials());
     trials.extend(own_crashes::trials());
     trials.extend(places::trials());
+    trials.extend(pytest_plugin::trials());
     trials.extend(real_software::trials());
     trials.extend(recipes::trials());
     trials.extend(recording::trials());

@@ -57,6 +57,12 @@ pub fn forget() {
     repeats::forget();
 }
 
+/// Grows with each finding, and with each repeat of one that is in the trace.
+pub fn occurrences() -> u64 {
+    let Some(known) = KNOWN.lock() else { return 0 };
+    known.findings + known.totals.values().flatten().map(|total| total.load(Relaxed)).sum::<u64>()
+}
+
 fn is_fatal(finding: &Finding) -> bool {
     matches!(finding.outcome, Outcome::Fatal | Outcome::Aborted | Outcome::FortifyAborted)
         || matches!(finding.kind, Kind::Crash | Kind::StackExhaustion | Kind::DeviceFault)

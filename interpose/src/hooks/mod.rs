@@ -6,6 +6,7 @@
 #[macro_use]
 mod row;
 mod boundary;
+mod checkpoint;
 #[cfg(not(test))]
 mod cold;
 #[cfg_attr(target_pointer_width = "32", path = "cuda/absent.rs")]

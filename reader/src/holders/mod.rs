@@ -108,7 +108,7 @@ impl Holder {
     /// `forward (model.py:31), from <module> (train.py:9)`.
     fn place(&self) -> String {
         if self.frames.is_empty() {
-            return "no line of the program's, as in a backward pass or a library's own thread".into();
+            return "no line of the program's own: start-up, a backward pass or a library's thread".into();
         }
         self.frames.iter().map(brief).collect::<Vec<_>>().join(", from ")
     }

@@ -32,6 +32,7 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod unmerged;
 
 pub use explain::{Explanation, explain};
 pub use finding::{Argument, Finding, Object, Occurrence};

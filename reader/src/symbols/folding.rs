@@ -84,7 +84,7 @@ fn only_interprets(frame: &Location) -> bool {
     frame.is_interpreter() || frame.is_library()
 }
 
-/// What starts a program or a thread is the same in every stack.
+/// What starts a program, a thread or a test is the same in every stack.
 fn outermost_of_interest(stack: &[Location]) -> usize {
     let find = |is_it: fn(&str) -> bool| {
         stack.iter().position(|frame| !frame.is_python() && frame.function.as_deref().is_some_and(is_it))
@@ -92,7 +92,8 @@ fn outermost_of_interest(stack: &[Location]) -> usize {
     let is_start = |name: &str| {
         name.starts_with("__libc_start") || name == "_start" || name.contains("__rust_begin_short_backtrace")
     };
-    let start = find(is_start).unwrap_or(stack.len());
+    let calls_test = |frame: &Location| frame.is_under(&["/pluggy/_callers.py"]);
+    let start = stack.iter().position(calls_test).or_else(|| find(is_start)).unwrap_or(stack.len());
     let own = || stack[..start].iter().rposition(|frame| !frame.is_library());
     find(|name| name == "main").filter(|main| *main < start).or_else(own).unwrap_or(stack.len().saturating_sub(1))
 }

@@ -16,9 +16,9 @@ use cutrace_reader::trace::Trace;
 const MOST_BYTES: usize = 64 << 20;
 
 /// Tells one process's findings apart.
-type Mark = (u64, u32, Option<u64>);
+pub type Mark = (u64, u32, Option<u64>);
 
-fn mark_of(finding: &Finding) -> Mark {
+pub fn mark_of(finding: &Finding) -> Mark {
     (finding.micros, finding.thread, finding.address)
 }
 
@@ -86,6 +86,10 @@ impl Copies {
 impl Sender {
     pub fn trace_id(&self) -> u64 {
         self.header.trace_id
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.header.pid
     }
 
     pub fn has_trace(&self) -> bool {

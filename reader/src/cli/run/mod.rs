@@ -5,6 +5,7 @@ mod copies;
 mod folder;
 mod gathered;
 mod program;
+mod questions;
 mod reporter;
 mod settings;
 mod signals;
@@ -98,7 +99,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (running, news) = collector.start().context("cannot start the collector's threads")?;
     let listening = alarm.as_ref().map(Alarm::listen).transpose().context("cannot start the collector's threads")?;
     let mut messages = listening.unwrap_or_else(never);
-    let mut reporter = Reporter::new(pid, suppressions, search, arguments.all_frames);
+    let mut reporter = Reporter::new(pid, &folder, suppressions, search, arguments.all_frames);
     let status = loop {
         let patience = reporter.print_new();
         select_biased! {

@@ -18,6 +18,7 @@ use cutrace_reader::text::{printable, shell_word};
 use cutrace_reader::trace::Trace;
 
 use super::gathered::Gathered;
+use super::questions::{Question, Questions};
 use crate::cli::output;
 
 /// Stacks of traces without findings are kept, for their forked children, until there are this many.
@@ -35,6 +36,7 @@ pub struct Reporter {
     local: Symbolizer,
     symbolizer: Symbolizer,
     gathered: Gathered,
+    questions: Questions,
     stacks_kept: usize,
     has_findings: bool,
     /// The count that each finding had when it was printed.
@@ -48,13 +50,14 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(root: u32, suppressions: Suppressions, search: Search, all_frames: bool) -> Self {
+    pub fn new(root: u32, folder: &Path, suppressions: Suppressions, search: Search, all_frames: bool) -> Self {
         Self {
             root,
             suppressions,
             local: Symbolizer::new(Search { download: false, ..search.clone() }, &[]),
             symbolizer: Symbolizer::new(search, &[]).showing_all_frames(all_frames),
             gathered: Gathered::default(),
+            questions: Questions::new(folder),
             stacks_kept: 0,
             has_findings: false,
             printed: HashMap::new(),
@@ -86,6 +89,9 @@ impl Reporter {
 
     /// Takes a datagram from the program.
     pub fn hear_alarm(&mut self, message: &[u8]) {
+        if let Some(question) = Question::parse(message) {
+            return self.questions.answer(&question, &self.gathered.copies, &self.symbolizer, &self.suppressions);
+        }
         self.has_unread_copies |= self.gathered.copies.add(message).is_some_and(|sender| !sender.has_trace());
     }
 
@@ -104,7 +110,8 @@ impl Reporter {
     /// Prints new findings if it is time to. Returns how long until it should be called again.
     pub fn print_new(&mut self) -> Duration {
         let start = Instant::now();
-        if self.unread.is_empty() && !self.has_unread_copies {
+        // A test runner shows each finding in its test, and what it leaves is printed at the end.
+        if self.unread.is_empty() && !self.has_unread_copies || self.questions.has_runner() {
             return Duration::MAX;
         } else if start < self.next_reading {
             return self.next_reading - start;
@@ -149,7 +156,7 @@ impl Reporter {
     }
 
     fn print_findings(&mut self, report: &Report) {
-        for finding in &report.findings {
+        for finding in report.findings.iter().filter(|finding| !self.questions.has_shown(finding)) {
             if let Entry::Vacant(unprinted) = self.printed.entry(finding.identity()) {
                 unprinted.insert(finding.count);
                 self.print(|printer| printer.finding(finding, report, finding.pid != self.root));
@@ -185,11 +192,16 @@ impl Reporter {
         let mut report = Report::with_suppressions(&traces, &self.symbolizer, &self.suppressions);
         report.unreadable = self.gathered.unreadable.iter().map(ToString::to_string).collect();
         self.print_findings(&report);
+        // A runner that has shown them all and has failed for them keeps its own status.
+        let is_settled =
+            self.questions.has_runner() && self.printed.is_empty() && status.code().is_some_and(|code| code != 0);
+        let has_open_findings = report.has_findings() && !is_settled;
         self.print(|printer| {
-            let has_grown = |finding: &&Finding| self.printed.get(&finding.identity()) != Some(&finding.count);
+            let has_grown =
+                |finding: &&Finding| self.printed.get(&finding.identity()).is_some_and(|count| *count != finding.count);
             report.findings.iter().filter(has_grown).try_for_each(|finding| printer.recap(finding, &report))?;
             printer.shortages(&report)?;
-            if report.has_findings() {
+            if has_open_findings {
                 printer.processes(&report)?;
             }
             printer.warnings(&report)
@@ -200,7 +212,7 @@ impl Reporter {
         if let Some(first) = self.gathered.untraced.first().filter(|_| report.has_findings()) {
             output::say("note", &format!("a process that could write no trace had a finding: {}", printable(first)));
         }
-        if report.has_findings() && !status.success() || status.code().is_none() {
+        if has_open_findings && !status.success() || status.code().is_none() {
             output::say("note", &format!("the program itself ended with {status}"));
         }
         if !traces.is_empty() || report.is_incomplete() {
@@ -208,7 +220,7 @@ impl Reporter {
             let next = if is_saved { next_step(&report, folder) } else { String::new() };
             io::stderr().write_all(format!("cutrace: {}{next}\n", summary(&report)).as_bytes()).ok();
         }
-        let has_findings = report.has_findings() || !self.printed.is_empty();
+        let has_findings = has_open_findings || !self.printed.is_empty();
         // Freeing every table one by one would only delay the exit.
         std::mem::forget((self, traces));
         (report, has_findings)
