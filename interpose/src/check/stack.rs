@@ -37,7 +37,7 @@ pub fn owner_of(stacks: &mut Stacks, caller: Registers, address: usize) -> Optio
     let mut walk = stacks.walk(caller);
     let (mut depth, mut site, mut was_interrupted) = (0, None, true);
     for _ in 0..MOST_FRAMES {
-        let step = walk.next().filter(|step| was_interrupted || step.code.follows_call)?;
+        let step = walk.next().filter(|step| (was_interrupted || step.code.follows_call) && step.is_certain())?;
         let cfa = step.caller?.sp;
         was_interrupted = step.code.is_signal_return();
         site = site.or((!step.code.is_ours).then_some(step.registers.pc));

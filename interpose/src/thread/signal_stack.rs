@@ -15,6 +15,7 @@ const OWN_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 8 << 20;
 /// Untouched pages cost nothing, except under `mlockall` or a limit on address space.
 const MOST_COSTLY_BYTES: usize = 256 << 10;
+const ROOMY_LIMIT: usize = 256 * MOST_BYTES;
 pub const DISABLED: libc::stack_t =
     libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 /// The kernel takes the stack off the thread while any handler runs, and puts it back when that returns.
@@ -41,7 +42,10 @@ pub struct Kept {
 
 impl Kept {
     fn map(beside: usize) -> Option<Self> {
-        let is_costly = sys::limit(libc::RLIMIT_AS).is_some() || memory::locks_new_mappings();
+        // There is only one main thread, so a roomy limit can spare the addresses for it.
+        let is_main = locals::thread_id().get() == process::id();
+        let is_limited = sys::limit(libc::RLIMIT_AS).is_some_and(|limit| !is_main || limit < ROOMY_LIMIT);
+        let is_costly = is_limited || memory::locks_new_mappings();
         let most = if is_costly { MOST_COSTLY_BYTES } else { MOST_BYTES };
         let mapping = Mapping::stack(most.min(beside.next_multiple_of(PAGE) + OWN_BYTES)).ok()?;
         Some(Self { mapping, beside })

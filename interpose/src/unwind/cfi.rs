@@ -23,6 +23,8 @@ pub enum Base {
     Fp,
     /// Stored at the frame pointer plus the offset, in a function that realigns its stack.
     StoredAtFp,
+    /// The code has no rule, and the frame pointer may lead to the caller's and to the return address.
+    Guessed,
     /// The frame is a signal's context, which holds the interrupted registers.
     SignalContext,
 }

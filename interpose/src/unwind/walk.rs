@@ -7,7 +7,7 @@ use cutrace_format::record::Frame;
 use super::cfi::{self, Base, Rule, SavedFp};
 use super::eh_frame;
 use super::python::{Interpreter, Role};
-use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, signal_frame};
+use crate::arch::{self, CALL_BYTES, PAGE, Registers, WORD, frame_pointers, signal_frame};
 use crate::env::locals;
 use crate::loader::modules::{self, Module};
 use crate::sys::memory::{is_readable, page_start};
@@ -17,6 +17,10 @@ use crate::sys::table::Table;
 const MOST_RULES: usize = 1 << 18;
 /// A function loads the stack protector's canary within this many bytes of its start.
 const PROLOGUE_BYTES: usize = 160;
+/// Assumed where there is no unwind table to say.
+const LONGEST_FUNCTION: usize = 32 << 10;
+/// A function that aligns its stack to 16 bytes copies its return address down by at most this many words.
+const REALIGNED_WORDS: usize = 5;
 
 /// What is known about a return address.
 #[derive(Clone, Copy, Default)]
@@ -34,6 +38,14 @@ pub struct Code {
 fn rule_in(module: &Module, address: usize) -> Option<Rule> {
     let program = eh_frame::find(module.image.unwind_index()?, address, |start| module.image.bytes_from(start))?;
     cfi::rule_at(&program, address)
+}
+
+fn base_without_table(module: &Module, pc: usize) -> Base {
+    match module.image.segment_at(pc, libc::PF_X).and_then(|_| module.image.bytes_from(pc)) {
+        Some(code) if signal_frame::is_return(code) => Base::SignalContext,
+        Some(_) if frame_pointers::ARE_USUAL => Base::Guessed,
+        _ => Base::Unknown,
+    }
 }
 
 /// What the code at `address` is to Python. Its unwind program starts at `start`, and gives it `rule`.
@@ -59,7 +71,10 @@ impl Code {
         let program =
             image.unwind_index().and_then(|index| eh_frame::find(index, address, |start| image.bytes_from(start)));
         let prologue = |start: usize| image.bytes_from(start)?.get(..PROLOGUE_BYTES.min(pc - start));
-        let rule = program.as_ref().and_then(|program| cfi::rule_at(program, address)).unwrap_or_default();
+        let rule = match &program {
+            Some(program) => cfi::rule_at(program, address).unwrap_or_default(),
+            None => Rule { base: base_without_table(module, pc), ..Rule::default() },
+        };
         Self {
             frame: module.frame(pc),
             rule,
@@ -133,8 +148,22 @@ impl Step {
         match self.code.rule {
             // A function that realigns its stack saves its registers anew, with the CFA among them.
             Rule { base: Base::StoredAtFp, offset, .. } => self.registers.fp.wrapping_add_signed(offset as isize),
+            Rule { base: Base::Guessed, .. } => self.registers.fp,
             _ => cfa - self.code.saved_bytes(),
         }
+    }
+
+    /// Whether the frame ends where it seems to. A guess does if its caller has called a function that sets a frame
+    /// pointer, and that this may be. Otherwise the register may point at the remains of an earlier call.
+    pub fn is_certain(&self) -> bool {
+        let is_confirmed = || {
+            let (pc, return_address) = (self.registers.pc, self.caller?.pc);
+            let image = &modules::of_code(pc)?.image;
+            let call = image.bytes_from(return_address.wrapping_sub(CALL_BYTES))?.first_chunk()?;
+            let function = return_address.wrapping_add_signed(frame_pointers::distance_of_call(call)?);
+            Some(pc.wrapping_sub(function) < LONGEST_FUNCTION && frame_pointers::is_set_by(image.bytes_from(function)?))
+        };
+        self.code.rule.base != Base::Guessed || is_confirmed() == Some(true)
     }
 }
 
@@ -178,7 +207,8 @@ impl<'a> Walk<'a> {
             Base::Fp => frame.fp.wrapping_add_signed(offset),
             Base::StoredAtFp => self.read(frame.fp.wrapping_add_signed(offset))?,
             Base::SignalContext => return signal_frame::interrupted(frame, |address| self.read(address)),
-            Base::Unknown | Base::Outermost => return None,
+            Base::Guessed if frame_pointers::ARE_USUAL => return self.guess_caller(frame),
+            Base::Guessed | Base::Unknown | Base::Outermost => return None,
         };
         if sp <= frame.sp {
             return None;
@@ -189,6 +219,19 @@ impl<'a> Walk<'a> {
             SavedFp::AtFp => self.read(frame.fp)?,
         };
         Some(Registers { pc: self.read(sp.wrapping_sub(WORD)).filter(|pc| *pc != 0)?, sp, fp })
+    }
+
+    #[cold]
+    fn guess_caller(&mut self, frame: Registers) -> Option<Registers> {
+        let place = Some(frame.fp).filter(|fp| *fp >= frame.sp)?.checked_add(WORD)?;
+        let (fp, pc) = (self.read(frame.fp)?, self.read(place)?);
+        if !modules::of_code(pc).is_some_and(|_| self.rules.at(pc).follows_call) {
+            return None;
+        }
+        let mut above = (1..=REALIGNED_WORDS).map(|words| place.wrapping_add(WORD * words));
+        // In a recursion, the next frame has the same return address.
+        let original = above.find(|above| *above != fp.wrapping_add(WORD) && self.read(*above) == Some(pc));
+        Some(Registers { pc, sp: original.unwrap_or(place) + WORD, fp })
     }
 
     /// The program's frames, innermost first.

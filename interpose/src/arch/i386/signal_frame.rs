@@ -38,6 +38,12 @@ macro_rules! signal_entry_point {
 }
 pub(crate) use signal_entry_point;
 
+/// Whether `code` is what a handler returns to. Neither libc's nor every kernel's has an unwind table that says so.
+pub fn is_return(code: &[u8]) -> bool {
+    // mov eax, the number of sigreturn or rt_sigreturn; int 0x80
+    matches!(code, [POP_EAX, 0xb8, 119, 0, 0, 0, 0xcd, 0x80, ..] | [0xb8, 173, 0, 0, 0, 0xcd, 0x80, ..])
+}
+
 /// Reads the interrupted registers. `frame` is that of the code that a handler returns to.
 pub fn interrupted(frame: Registers, mut read: impl FnMut(usize) -> Option<usize>) -> Option<Registers> {
     let first_byte = read(frame.pc / WORD * WORD)?.to_le_bytes()[frame.pc % WORD];

@@ -23,6 +23,12 @@ macro_rules! signal_entry_point {
 }
 pub(crate) use signal_entry_point;
 
+/// Whether `code` is what a handler returns to, for a program that brings its own without an unwind table.
+pub fn is_return(code: &[u8]) -> bool {
+    // mov rax, the number of rt_sigreturn; syscall
+    code.starts_with(&[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05])
+}
+
 /// Reads the interrupted registers. `frame` is that of the code that a handler returns to.
 pub fn interrupted(frame: Registers, mut read: impl FnMut(usize) -> Option<usize>) -> Option<Registers> {
     let mut register = |index: i32| read(frame.sp + offset_of!(ucontext_t, uc_mcontext) + WORD * index as usize);

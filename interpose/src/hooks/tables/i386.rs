@@ -19,8 +19,9 @@ const _: () = assert!(size_of::<libc::time_t>() == 4 && size_of::<libc::off_t>()
 type Time = i64;
 /// `struct timespec` and `struct timeval`.
 type Moment = [Time; 2];
-/// What a call must read of a `timespec`: not its padding.
-type Nanoseconds = (Time, c_long);
+/// `struct timex`.
+type ClockState = [u64; 26];
+/// `struct stat`.
 type Status = [u32; 27];
 type Usage = ([Moment; 2], [c_long; 14]);
 
@@ -57,10 +58,16 @@ hooks! {
         (_, time) => structures::fill(Zero, &[writes::<Moment>(time)]);
     "__timespec_get64" "@GLIBC_2.34" | "__timespec_getres64" "@GLIBC_2.34"
         (time) => structures::fill(Positive, &[writes::<Moment>(time)]);
+    "__clock_settime64" "@GLIBC_2.34" (_, time) => structures::touch(&[reads::<Moment>(time)]);
+    "__settimeofday64" "@GLIBC_2.34" (time, zone)
+        => structures::touch(&[reads::<Moment>(time), reads::<[c_int; 2]>(zone)]);
+    "__adjtime64" "@GLIBC_2.34" (change, left)
+        => structures::fill(Zero, &[reads::<Moment>(change), writes::<Moment>(left)]);
+    "___adjtimex64" "@GLIBC_2.34" (state) => structures::touch(&[updates::<ClockState>(state)]) as "adjtimex";
     "__nanosleep64" "@GLIBC_2.34" (wanted, left)
-        => structures::fill(Interrupted, &[reads::<Nanoseconds>(wanted), writes::<Moment>(left)]);
+        => structures::fill(Interrupted, &[reads::<Moment>(wanted), writes::<Moment>(left)]);
     "__clock_nanosleep_time64" "@GLIBC_2.34" (_, flags: i32, wanted, left) => structures::fill(
-        Interrupted, &[reads::<Nanoseconds>(wanted), writes::<Moment>(left).only_if(flags & libc::TIMER_ABSTIME == 0)])
+        Interrupted, &[reads::<Moment>(wanted), writes::<Moment>(left).only_if(flags & libc::TIMER_ABSTIME == 0)])
         as "clock_nanosleep";
     "__getitimer64" "@GLIBC_2.34" | "__timer_gettime64" "@GLIBC_2.34" | "__timerfd_gettime64" "@GLIBC_2.34"
         (_, timer) => structures::fill(Zero, &[writes::<[Moment; 2]>(timer)]);
@@ -84,7 +91,10 @@ hooks! {
     "__wait4_time64" "@GLIBC_2.34" (_, status, _, used)
         => structures::fill(Positive, &[writes::<c_int>(status), writes::<Usage>(used)]) as "wait4";
     "__sigtimedwait64" "@GLIBC_2.34" (set, info, timeout)
-        => structures::fill(Positive, &[reads::<Mask>(set), writes::<siginfo_t>(info), reads::<Nanoseconds>(timeout)]);
+        => structures::fill(Positive, &[reads::<Mask>(set), writes::<siginfo_t>(info), reads::<Moment>(timeout)]);
+    "__pthread_timedjoin_np64" "@GLIBC_2.34" (_, result) => structures::fill(Zero, &[writes::<usize>(result)]);
+    "__semtimedop64" "@GLIBC_2.34" (_, steps, count: usize)
+        => structures::touch(&[reads::<libc::sembuf>(steps).times(count)]);
     "__mq_timedsend_time64" "@GLIBC_2.34" (_, message, length: usize)
         => structures::touch(&[reads::<u8>(message).times(length)]) as "mq_timedsend";
     "__mq_timedreceive_time64" "@GLIBC_2.34" (_, buffer, limit)
