@@ -9,6 +9,7 @@ use cutrace_format::record::{Extent, Frame, Place};
 
 use super::Symbolizer;
 use super::locals::{Base, Layout, Variable};
+use super::x86::Code;
 use crate::trace::{RecordedFinding, Trace};
 
 /// Compilers pad an array on the stack to a multiple of this.
@@ -178,7 +179,13 @@ impl Symbolizer {
                     let (_, offset) = rule.filter(|(counted_from, _)| *counted_from == base)?;
                     offset.checked_sub_unsigned(below_cfa)
                 };
-                let start = Start { below_cfa, above_sp: from(Base::StackPointer), from_fp: from(Base::FramePointer) };
+                let realigned = || {
+                    let image = self.image_of(trace, frame).filter(|_| rule.is_none())?;
+                    let code = Code::around(image.binary()?, frame.address.saturating_sub(1))?;
+                    known.start.checked_signed_diff(code.realigned_frame_pointer(known.start.checked_add(below_cfa)?)?)
+                };
+                let from_fp = from(Base::FramePointer).or_else(realigned);
+                let start = Start { below_cfa, above_sp: from(Base::StackPointer), from_fp };
                 let (variable, offset) = layout.owner(start)?;
                 let fits_frame = variable.size - offset <= known.size;
                 fits_frame.then(|| named(variable, offset))

@@ -4,7 +4,7 @@ mod flow;
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use object::{Architecture, Object, ObjectSection};
 
 use super::call_frames::CallFrame;
@@ -40,6 +40,29 @@ impl<'a> Code<'a> {
         let bytes = self.bytes.get(address.checked_sub(self.addresses.start)? as usize..)?;
         let instruction = Decoder::with_ip(8 * self.word_bytes as u32, bytes, address, DecoderOptions::NONE).decode();
         Some(instruction).filter(|instruction| !instruction.is_invalid())
+    }
+
+    /// The frame pointer of a function that aligns its stack before it sets one, as `main` does on i386.
+    pub fn realigned_frame_pointer(&self, frame_address: u64) -> Option<u64> {
+        const LONGEST_PROLOGUE: usize = 12;
+        let word = self.word_bytes as u64;
+        let (mut address, mut stack_pointer) = (self.addresses.start, frame_address.checked_sub(word)?);
+        for _ in 0..LONGEST_PROLOGUE {
+            let instruction = self.instruction(address)?;
+            let (to, from) = (instruction.op0_register().full_register(), instruction.op1_register().full_register());
+            match (instruction.mnemonic(), to) {
+                _ if instruction.flow_control() != FlowControl::Next => return None,
+                (Mnemonic::Mov, Register::RBP) if from == Register::RSP => return Some(stack_pointer),
+                (Mnemonic::Push, _) => stack_pointer = stack_pointer.checked_sub(word)?,
+                (Mnemonic::And, Register::RSP) if instruction.op1_kind() != OpKind::Register => {
+                    stack_pointer &= instruction.try_immediate(1).ok()?;
+                }
+                (_, Register::RSP) => return None,
+                _ => {}
+            }
+            address = instruction.next_ip();
+        }
+        None
     }
 
     fn follows_call(&self, address: u64) -> bool {
