@@ -33,6 +33,7 @@ mod suppress;
 mod tests;
 pub mod text;
 mod unmerged;
+mod unset;
 
 pub use explain::{Explanation, explain};
 pub use finding::{Argument, Finding, Object, Occurrence};
@@ -41,6 +42,8 @@ pub use process::{Process, tree};
 pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
 
 use crate::holders::Shortage;
+use cutrace_format::extension::Extension;
+
 use crate::symbols::Symbolizer;
 use crate::text::counted;
 use crate::trace::Trace;
@@ -65,6 +68,7 @@ pub struct Report {
     pub notes: Vec<String>,
     /// The files that could not be read at all, as sentences. Whoever opened the traces fills this in.
     pub unreadable: Vec<String>,
+    is_of_a_hunt: bool,
 }
 
 impl Report {
@@ -109,6 +113,7 @@ impl Report {
             unused_suppressions: unused.collect(),
             notes: symbolizer.notes(),
             unreadable: Vec::new(),
+            is_of_a_hunt: traces.iter().any(|trace| trace.records().extensions.contains(&Extension::Hunted)),
         }
     }
 

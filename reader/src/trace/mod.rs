@@ -20,6 +20,8 @@ mod builder;
 mod chunks;
 mod cursor;
 mod error;
+#[doc(hidden)]
+pub mod excerpt;
 mod find;
 mod index;
 mod lease;

@@ -2,13 +2,13 @@
 
 mod alarm;
 mod copies;
-mod folder;
+pub(super) mod folder;
 mod gathered;
-mod program;
+pub(super) mod program;
 mod questions;
 mod reporter;
-mod settings;
-mod signals;
+pub(super) mod settings;
+pub(super) mod signals;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -136,7 +136,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 /// The library first, and then whatever else the user preloads.
-fn preload_list(library: &Path) -> OsString {
+pub(super) fn preload_list(library: &Path) -> OsString {
     let existing = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let is_other = |entry: &&[u8]| path(entry).file_name().is_some_and(|name| name != lib_path::FILE_NAME);
     let others = existing.as_bytes().split(|byte| b": ".contains(byte)).filter(is_other);

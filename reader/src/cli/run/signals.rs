@@ -30,7 +30,7 @@ static BEFORE_MAIN: extern "C" fn() = {
     remember_sigpipe
 };
 
-fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
+pub fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     let mut set = MaybeUninit::uninit();
     // SAFETY: `sigemptyset` initialises the set.
     unsafe {
