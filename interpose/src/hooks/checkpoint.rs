@@ -8,7 +8,8 @@ use crate::heap::sweep;
 use crate::lifecycle;
 
 /// Looks for damage in the whole heap if asked to. Returns a number that changes with each finding and each repeat.
-extern "C" fn checkpoint(checks_heap: c_int) -> usize {
+#[unsafe(no_mangle)]
+extern "C" fn cutrace_checkpoint(checks_heap: c_int) -> usize {
     if checks_heap != 0
         && let Some(mut context) = lifecycle::enter(Registers::here())
     {
@@ -16,5 +17,3 @@ extern "C" fn checkpoint(checks_heap: c_int) -> usize {
     }
     findings::occurrences() as usize
 }
-
-plain_entry_point!("cutrace_checkpoint", checkpoint);
