@@ -152,8 +152,8 @@ impl Coverage {
                 counted(vendors, "kernel")
             );
         }
-        if self.has_pooled_tensors && self.originals().next().is_some() {
-            sentence += "; unchecked kernels can overrun a tensor unseen inside the pool, which --unpool turns off";
+        if self.has_pooled_tensors {
+            sentence += "; tensors have the pool's rounded bounds and no zones, which --unpool mends";
         }
         Some(sentence)
     }
