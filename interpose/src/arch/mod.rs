@@ -15,6 +15,7 @@ mod native;
 pub mod builtins;
 pub mod forgiving;
 pub use native::*;
+pub use x86::instruction;
 
 pub const WORD: usize = size_of::<usize>();
 

@@ -12,7 +12,7 @@ use cutrace_format::record::{Caveat, Extent, Place, Record};
 use super::buffer::{Buffer, Home};
 use super::{device, ending, findings, stack};
 use crate::env::{caveats, config, locals};
-use crate::heap::{damage, span, table};
+use crate::heap::{damage, guard};
 use crate::sys::memory::read_available;
 use crate::sys::table::mix;
 use crate::thread::context::Context;
@@ -234,9 +234,10 @@ impl Checker {
         let enforced = touch.limit.filter(|_| touch.is_limit_enforced).unwrap_or(0);
         let outcome = self.outcome(end.max(enforced) > buffer.fortified, touch.can_clamp);
         let outcome = if touch.is_refused && outcome == Outcome::Ran { Outcome::Refused } else { outcome };
-        let is_guarded = table::span_at(start).is_some_and(|span| span.kind == span::Kind::Guarded);
+        let is_guarded = guard::slot_at(start).is_some();
         if outcome == Outcome::Ran && (touch.access == Access::Write || is_guarded) {
             damage::excuse(start..start.saturating_add(touch.length));
+            guard::open_for_call(start..start.saturating_add(touch.length));
         }
         if outcome == Outcome::Ran && matches!(buffer.home, Home::Cuda) {
             device::blocks().excuse_call(buffer.describe(end).1.start, touch.access);

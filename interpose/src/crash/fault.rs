@@ -8,6 +8,7 @@ use cutrace_format::record::Frame;
 use libc::{siginfo_t, ucontext_t};
 
 use super::dispositions;
+use crate::arch::instruction::{FLAGS_OFFSET, LONGEST_INSTRUCTION, SINGLE_STEP};
 use crate::arch::{Registers, WORD, forgiving, signal_frame};
 use crate::loader::dynamic::Version;
 use crate::loader::{modules, symbols};
@@ -48,10 +49,34 @@ impl Delivery<'_> {
         self.change_saved_mask(|mask| mask & !signals);
     }
 
+    fn saved_mask(&self) -> *mut Mask {
+        self.saved.wrapping_byte_add(offset_of!(ucontext_t, uc_sigmask)).cast()
+    }
+
+    pub fn mask_on_return(&self) -> Mask {
+        // SAFETY: the set's first word is in the kernel's frame.
+        unsafe { self.saved_mask().read_volatile() }
+    }
+
     fn change_saved_mask(&self, change: impl FnOnce(Mask) -> Mask) {
-        let mask: *mut Mask = self.saved.wrapping_byte_add(offset_of!(ucontext_t, uc_sigmask)).cast();
-        // SAFETY: the set's first word is in the kernel's frame. Volatile, because only the kernel reads it again.
-        unsafe { mask.write_volatile(change(mask.read_volatile())) };
+        // SAFETY: the set's first word is in the kernel's frame. Volatile, because only the kernel acts on it.
+        unsafe { self.saved_mask().write_volatile(change(self.mask_on_return())) };
+    }
+
+    fn saved_flags(&self) -> *mut usize {
+        self.saved.wrapping_byte_add(FLAGS_OFFSET).cast()
+    }
+
+    /// Whether the processor will trap after the interrupted instruction.
+    pub fn steps_on_return(&self) -> bool {
+        // SAFETY: the flags are in the kernel's frame.
+        unsafe { self.saved_flags().read_volatile() & SINGLE_STEP != 0 }
+    }
+
+    pub fn step_on_return(&self, steps: bool) {
+        let (flags, flag) = (self.saved_flags(), if steps { SINGLE_STEP } else { 0 });
+        // SAFETY: the flags are in the kernel's frame. Volatile, because only the kernel acts on them.
+        unsafe { flags.write_volatile(flags.read_volatile() & !SINGLE_STEP | flag) };
     }
 
     /// Lets the thread go on if the fault is that of one of the library's loads that may fail.
@@ -82,6 +107,15 @@ impl Fault<'_> {
 
     pub fn registers(&self) -> Registers {
         signal_frame::registers(self.context)
+    }
+
+    pub fn instruction_address(&self) -> usize {
+        self.registers().pc.wrapping_sub(1)
+    }
+
+    /// The interrupted instruction, and perhaps some of the next.
+    pub fn instruction(&self) -> Vec<u8> {
+        read_available(self.instruction_address(), LONGEST_INSTRUCTION)
     }
 
     /// Whether the instruction will fault again when the handler returns.

@@ -2,8 +2,8 @@
 
 use libc::{siginfo_t, ucontext_t};
 
-use super::fault::{Delivery, Fault};
-use super::{dispositions, guard_fault, handled, pinned_fault, report, termination};
+use super::fault::Delivery;
+use super::{dispositions, guard_fault, handled, pinned_fault, report, stepping, termination};
 use crate::arch::{PAGE, signal_frame};
 use crate::env::{epoch, process};
 use crate::sys::memory::is_writable;
@@ -13,11 +13,15 @@ use crate::trace::file::TraceFile;
 use crate::{sys, trace};
 
 /// Whether the signal is our own affair, and has been dealt with so that the thread can go on.
-fn is_resolved(fault: &Fault) -> bool {
+fn is_resolved(fault: &Delivery) -> bool {
+    let opened = stepping::interrupt(fault);
     match (fault.signal(), fault.address()) {
         (libc::SIGSEGV, Some(address)) => {
-            guard_fault::resolve(fault, address) || notice_fork(address) || pinned_fault::resolve(fault, address)
+            guard_fault::resolve(fault, address, opened)
+                || notice_fork(address)
+                || pinned_fault::resolve(fault, address)
         }
+        (libc::SIGTRAP, _) if stepping::finish(fault, opened) => true,
         (libc::SIGBUS, Some(address)) => trace::abandon_if_at(address),
         _ => false,
     }
@@ -63,8 +67,8 @@ fn send_again(fault: &Delivery) {
 }
 
 /// Whether the signal arrived only because we left it open.
-fn is_meant_to_be_blocked(fault: &Fault) -> bool {
-    let (signal, saved) = (masks::bit(fault.signal()), masks::of(&fault.context.uc_sigmask));
+fn is_meant_to_be_blocked(fault: &Delivery) -> bool {
+    let (signal, saved) = (masks::bit(fault.signal()), fault.mask_on_return());
     // In `sigsuspend` or `ppoll` the saved mask is not the one that let the signal in.
     let was_in_force = || {
         let expected = saved | dispositions::added_mask(fault.signal());

@@ -3,12 +3,14 @@
 
 pub mod dispositions;
 mod fault;
+mod freed_value;
 mod guard_fault;
 mod handled;
 mod handler;
 mod pinned_fault;
 mod recursion;
 mod report;
+mod stepping;
 pub mod termination;
 
 use std::sync::OnceLock;

@@ -9,12 +9,11 @@ use cutrace_format::record::Record;
 
 use super::fault::Fault;
 use super::handled::{self, Unfinished};
-use super::recursion;
-use crate::arch::{WORD, signal_frame};
+use super::{freed_value, recursion};
+use crate::arch::WORD;
 use crate::check::{ending, findings, stores};
 use crate::env::process;
 use crate::heap::sweep;
-use crate::heap::zones::PATTERN_WORD;
 use crate::loader::symbols;
 use crate::sys::memory::read_available;
 use crate::sys::spare_stack;
@@ -40,14 +39,13 @@ fn abort_message() -> Option<Vec<u8>> {
 }
 
 fn record(context: &mut Context, fault: &Fault, masked: Option<&Unfinished>) {
-    let is_poison = |value: usize| (value as u64).abs_diff(PATTERN_WORD) < 1 << 16;
+    let poison = freed_value::bad_pointer(fault);
     let signal = Signal {
         number: fault.signal(),
         code: fault.info.si_code,
         address: fault.address().map(|address| address as u64),
         masked: masked.is_some(),
-        poison_in_registers: fault.info.si_code == libc::SI_KERNEL
-            && signal_frame::general_registers(fault.context).any(is_poison),
+        poison_in_registers: poison.is_some(),
     };
     let mut finding = Finding {
         kind: Kind::Crash,
@@ -68,6 +66,7 @@ fn record(context: &mut Context, fault: &Fault, masked: Option<&Unfinished>) {
         finding.details.push(Detail::Recursion(recursion));
     } else {
         finding.stack = fault.frames(context);
+        finding.object = poison.and_then(|pointer| freed_value::trace_back(context, pointer, &finding));
         finding
             .details
             .extend((fault.signal() == libc::SIGABRT).then(abort_message).flatten().map(Detail::AbortMessage));

@@ -4,7 +4,7 @@ use super::classes::{self, CLASSES, GRANULE};
 use super::granules::Granules;
 use super::pages::{self, Backing, LONGEST_RUN, Pages};
 use super::span::{Kind, Span};
-use super::{fork, guard, large};
+use super::{fork, guard, large, pool};
 use crate::arch::PAGE;
 use crate::sys::lock::Lock;
 use crate::sys::memory;
@@ -18,18 +18,22 @@ pub struct Central {
     plain: Pages,
     huge: Pages,
     guarded: Pages,
+    sparse: Pages,
     idle: [Vec<&'static Span>; CLASSES + 2],
     direct_bytes: usize,
     pub large: large::Shared,
+    pub sampled: [pool::Queue; 3],
 }
 
 pub static CENTRAL: Lock<Central> = Lock::new(Central {
     plain: Pages::new(Backing::Plain),
     huge: Pages::new(Backing::HugePages),
     guarded: Pages::new(Backing::Guarded),
+    sparse: Pages::new(Backing::Sparse),
     idle: [const { Vec::new() }; _],
     direct_bytes: 0,
     large: large::Shared::new(),
+    sampled: pool::Queue::ALL_EMPTY,
 });
 
 fn pool_of(kind: Kind) -> usize {
@@ -71,6 +75,16 @@ impl Central {
         self.huge.purge(bytes - from_plain);
     }
 
+    /// Whether so many granules for a guarded block can be had without a new mapping.
+    pub fn has_room(&self, backing: Backing, granules: usize) -> bool {
+        if backing == Backing::Sparse { self.sparse.has_room(granules) } else { self.guarded.has_room(granules) }
+    }
+
+    /// Whether the address is in a segment that is shut where it has no block.
+    pub fn is_shut(&self, address: usize) -> bool {
+        self.guarded.owns(address)
+    }
+
     pub fn take(&mut self, length: usize, alignment: usize, backing: Backing) -> Option<Granules> {
         if length > LONGEST_RUN || alignment > GRANULE {
             self.trim(length);
@@ -81,6 +95,7 @@ impl Central {
             Backing::Plain => (&mut self.plain, &mut self.huge),
             Backing::HugePages => (&mut self.huge, &mut self.plain),
             Backing::Guarded => (&mut self.guarded, &mut self.plain),
+            Backing::Sparse => return self.sparse.take(length / GRANULE),
         };
         if !pages.has_room(length / GRANULE) {
             other.purge(2 * LONGEST_RUN);
@@ -123,7 +138,7 @@ impl Central {
             self.direct_bytes = self.direct_bytes.saturating_sub(memory.len());
             return pages::unmap(memory);
         }
-        let mut pools = [&mut self.huge, &mut self.plain, &mut self.guarded].into_iter();
+        let mut pools = [&mut self.huge, &mut self.plain, &mut self.guarded, &mut self.sparse].into_iter();
         if let Some(pages) = pools.find(|pages| pages.owns(memory.start())) {
             pages.give_back(memory);
         }

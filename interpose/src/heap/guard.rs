@@ -1,4 +1,4 @@
-//! Blocks that end, or start, at an inaccessible page: `--guard` and `--guard-from`.
+//! Blocks that end, or start, at an inaccessible page: those of `--guard`, `--guard-from` and the pool.
 //!
 //! Linux 6.13's guard regions cost no mappings. Older kernels have none, and locked memory takes none. There
 //! `mprotect` splits a mapping in three for each block, and the kernel's limit on mappings becomes a limit on
@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use cutrace_format::record::Caveat;
 
-use super::Request;
 use super::central::CENTRAL;
-use super::classes::GRANULE;
+use super::classes::{GRANULE, LEAD};
+use super::guarding::Ticket;
 use super::pages::Backing;
 use super::span::{Kind, Slot};
+use super::{Request, table, zones};
 use crate::arch::PAGE;
 use crate::env::caveats;
 use crate::sys::file::File;
@@ -83,8 +84,72 @@ pub fn open(slot: Slot, pages: Range<usize>) -> bool {
     // SAFETY: both only add access, to the span's own pages.
     unsafe {
         (!USES_REGIONS.load(Relaxed) || memory::advise(pages.clone(), MADV_GUARD_REMOVE).is_ok())
-            && (!USES_PROTECTION.load(Relaxed) || memory::protect(pages, READ_WRITE).is_ok())
+            && (!USES_PROTECTION.load(Relaxed) && !zones::may_be_protected()
+                || memory::protect(pages, READ_WRITE).is_ok())
     }
+}
+
+/// The guarded block whose span holds the address.
+pub fn slot_at(address: usize) -> Option<Slot> {
+    table::span_at(address).filter(|span| span.kind == Kind::Guarded)?.slot(0)
+}
+
+/// Lets the program get on with an access that it should not make.
+pub fn open_for_strays(slot: Slot, pages: Range<usize>) -> bool {
+    let is_open = open(slot, pages.clone());
+    if is_open {
+        // SAFETY: they have just been opened.
+        unsafe { slot.paint_opened(pages) };
+    }
+    is_open
+}
+
+/// Opens the guards in the way of a call that has been reported, for the kernel would stop at them.
+pub fn open_for_call(bytes: Range<usize>) {
+    let mut address = page_start(bytes.start);
+    while address < bytes.end
+        && let Some(slot) = slot_at(address)
+    {
+        // The last page stays shut, to stop a call that would run on into other blocks.
+        let end = slot.span.memory.get().end;
+        open_for_strays(slot, address..bytes.end.min(end - PAGE).next_multiple_of(PAGE));
+        address = end;
+    }
+}
+
+/// Leaves only this access to a page that was opened for a stray one, and keeps its content.
+pub fn shut_again(page: usize, protection: i32) {
+    let Some(_central) = CENTRAL.lock() else { return };
+    let is_off_limits =
+        |slot: Slot| !slot.span.open.get().contains(&page) || slot.word().is_freed() && !slot.keeps_pages();
+    if slot_at(page).is_some_and(is_off_limits) {
+        USES_PROTECTION.store(true, Relaxed);
+        // SAFETY: the page has no live block's bytes and no zone, and the lock keeps it so.
+        let _ = unsafe { memory::protect(page..page + PAGE, protection) };
+    }
+}
+
+/// For heap memory that is shut and has no block.
+pub(super) fn let_vacant_be_read(address: usize) -> bool {
+    let (page, is_vacant) =
+        (page_start(address), table::span_at(address).is_some_and(|span| span.kind == Kind::Marker));
+    // SAFETY: it only adds access, to a page that nothing could touch.
+    is_vacant && unsafe { memory::protect(page..page + PAGE, libc::PROT_READ) }.is_ok() && memory::is_readable(page)
+}
+
+/// For a block that leaves the pool. Returns whether its memory is fit for another.
+pub(super) fn prepare_for_reuse(slot: Slot) -> bool {
+    let span = slot.span.memory.get();
+    if slot.keeps_pages() {
+        // A device may take these addresses to mean the old pages for good.
+        shut(slot, span);
+        return false;
+    }
+    if !slot.span.guarding.is_sparse.load(Relaxed) || slot.span.is_direct() {
+        return true;
+    }
+    // SAFETY: the span's own memory, whose only block is freed.
+    open(slot, span.clone()) && unsafe { memory::advise(span, libc::MADV_DONTNEED) }.is_ok()
 }
 
 /// What a block adds to the heap's size. A mapping of its own is counted as such.
@@ -97,9 +162,18 @@ pub fn live_bytes() -> usize {
 }
 
 /// Makes a freed block's pages inaccessible, and zero when next opened. That takes its whole span, since a
-/// stray access may have had pages opened for it.
+/// stray access may have had pages opened for it; a sparse span is cleared before it is reused.
 pub fn close(slot: Slot) {
-    let span = slot.span.memory.get();
+    let is_sparse = slot.span.guarding.is_sparse.load(Relaxed) && !slot.span.is_direct();
+    if !slot.keeps_pages() {
+        shut(slot, if is_sparse { slot.span.open.get() } else { slot.span.memory.get() });
+    }
+    LIVE_BLOCKS.fetch_sub(1, Relaxed);
+    LIVE_BYTES.fetch_sub(counted_bytes(slot), Relaxed);
+}
+
+/// For pages of a freed block's span.
+fn shut(slot: Slot, span: Range<usize>) {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
     // SAFETY: the span's own memory, whose only block is freed.
     unsafe {
@@ -115,8 +189,16 @@ pub fn close(slot: Slot) {
             memory::spare_lock_limit(span);
         }
     }
-    LIVE_BLOCKS.fetch_sub(1, Relaxed);
-    LIVE_BYTES.fetch_sub(counted_bytes(slot), Relaxed);
+}
+
+/// Shuts the pages after a block of a sparse span, as many as it has itself, and the one before if its head is cut short.
+fn fence(slot: Slot) -> bool {
+    let (open, span) = (slot.span.open.get(), slot.span.memory.get());
+    // SAFETY: both are in the span, which is new, and outside its block's pages.
+    unsafe {
+        install_region(open.end..span.end.min(open.end + open.len()))
+            && (slot.start() - LEAD >= open.start || install_region(open.start - PAGE..open.start))
+    }
 }
 
 fn is_at_limit() -> bool {
@@ -137,9 +219,11 @@ pub fn note_unguarded() {
 
 /// `None` leaves the block to be allocated without a guard.
 pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
-    if is_at_limit() {
-        return None;
-    }
+    if is_at_limit() { None } else { place(request, edge, Backing::Guarded, None) }
+}
+
+pub(super) fn place(request: &Request, edge: Edge, backing: Backing, ticket: Option<Ticket>) -> Option<Slot> {
+    let is_sparse = backing == Backing::Sparse;
     let lead = request.alignment.max(PAGE);
     let gap = match edge {
         Edge::Gap(bytes) if request.alignment == super::MINIMUM_ALIGNMENT => usize::from(bytes),
@@ -149,7 +233,7 @@ pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
     let length = pages.checked_add(lead + 2 * PAGE)?.checked_next_multiple_of(GRANULE)?;
     let mut central = CENTRAL.lock()?;
     let span = central.descriptor(Kind::Guarded)?;
-    let Some(memory) = central.take(length, request.alignment, Backing::Guarded) else {
+    let Some(memory) = central.take(length, request.alignment, backing) else {
         central.put_idle(span);
         return None;
     };
@@ -160,9 +244,11 @@ pub fn allocate(request: &Request, edge: Edge) -> Option<Slot> {
         Edge::End | Edge::ExactEnd | Edge::Gap(_) => (end - request.size) & !(request.alignment - 1),
     };
     span.set_large_size(request.size);
+    span.guarding.reset(ticket, is_sparse);
     span.activate(memory, page_start(start)..end, start);
     let slot = span.slot(0)?;
-    if !open(slot, span.open.get()) {
+    let is_ready = if is_sparse { fence(slot) } else { open(slot, span.open.get()) };
+    if !is_ready {
         central.release(span);
         return None;
     }

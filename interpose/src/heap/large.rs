@@ -79,6 +79,7 @@ impl Central {
     pub fn give_up_reserves(&mut self, damages: &mut Vec<Damage>) {
         while self.evict_oldest(damages) {}
         while self.evict_oldest_guarded(damages) {}
+        self.give_up_sampled(damages);
         self.drop_spares(0);
         self.trim(usize::MAX);
     }
@@ -225,7 +226,10 @@ pub fn hold(slot: Slot, has_pages: bool, damages: &mut Vec<Damage>) {
     let Some(mut central) = CENTRAL.lock() else { return };
     if slot.span.kind == Kind::Guarded {
         guard::close(slot);
-        return central.hold_guarded(slot.span, damages);
+        return match slot.span.guarding.ticket() {
+            Some(ticket) => central.hold_sampled(slot.span, ticket, damages),
+            None => central.hold_guarded(slot.span, damages),
+        };
     }
     if slot.span.is_direct() && has_pages {
         central.strip(slot.span);

@@ -212,8 +212,7 @@ impl Local {
     /// meanwhile.
     #[must_use]
     pub fn mark_freed(&mut self, slot: Slot, stack: StackId) -> bool {
-        let keeps_pages = slot.span.kind != Kind::Guarded && !slot.span.is_direct();
-        if keeps_pages {
+        if slot.keeps_pages() {
             slot.paint_freed();
         }
         slot.word().is_live() && self.change_live(slot, slot.word().without_alignment().freed(stack))

@@ -4,10 +4,10 @@
 //!
 //! | | |
 //! |---|---|
-//! | `classes`, `word`, `granules`, `span`, `table` | What a block is, and how any address finds its block without a lock |
-//! | `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
+//! | `classes`, `word`, `granules`, `guarding`, `span`, `table` | What a block is, and how any address finds its block without a lock |
+//! | `fill`, `zones`, `damage` | The fill pattern around and in blocks, and what a change to it means |
 //! | `journal`, `pages`, `central` | Memory from the kernel, under the one global lock |
-//! | `remap`, `large`, `guard` | Blocks with a span of their own |
+//! | `remap`, `large`, `guard`, `pool` | Blocks with a span of their own |
 //! | `lifetimes`, `arena`, `bins`, `quarantine`, `local` | A thread's small blocks |
 //! | `sweep`, `fork` | Visits every block; what a child gets of the heap |
 
@@ -16,14 +16,17 @@ mod bins;
 pub mod central;
 mod classes;
 pub mod damage;
+pub mod fill;
 pub mod fork;
 mod granules;
 pub mod guard;
+mod guarding;
 pub mod journal;
 pub mod large;
 mod lifetimes;
 pub mod local;
 mod pages;
+pub mod pool;
 mod quarantine;
 mod remap;
 pub mod span;
@@ -38,6 +41,7 @@ use std::ops::Range;
 
 use cutrace_format::StackId;
 
+pub use classes::LARGEST_SMALL;
 use word::{Family, Word};
 
 pub const MINIMUM_ALIGNMENT: usize = 16;

@@ -7,7 +7,7 @@ use super::granules::Granules;
 use super::{guard, journal, table};
 use crate::sys::memory::{self, Hint, READ_WRITE};
 
-const SEGMENT: usize = 64 * GRANULE;
+pub const SEGMENT: usize = 64 * GRANULE;
 pub const LONGEST_RUN: usize = SEGMENT / 2;
 const SEGMENTS_TRIED: usize = 8;
 const HUGE_PAGE: usize = 2 << 20;
@@ -25,6 +25,8 @@ pub enum Backing {
     HugePages,
     /// Inaccessible until opened.
     Guarded,
+    /// For guarded blocks that shut only the pages beside them. `fork` has to copy each shut page's entry.
+    Sparse,
 }
 
 /// Maps memory for the heap. From here on, an access to it that fits no block is a finding.
@@ -33,8 +35,10 @@ pub fn map(length: usize, alignment: usize, backing: Backing) -> Option<Granules
         Backing::Guarded => guard::reserve(length, alignment)?,
         _ => memory::map_aligned(length, alignment, READ_WRITE, 0).ok()?,
     };
-    if backing == Backing::HugePages {
-        let _ = memory::hint(start..start + length, Hint::HugePages);
+    match backing {
+        Backing::HugePages => _ = memory::hint(start..start + length, Hint::HugePages),
+        Backing::Sparse if length == SEGMENT => _ = memory::hint(start..start + length, Hint::NoHugePages),
+        _ => {}
     }
     journal::mapped(start..start + length);
     // SAFETY: the kernel has just mapped it.
@@ -155,7 +159,8 @@ impl Pages {
             return;
         };
         let returned = bits((run.start - start) / GRANULE, run.len() / GRANULE);
-        let dirty = if self.backing == Backing::Guarded { 0 } else { segment.dirty | returned };
+        let keeps_pages = !matches!(self.backing, Backing::Guarded | Backing::Sparse);
+        let dirty = if keeps_pages { segment.dirty | returned } else { 0 };
         self.insert(start, Segment { free: segment.free | returned, dirty });
         self.used -= run.len() / GRANULE;
         let allowed = KEPT_DIRTY.max(self.used / 4);

@@ -12,6 +12,7 @@ use cutrace_format::fit::Bounds;
 use super::arena::Membership;
 use super::classes::{self, STRIDES};
 use super::granules::Granules;
+use super::guarding::Guarding;
 use super::word::Word;
 use crate::env::{epoch, generation};
 use crate::sys::list::List;
@@ -77,6 +78,7 @@ pub struct Span {
     pub is_withheld: AtomicBool,
     /// The trace generation in which the span was last set up.
     generation: AtomicU32,
+    pub guarding: Guarding,
 }
 
 static ALL: List<Span> = List::new();
@@ -101,6 +103,7 @@ impl Span {
             is_direct: AtomicBool::new(false),
             is_withheld: AtomicBool::new(false),
             generation: AtomicU32::new(0),
+            guarding: Guarding::new(),
             _line: [],
             membership: Membership::NONE,
         }
@@ -247,6 +250,19 @@ impl Slot {
     /// Keeps a live block's free off the fast path.
     pub fn watch(self) {
         let _ = self.word.fetch_update(Relaxed, Relaxed, |word| Some(Word(word).watched().0));
+        self.keep_pages();
+    }
+
+    /// Keeps a sampled block that is live from being shut when it is freed. A device may hold on to its pages.
+    pub fn keep_pages(self) {
+        if self.span.guarding.ticket().is_some() && self.word().is_live() {
+            self.span.guarding.keeps_pages.store(true, Relaxed);
+        }
+    }
+
+    /// Whether it is a guarded block on which a load or a store has been reported.
+    pub fn has_stopped_an_access(self) -> bool {
+        self.span.guarding.faults.load(Relaxed) > 0
     }
 
     #[inline(always)]

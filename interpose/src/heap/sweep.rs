@@ -6,6 +6,7 @@ use cutrace_format::event::Census;
 
 use super::central::CENTRAL;
 use super::damage::{self, Damage};
+use super::fill::Fill;
 use super::span::{self, Slot, Span};
 use super::{fork, zones};
 use crate::env::caveats;
@@ -96,4 +97,15 @@ pub fn sweep(takes_census: bool) -> Sweep {
         sweep.damages.extend(damages_in(span));
     }
     sweep
+}
+
+/// The slot whose fill a pointer was made from, unless that is in doubt. Of equally near ones a freed slot is
+/// likelier, since a live one has little fill left.
+pub fn slot_with_fill(pointer: usize) -> Option<Slot> {
+    let used = span::all().flat_map(Span::slots).filter(|slot| Fill::names_its_slot() && !slot.word().is_unused());
+    let rank = |slot: Slot| Some(((slot.fill_word().distance_to(pointer)?, slot.word().is_live()), slot));
+    let near: Vec<_> = used.filter_map(rank).collect();
+    let (best, slot) = *near.iter().min_by_key(|(rank, _)| *rank)?;
+    let is_alike = |other: &Slot| (other.word(), other.size()) == (slot.word(), slot.size());
+    near.iter().all(|(rank, other)| *rank != best || is_alike(other)).then_some(slot)
 }

@@ -1,4 +1,4 @@
-//! The fill pattern that shows plain stores gone astray. It lies before and after each block, and in freed ones.
+//! The [`Fill`] that shows plain stores gone astray. It lies before and after each block, and in freed ones.
 //!
 //! A slot up to [`WHOLLY_PAINTED`] is all pattern except for its live block. Larger ones have a bounded
 //! tail, and only their first [`FREED_BYTES`] are painted when they are freed.
@@ -8,16 +8,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::classes::{HEAD, LEAD};
+use super::fill::Fill;
 use super::span::{Kind, Slot, Span};
 use super::word::Word;
 use crate::arch::vector;
 use crate::arch::wide::{WIDTH, Wide};
 use crate::sys::memory;
 
-/// Not ASCII, not a small integer, and as a pointer not canonical. As a floating-point number of any width it is
-/// tiny, so that adding to it shows.
-pub const PATTERN: u8 = 0x86;
-pub const PATTERN_WORD: u64 = u64::from_ne_bytes([PATTERN; 8]);
 pub const WHOLLY_PAINTED: usize = 5120;
 pub const FREED_BYTES: usize = 4096;
 pub const TAIL_BYTES: usize = 256;
@@ -35,7 +32,7 @@ pub fn may_be_protected() -> bool {
 
 /// Memory of a span that holds no live block's bytes, so the heap may read and write it.
 #[derive(Clone)]
-pub struct Zone(Range<usize>);
+pub struct Zone(Range<usize>, Fill);
 
 impl Zone {
     pub fn range(&self) -> Range<usize> {
@@ -43,7 +40,16 @@ impl Zone {
     }
 
     pub fn paint(&self) {
-        self.fill(PATTERN);
+        let Self(Range { start, end }, fill) = *self;
+        // SAFETY: the range is in a span's open memory, and each arm writes no more than its length.
+        unsafe {
+            match self.0.len() {
+                16.. => vector::fill(start, self.0.len() & !7, fill.at(start)),
+                8.. => (start as *mut u64).write_unaligned(fill.at(start)),
+                _ => return self.range().for_each(|address| (address as *mut u8).write(fill.at(address) as u8)),
+            }
+            ((end - 8) as *mut u64).write_unaligned(fill.at(end));
+        }
     }
 
     fn fill(&self, byte: u8) {
@@ -53,11 +59,12 @@ impl Zone {
 
     #[inline]
     pub fn is_intact(&self) -> bool {
+        let Self(Range { start, end }, fill) = *self;
         // SAFETY: the range is in a span's open memory, and each arm reads no more than its length.
         unsafe {
             match self.0.len() {
-                16.. => vector::is_filled(self.0.start, self.0.len(), PATTERN),
-                8.. => is_pattern(self.0.start) && is_pattern(self.0.end - 8),
+                16.. => vector::is_filled(start, self.0.len() & !7, fill.at(start)) && holds(end - 8, fill.at(end)),
+                8.. => holds(start, fill.at(start)) && holds(end - 8, fill.at(end)),
                 _ => self.damaged().next().is_none(),
             }
         }
@@ -65,22 +72,25 @@ impl Zone {
 
     /// The addresses of the bytes that have changed.
     pub fn damaged(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        let fill = self.1;
         // SAFETY: the range is in a span's open memory. Volatile, because a faulty program may be writing.
-        self.0.clone().filter(|address| unsafe { (*address as *const u8).read_volatile() } != PATTERN)
+        self.0
+            .clone()
+            .filter(move |address| unsafe { (*address as *const u8).read_volatile() } != fill.at(*address) as u8)
     }
 
     /// At most the first `count` bytes.
     pub fn first(&self, count: usize) -> Zone {
-        Zone(self.0.start..self.0.end.min(self.0.start + count))
+        Zone(self.0.start..self.0.end.min(self.0.start + count), self.1)
     }
 }
 
 /// # Safety
 /// Eight bytes at `address` are readable.
 #[inline(always)]
-unsafe fn is_pattern(address: usize) -> bool {
+unsafe fn holds(address: usize, word: u64) -> bool {
     // SAFETY: the eight bytes are readable, and any are a `u64`.
-    unsafe { (address as *const u64).read_unaligned() == PATTERN_WORD }
+    unsafe { (address as *const u64).read_unaligned() == word }
 }
 
 impl Slot {
@@ -88,14 +98,40 @@ impl Slot {
         (1..=WHOLLY_PAINTED).contains(&self.span.stride)
     }
 
-    /// A freed guarded block is inaccessible, and a freed mapping has given its pages away.
+    /// A freed guarded block is inaccessible as a rule, and a freed mapping has given its pages away.
+    pub(super) fn keeps_pages(self) -> bool {
+        !self.span.is_direct() && (self.span.kind != Kind::Guarded || self.span.guarding.keeps_pages.load(Relaxed))
+    }
+
     fn has_memory(self) -> bool {
-        !self.word().is_freed() || !(self.span.kind == Kind::Guarded || self.span.is_direct())
+        !self.word().is_freed() || self.keeps_pages()
+    }
+
+    pub fn fill_word(self) -> Fill {
+        Fill::of(self.start())
+    }
+
+    /// Gives newly opened pages of a freed guarded block what they would hold without a guard.
+    ///
+    /// # Safety
+    /// The pages are accessible.
+    pub(super) unsafe fn paint_opened(self, pages: Range<usize>) {
+        for page in pages.step_by(crate::arch::PAGE).filter(|_| !self.has_memory()) {
+            let end = self.range().end.min(self.start() + FREED_BYTES).min(page + crate::arch::PAGE);
+            let part = page.max(self.start())..end;
+            // One that was open before holds what the program has stored since.
+            if Zone(part.clone(), Fill(0)).is_intact() {
+                Zone(part, self.fill_word()).paint();
+            }
+        }
     }
 
     fn zone(self, range: Range<usize>) -> Zone {
         let open = self.span.open.get();
-        Zone(if self.has_memory() { range.start.max(open.start)..range.end.min(open.end) } else { 0..0 })
+        Zone(
+            if self.has_memory() { range.start.max(open.start)..range.end.min(open.end) } else { 0..0 },
+            self.fill_word(),
+        )
     }
 
     pub fn head(self) -> Zone {
@@ -123,7 +159,7 @@ impl Slot {
 
     /// Empty while the block is live.
     pub fn freed_body(self) -> Zone {
-        if self.word().is_freed() { self.remains() } else { Zone(0..0) }
+        if self.word().is_freed() { self.remains() } else { self.zone(0..0) }
     }
 
     pub fn is_intact(self) -> bool {
@@ -138,7 +174,7 @@ impl Slot {
 
     /// Paints a block that the program has given up.
     pub fn paint_freed(self) {
-        if may_be_protected() && self.size() >= crate::arch::PAGE && self.span.kind != Kind::Guarded {
+        if may_be_protected() && self.size() >= crate::arch::PAGE {
             let pages = memory::page_start(self.start())..self.range().end.next_multiple_of(crate::arch::PAGE);
             // SAFETY: only adds access, to pages of this span.
             let _ = unsafe { memory::protect(pages, memory::READ_WRITE) };
@@ -207,6 +243,7 @@ pub struct SmallSlot {
     /// Where its head zone starts.
     head: usize,
     stride: usize,
+    fill: Fill,
 }
 
 impl SmallSlot {
@@ -215,7 +252,7 @@ impl SmallSlot {
     /// hand out or to free. Sizes that are passed later fit the slot.
     #[inline(always)]
     pub unsafe fn new(wide: Wide, start: usize, stride: usize) -> Self {
-        Self { wide, head: start - HEAD, stride }
+        Self { wide, head: start - HEAD, stride, fill: Fill::of(start) }
     }
 
     #[inline(always)]
@@ -226,17 +263,18 @@ impl SmallSlot {
     /// For a slot's first use. The rest of the block is left as the kernel gave it.
     #[inline(always)]
     pub fn paint_zones(self, size: usize) {
-        // SAFETY: within the slot. Starting eight bytes early makes the tail a whole vector long.
+        let tail = (self.head + size) & !7;
+        // SAFETY: within the slot. Starting a word or more early makes the tail a whole vector long.
         unsafe {
-            (self.head as *mut u64).write(PATTERN_WORD);
-            vector::fill(self.head + size, self.tail_bytes(size) + HEAD, PATTERN);
+            (self.head as *mut u64).write(self.fill.0);
+            vector::fill(tail, self.head + self.stride - tail, self.fill.0);
         }
     }
 
     #[inline(always)]
     pub fn is_all_pattern(self) -> bool {
         // SAFETY: the whole slot, and none is shorter than a vector.
-        unsafe { self.wide.is_filled(self.head, self.stride, PATTERN) }
+        unsafe { self.wide.is_filled(self.head, self.stride, self.fill.0) }
     }
 
     #[inline(always)]
@@ -245,28 +283,16 @@ impl SmallSlot {
         // SAFETY: within the slot.
         unsafe {
             // Blocks under 256 bytes have at most a word more than a vector, so for them nothing branches on the size.
-            is_pattern(self.head)
-                && is_pattern(end - length)
-                && (self.wide.count_back(end, PATTERN) + size_of::<u64>() >= length
-                    || length > WIDTH && self.wide.is_filled(end - length, length, PATTERN))
+            holds(self.head, self.fill.0)
+                && holds(end - length, self.fill.at(size))
+                && (self.wide.count_back(end, self.fill.0) + size_of::<u64>() >= length
+                    || length > WIDTH && self.wide.is_filled(end - (length & !7), length & !7, self.fill.0))
         }
     }
 
     #[inline(always)]
     pub fn paint(self) {
         // SAFETY: the whole slot.
-        unsafe { self.wide.fill(self.head, self.stride, PATTERN) };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn adding_a_small_number_changes_the_pattern() {
-        let (single, double) = (f32::from_bits(PATTERN_WORD as u32), f64::from_bits(PATTERN_WORD));
-        assert!(single + 1e-30 != single && double + 1e-250 != double);
-        assert!(!memory::is_readable(PATTERN_WORD as usize));
+        unsafe { self.wide.fill(self.head, self.stride, self.fill.0) };
     }
 }

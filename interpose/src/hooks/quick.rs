@@ -8,6 +8,7 @@ use cutrace_format::finding::Access::{self, Read, Write};
 
 use super::boundary::{Pointer, relatives};
 use super::malloc;
+use super::shapes::locks;
 use crate::arch::Registers;
 use crate::arch::wide::Wide;
 use crate::check::allocators;
@@ -149,6 +150,16 @@ pub fn time_of_day(quick: Quick, now: Pointer, zone: Pointer) -> Option<usize> {
 pub fn clock_time(quick: Quick, clock: i32, now: Pointer) -> Option<usize> {
     has_room_for::<libc::timespec>(quick, now)?;
     Some(relatives::clock_gettime(clock, now) as usize)
+}
+
+#[inline(always)]
+pub fn lock(_: Quick, mutex: Pointer) -> Option<usize> {
+    if locks::is_stale(mutex) { None } else { Some(relatives::pthread_mutex_lock(mutex)) }
+}
+
+#[inline(always)]
+pub fn unlock(_: Quick, mutex: Pointer) -> Option<usize> {
+    if locks::is_stale(mutex) { None } else { Some(relatives::pthread_mutex_unlock(mutex)) }
 }
 
 #[inline(always)]

@@ -15,7 +15,7 @@ use crate::env::{config, epoch, locals};
 use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
-use crate::thread::{pause, registry};
+use crate::thread::{pause, registry, sampler};
 use crate::unwind::intern;
 use crate::{arch, crash, heap, sys, trace};
 
@@ -58,6 +58,7 @@ fn let_go() {
 extern "C" fn in_parent() {
     arch::align_stack();
     FORK_EPOCH.store(0, Relaxed);
+    sampler::after_fork();
     let_go();
     // SAFETY: `prepare` took it.
     unsafe { real!(c"_IO_list_unlock").call([]) };
@@ -87,6 +88,7 @@ fn leave_parent() {
     process::remember_id();
     locals::thread_id().set(sys::thread_id());
     findings::forget();
+    sampler::in_forked_child();
     pause::in_forked_child();
     requests::in_forked_child();
     crash::in_forked_child();

@@ -13,7 +13,7 @@ use crate::loader::modules::{self, Module};
 use crate::loader::{symbols, thread_locals};
 use crate::sys::lock::Lock;
 use crate::sys::{sandbox, stderr};
-use crate::thread::{registry, summons};
+use crate::thread::{registry, sampler, summons};
 use crate::unwind::python::pools;
 use crate::{crash, cuda, trace};
 
@@ -48,6 +48,9 @@ pub(super) fn ensure() -> bool {
     allocators::detect();
     guard_sites::start();
     trial::start();
+    if !guard_sites::is_active() && !trial::is_active() {
+        sampler::start();
+    }
     registry::start();
     crash::start(crash::Lifecycle { start_child: ensure, before_death: exit::before_death });
     process::mark_started();

@@ -93,6 +93,7 @@ pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<usize> {
 #[repr(i32)]
 pub enum Hint {
     HugePages = libc::MADV_HUGEPAGE,
+    NoHugePages = libc::MADV_NOHUGEPAGE,
     Inherit = libc::MADV_DOFORK,
     KeepOnFork = libc::MADV_KEEPONFORK,
     Populate = libc::MADV_POPULATE_WRITE,

@@ -44,6 +44,10 @@ impl Task {
         (!field("State:")?.starts_with(['Z', 'X'])).then_some(blocked)
     }
 
+    pub fn is_debugged(self) -> bool {
+        self.read("status").lines().any(|line| line.strip_prefix("TracerPid:").is_some_and(|id| id.trim() != "0"))
+    }
+
     /// `None` for a thread that is running.
     pub fn sleep(self) -> Option<Sleep> {
         let line = self.read("syscall");

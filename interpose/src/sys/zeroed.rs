@@ -1,7 +1,7 @@
 //! Values that start as zeros. Those that live for good are made without touching their pages or the stack.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use super::arena::ARENA;
 use crate::arch::CACHE_LINE;
@@ -16,7 +16,7 @@ macro_rules! plain_data {
         unsafe impl Zeroable for $type {}
     )*};
 }
-plain_data!(bool, u8, u32, u64, usize, AtomicU64);
+plain_data!(bool, u8, u32, u64, usize, AtomicU8, AtomicU64);
 plain_data!(libc::rlimit64, libc::stat64, libc::utsname);
 plain_data!(libc::sigaction, libc::siginfo_t, libc::sigset_t, libc::stack_t);
 

@@ -13,7 +13,7 @@ use crate::heap::guard::{self, Edge};
 use crate::heap::journal::{self, Change};
 use crate::heap::span::{Kind, Slot};
 use crate::heap::word::Family;
-use crate::heap::{Request, large, table};
+use crate::heap::{LARGEST_SMALL, Request, large, table};
 use crate::trace::events::Writer;
 
 #[cold]
@@ -33,13 +33,19 @@ fn catch_up_with_heap(events: &mut Writer) {
 impl ThreadState {
     #[inline(always)]
     pub fn try_allocate(&mut self, wide: Wide, size: usize, family: Family, stack: StackId) -> Option<usize> {
+        if !self.sampler.lets_pass(stack) {
+            return None;
+        }
         self.heap.try_allocate(wide, size, family, stack, || catch_up_with_heap(&mut self.events))
     }
 
     /// `capacity` is the size that a large block should be able to grow to in place. The block has a guard at
-    /// `edge` if one can be had.
+    /// `edge` if one can be had, and without an edge it may be sampled for one.
     pub fn allocate(&mut self, request: &Request, capacity: usize, edge: Option<Edge>) -> Option<Slot> {
-        let guarded = edge.and_then(|edge| guard::allocate(request, edge));
+        let guarded = match edge {
+            Some(edge) => guard::allocate(request, edge),
+            None => self.sampler.allocate(request, capacity),
+        };
         let mut slot = guarded.or_else(|| self.heap.allocate(request, capacity));
         if slot.is_none() {
             CENTRAL.lock()?.give_up_reserves(&mut self.heap.damages);
@@ -51,7 +57,7 @@ impl ThreadState {
         }
         catch_up_with_heap(&mut self.events);
         // Large blocks shape the picture of memory over time, so theirs should be exact.
-        if slot.is_some_and(|slot| slot.span.kind == Kind::Large) {
+        if slot.is_some_and(|slot| slot.span.kind == Kind::Large || slot.size() > LARGEST_SMALL) {
             self.events.expect_delay();
         }
         slot

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, sigset_t};
 
+use crate::heap::pool;
 use crate::sys;
 
 /// The kernel's set of signals, which is the first word of libc's.
@@ -21,6 +22,9 @@ pub const fn bit(signal: i32) -> Mask {
 pub const OPENED: Mask = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGFPE) | bit(SIGILL) | bit(SIGSYS);
 /// A program that leaves `SIGSYS` open for itself, as well as the faults, leaves one of these open too.
 const WITNESSES: Mask = bit(libc::SIGTRAP) | bit(libc::SIGABRT) | bit(libc::SIGSTKFLT) | bit(libc::SIGPWR);
+
+const BLOCKS_FAULTS: &str =
+    "SIGSEGV was blocked, which would make a guard page fatal, so plain loads went unchecked from then on.";
 
 const UNUSED: u8 = 0;
 const IN_USE: u8 = 1;
@@ -89,6 +93,9 @@ pub fn change(how: i32, set: Mask, real: impl FnOnce(Mask) -> Option<Mask>) {
     let given = if how == SIG_SETMASK || how == SIG_BLOCK && !has_pattern(set) { open(set) } else { set };
     let Some(before) = real(given) else { return };
     let (reached, wanted) = (applied(before, how, given), open(applied(meant(before), how, set)));
+    if wanted & !before & bit(SIGSEGV) != 0 {
+        pool::withdraw(BLOCKS_FAULTS);
+    }
     for (how, difference) in [(SIG_BLOCK, wanted & !reached), (SIG_UNBLOCK, reached & !wanted)] {
         if difference != 0 {
             let _ = sys::signal_mask(how, difference);

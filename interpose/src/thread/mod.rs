@@ -13,6 +13,7 @@ pub mod log;
 pub mod masks;
 pub mod pause;
 pub mod registry;
+pub mod sampler;
 pub mod signal_stack;
 pub mod state;
 pub mod summons;

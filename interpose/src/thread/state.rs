@@ -9,6 +9,7 @@ use cutrace_format::trial::Batch;
 
 use super::bounds::BoundsCache;
 use super::registry;
+use super::sampler::Sampler;
 use crate::env::{config, epoch, generation, locals};
 use crate::heap::guard::Edge;
 use crate::heap::local::{Conditions, Local};
@@ -26,6 +27,7 @@ pub struct ThreadState {
     /// The epoch in which [`synchronise`](Self::synchronise) last ran.
     pub epoch: u64,
     pub heap: Local,
+    pub sampler: Sampler,
     pub stacks: Stacks,
     pub events: Writer,
     pub bounds: BoundsCache,
@@ -47,6 +49,7 @@ impl ThreadState {
         Some(Self {
             epoch: u64::MAX,
             heap: Local::new((stream as usize).checked_sub(FEW_THREADS))?,
+            sampler: Sampler::new(),
             stacks: Stacks::new(heap::live_range_at),
             events: Writer::new(stream)?,
             bounds: BoundsCache::new(),

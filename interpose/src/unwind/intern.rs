@@ -111,6 +111,10 @@ pub fn frames(id: StackId) -> Vec<Frame> {
     nodes(id).map(|(_, node)| node.frame()).collect()
 }
 
+pub fn hash_of_innermost(id: StackId, frames: usize) -> u64 {
+    nodes(id).take(frames).fold(0, |hash, (_, node)| mix(hash, node.frame.load(Relaxed)))
+}
+
 fn logged_bit(id: StackId) -> (&'static AtomicU64, u64) {
     (&LOGGED[id as usize / 64 % LOGGED.len()], 1 << (id % 64))
 }

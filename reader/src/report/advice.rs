@@ -102,7 +102,7 @@ pub(super) fn next_step(finding: &Finding) -> Option<String> {
         Kind::StackExhaustion => {
             "if the recursion is deep and not endless, a larger stack (`ulimit -s`) gets past it".into()
         }
-        Kind::Crash if is_wild == Some(true) && !finding.follows_damage => {
+        Kind::Crash if is_wild == Some(true) && !finding.follows_damage && finding.cause.is_none() => {
             "--guard stops the program at its first stray load or store, which may be earlier".into()
         }
         // A kernel passes the guard pages of these.

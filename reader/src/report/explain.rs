@@ -5,7 +5,7 @@ use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome};
 use super::advice::{likely_cause, next_step};
 use super::finding::detail;
 use super::headline::{NULL_PAGES, bytes, headline};
-use super::{Finding, Object, in_kernel};
+use super::{Finding, Object, in_kernel, sequels};
 use crate::symbols::{demangle, without_parameters};
 use crate::text::{counted, grouped, lossy, size};
 
@@ -36,13 +36,14 @@ pub fn explain(finding: &Finding) -> Explanation {
     if finding.object.as_ref().is_some_and(Object::is_pooled_tensor) {
         words.notes.push("the block is a tensor, which PyTorch's pool has rounded up; --unpool has exact sizes".into());
     }
-    if finding.follows_damage && matches!(finding.kind, Kind::Crash | Kind::DeviceFault) {
+    words.notes.extend(sequels::note(finding));
+    if finding.follows_damage && finding.cause.is_none() && matches!(finding.kind, Kind::Crash | Kind::DeviceFault) {
         words
             .notes
             .push("an earlier finding damaged this process's memory and may be the cause; fix that first".into());
     }
     if is_frozen_kind {
-        words.help.extend(finding.bad_jump.map(|jump| jump.help().into()));
+        words.help.extend(finding.bad_jump.filter(|_| finding.cause.is_none()).map(|jump| jump.help().into()));
         words.help.extend(likely_cause(finding));
         words.help.extend(next_step(finding));
     }
@@ -73,7 +74,7 @@ impl Explanation {
                         "the program's own handler caught this signal and hid it by ending in another way".into(),
                     );
                 }
-                if signal.poison_in_registers {
+                if signal.poison_in_registers && finding.recorded.object.is_none() {
                     notes.push(
                         "a register held cutrace's fill pattern, so a value was read from freed memory or past a block"
                             .into(),
@@ -133,6 +134,16 @@ fn consequence(finding: &Finding) -> Option<&'static str> {
         (_, Detection::AtReuse, _) => "memory was damaged; that came to light when the block left quarantine",
         (_, Detection::AtExit, _) => "memory was damaged; that came to light at exit",
         (_, Detection::AtCrash, _) => "memory was damaged; that came to light when the process crashed",
+        _ if finding.is_known_from_crash() => {
+            "the program crashed here on a value that came out of this block; the load may have been earlier, or may \
+             have read a part that was never set"
+        }
+        (_, Detection::GuardPage, Outcome::Ran) if finding.access == Some(Access::Read) => {
+            "a guard page caught it; the program went on, with bytes that are not its data"
+        }
+        (_, Detection::GuardPage, Outcome::Ran) => {
+            "a guard page caught it, and the program went on; without cutrace, these bytes may belong to something else"
+        }
         (_, Detection::GuardPage, _) => "a guard page stopped it, so no memory was damaged",
         (Kind::BadLimit, _, Outcome::FortifyAborted) => {
             "no byte strays, but the limit is why glibc said \"*** buffer overflow detected ***\""

@@ -7,8 +7,9 @@ use cutrace_format::extension::Extension;
 use cutrace_format::finding::{self as recorded, Access, Bound, Detail, Detection, Kind, Outcome, Region};
 
 use super::bad_jump::BadJump;
+use super::sequels::Cause;
 use super::{Call, Rule, origin, process};
-use crate::symbols::{Lead, Location, Symbolizer, demangle, user_site, written_call};
+use crate::symbols::{Lead, Location, Symbolizer, access_size, demangle, user_site, written_call};
 use crate::text::lossy;
 use crate::trace::{RecordedFinding, Trace};
 
@@ -137,6 +138,8 @@ pub struct Finding {
     pub(super) device_exception: Option<String>,
     /// See [`origin`](Self::origin).
     origin: Vec<usize>,
+    /// For a crash: the finding that led to it.
+    pub(super) cause: Option<Cause>,
     pub(super) bad_jump: Option<BadJump>,
     /// What a bad call went to. Older suppressions have it as the site.
     pub(super) called: Option<Box<Location>>,
@@ -189,11 +192,12 @@ impl Finding {
             block_index: None,
             device_exception: None,
             origin: Vec::new(),
+            cause: None,
             bad_jump,
             called: called.map(Box::new),
         };
         for extension in trace.records().extensions_of(&finding.recorded) {
-            finding.extend(extension);
+            finding.extend(extension, trace);
         }
         let frames = match &finding.recorded.object {
             Some(object) if !object.allocated.is_empty() => &object.allocated,
@@ -203,10 +207,11 @@ impl Finding {
         finding
     }
 
-    fn extend(&mut self, extension: &Extension) {
+    fn extend(&mut self, extension: &Extension, trace: &Trace) {
         match (extension, &mut self.object) {
             (Extension::Kind(name), _) => self.newer_kind = Some(name.clone()),
             (Extension::InKernel { lines, thread, block }, _) => self.place_in_kernel(lines, *thread, *block),
+            (Extension::Instruction(code), _) => self.size = access_size(code, trace.architecture().word_bytes),
             (Extension::DeviceException(words), _) => self.device_exception = Some(words.clone()),
             (Extension::Region(name), Some(object)) => object.newer_region = Some(name.clone()),
             _ => {}
@@ -266,6 +271,11 @@ impl Finding {
             Detection::Call => Lead::FaultyCall,
             _ => Lead::Request,
         }
+    }
+
+    /// Whether a load was not seen itself, but a crash on the value that it got.
+    pub(crate) fn is_known_from_crash(&self) -> bool {
+        self.kind == Kind::UseAfterFree && self.recorded.detection == Detection::Signal
     }
 
     /// Whether a free took effect while the finding's call was still queued on a stream.

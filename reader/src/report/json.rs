@@ -60,6 +60,7 @@ fn process(process: &Process) -> Value {
         "caveats": process.caveats,
         "out_of_memory": process.out_of_memory,
         "kernels": process.coverage.json(),
+        "sampling": process.guards.json(),
         "damage": list(&process.damage, |damage| damage.to_string().into()),
     }))
 }
@@ -131,6 +132,7 @@ pub fn finding(finding: &Finding) -> Value {
         "arguments": if_any(arguments),
         "cuda_error": detail!(recorded, Detail::CudaError(error) => error),
         "signal": finding.signal,
+        "follows": finding.cause.as_ref().map(|cause| json!({"message": cause.headline, "proven": cause.is_proven})),
         "cycle": recursion.map(|_| finding.cycle_names()),
         "depth": recursion.map(|recursion| recursion.depth),
         "stack_limit": recursion.map(|recursion| recursion.stack_limit),

@@ -17,6 +17,7 @@ mod bad_jump;
 mod coverage;
 mod explain;
 mod finding;
+mod guards;
 mod headline;
 mod identity;
 mod in_kernel;
@@ -28,6 +29,7 @@ mod origin;
 mod process;
 mod pytorch;
 pub mod sarif;
+mod sequels;
 mod suppress;
 #[cfg(test)]
 mod tests;
@@ -148,8 +150,8 @@ impl Finding {
     /// One process's findings in order, without those that only follow from an earlier one.
     fn all_of(trace: &Trace, process: usize, symbolizer: &Symbolizer, suppressions: &Suppressions) -> Vec<Self> {
         let (mut findings, mut damaged, mut has_faulted) = (Vec::new(), false, false);
-        for recorded in symbolizer.findings(trace) {
-            let mut finding = Self::new(recorded, trace, process, symbolizer);
+        let all = symbolizer.findings(trace).into_iter().map(|found| Self::new(found, trace, process, symbolizer));
+        for mut finding in sequels::link(all.collect()) {
             if has_faulted && finding.is_pytorchs_abort() {
                 continue;
             }

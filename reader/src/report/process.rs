@@ -7,6 +7,7 @@ use cutrace_format::finding::signal_name;
 use cutrace_format::record::Caveat;
 
 use super::coverage::Coverage;
+use super::guards::Guards;
 use super::pytorch;
 use crate::holders::Shortage;
 use crate::names::command;
@@ -42,6 +43,7 @@ pub struct Process {
     /// The last request for CUDA's memory that failed, if any did.
     pub out_of_memory: Option<Shortage>,
     pub(super) coverage: Coverage,
+    pub(super) guards: Guards,
 }
 
 impl Process {
@@ -119,6 +121,7 @@ pub(super) fn list(traces: &[Trace]) -> Vec<Process> {
             caveats: caveats(trace),
             out_of_memory: None,
             coverage: Coverage::of(trace),
+            guards: Guards::of(trace),
             damage: trace.damage().to_vec(),
         }
     };

@@ -1,5 +1,6 @@
 //! What x86-64 and i386 have in common.
 
+pub mod instruction;
 mod steps;
 pub mod stores;
 pub mod vector;

@@ -7,26 +7,26 @@ use super::intrinsics::*;
 use super::steps::cover;
 
 /// # Safety
-/// The `length` bytes at `start` are writable, and there are at least 16.
+/// The `length` bytes at `start` are writable, and there are at least 16 and a multiple of 8.
 #[inline(always)]
-pub unsafe fn fill(start: usize, length: usize, byte: u8) {
+pub unsafe fn fill(start: usize, length: usize, word: u64) {
     // SAFETY: no step passes the end. Assembly, or the compiler would turn the loop into a call of memset.
     cover::<16>(length, |offset| unsafe {
-        asm!("movups [{} + {}], {}", in(reg) start, in(reg) offset, in(xmm_reg) _mm_set1_epi8(byte as i8), options(nostack, preserves_flags));
+        asm!("movups [{} + {}], {}", in(reg) start, in(reg) offset, in(xmm_reg) _mm_set1_epi64x(word as i64), options(nostack, preserves_flags));
     });
 }
 
 /// # Safety
-/// The `length` bytes at `start` are readable, and there are at least 16.
+/// The `length` bytes at `start` are readable, and there are at least 16 and a multiple of 8.
 #[inline(always)]
-pub unsafe fn is_filled(start: usize, length: usize, byte: u8) -> bool {
+pub unsafe fn is_filled(start: usize, length: usize, word: u64) -> bool {
     // SAFETY: no step passes the end.
     unsafe {
         let mut same = _mm_set1_epi8(-1);
         cover::<16>(length, |offset| {
             same = _mm_and_si128(
                 same,
-                _mm_cmpeq_epi8(_mm_loadu_si128((start + offset) as *const __m128i), _mm_set1_epi8(byte as i8)),
+                _mm_cmpeq_epi8(_mm_loadu_si128((start + offset) as *const __m128i), _mm_set1_epi64x(word as i64)),
             )
         });
         _mm_movemask_epi8(same) == 0xffff
@@ -120,18 +120,19 @@ mod tests {
 
     #[test]
     fn fills_and_checks_exactly_the_range() {
-        for length in 16..200 {
+        const WORD: u64 = 0x0e0d_0c0b_0a09_0807;
+        for length in (16..200).step_by(8) {
             let mut bytes = [0u8; 202];
             let start = bytes.as_mut_ptr() as usize + 1;
             // SAFETY: the range lies inside `bytes`.
             unsafe {
-                fill(start, length, 7);
-                assert!(is_filled(start, length, 7));
+                fill(start, length, WORD);
+                assert!(is_filled(start, length, WORD));
                 assert_eq!((*((start - 1) as *const u8), *((start + length) as *const u8)), (0, 0));
                 for changed in (start..start + length).map(|address| address as *mut u8) {
-                    *changed = 6;
-                    assert!(!is_filled(start, length, 7));
-                    *changed = 7;
+                    *changed ^= 1;
+                    assert!(!is_filled(start, length, WORD));
+                    *changed ^= 1;
                 }
             }
         }

@@ -53,13 +53,13 @@ impl Wide {
     }
 
     /// # Safety
-    /// The `length` bytes at `start` are writable, and there are at least [`WIDTH`].
+    /// The `length` bytes at `start` are writable, and there are at least [`WIDTH`] and a multiple of 8.
     #[inline(always)]
-    pub unsafe fn fill(self, start: usize, length: usize, byte: u8) {
+    pub unsafe fn fill(self, start: usize, length: usize, word: u64) {
         // SAFETY: no step passes the end.
         unsafe {
             // Hidden, or the compiler would turn the loop into a call of memset.
-            let mut bytes = _mm_set1_epi8(byte as i8);
+            let mut bytes = _mm_set1_epi64x(word as i64);
             asm!("/* {} */", inout(xmm_reg) bytes, options(pure, nomem, nostack, preserves_flags));
             let bytes = _mm256_broadcastsi128_si256(bytes);
             cover::<WIDTH>(
@@ -71,12 +71,12 @@ impl Wide {
     }
 
     /// # Safety
-    /// The `length` bytes at `start` are readable, and there are at least [`WIDTH`].
+    /// The `length` bytes at `start` are readable, and there are at least [`WIDTH`] and a multiple of 8.
     #[inline(always)]
-    pub unsafe fn is_filled(self, start: usize, length: usize, byte: u8) -> bool {
+    pub unsafe fn is_filled(self, start: usize, length: usize, word: u64) -> bool {
         // SAFETY: no step passes the end.
         unsafe {
-            let (bytes, mut changed) = (_mm256_set1_epi8(byte as i8), _mm256_setzero_si256());
+            let (bytes, mut changed) = (_mm256_set1_epi64x(word as i64), _mm256_setzero_si256());
             cover::<WIDTH>(
                 length,
                 #[inline(always)]
@@ -89,16 +89,16 @@ impl Wide {
         }
     }
 
-    /// How many of the last bytes before `end` are `byte`, up to [`WIDTH`].
+    /// How many of the last bytes before `end` repeat `word`, up to [`WIDTH`].
     ///
     /// # Safety
     /// That many are readable.
     #[inline(always)]
-    pub unsafe fn count_back(self, end: usize, byte: u8) -> usize {
+    pub unsafe fn count_back(self, end: usize, word: u64) -> usize {
         // SAFETY: it reads only the vector before `end`, and `self` proves the instructions.
         unsafe {
             let found = ((end - WIDTH) as *const __m256i).read_unaligned();
-            _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_set1_epi8(byte as i8))).leading_ones() as usize
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_set1_epi64x(word as i64))).leading_ones() as usize
         }
     }
 
@@ -150,19 +150,20 @@ mod tests {
     fn fills_and_checks_exactly_the_range() {
         detect();
         let Some(wide) = Wide::get() else { return };
-        for length in WIDTH..400 {
+        const WORD: u64 = 0x0e0d_0c0b_0a09_0807;
+        for length in (WIDTH..400).step_by(8) {
             let mut bytes = [0u8; 402];
             let start = bytes.as_mut_ptr() as usize + 1;
             // SAFETY: the range lies inside `bytes`.
             unsafe {
-                wide.fill(start, length, 7);
-                assert!(wide.is_filled(start, length, 7));
+                wide.fill(start, length, WORD);
+                assert!(wide.is_filled(start, length, WORD));
                 assert_eq!((*((start - 1) as *const u8), *((start + length) as *const u8)), (0, 0));
                 for index in 0..length {
-                    *((start + index) as *mut u8) = 6;
-                    assert!(!wide.is_filled(start, length, 7));
-                    assert_eq!(wide.count_back(start + length, 7), WIDTH.min(length - 1 - index));
-                    *((start + index) as *mut u8) = 7;
+                    *((start + index) as *mut u8) ^= 1;
+                    assert!(!wide.is_filled(start, length, WORD));
+                    assert_eq!(wide.count_back(start + length, WORD), WIDTH.min(length - 1 - index));
+                    *((start + index) as *mut u8) ^= 1;
                 }
             }
         }

@@ -46,6 +46,8 @@ relatives! {
     pub fn time(now: Pointer) -> libc::time_t;
     pub fn gettimeofday(now: Pointer, zone: Pointer) -> c_int;
     pub fn clock_gettime(clock: libc::clockid_t, now: Pointer) -> c_int;
+    pub fn pthread_mutex_lock(mutex: Pointer) -> usize;
+    pub fn pthread_mutex_unlock(mutex: Pointer) -> usize;
     fn gnu_get_libc_version() -> Pointer<'static>;
     pub fn siglongjmp(target: Pointer, value: c_int) -> ();
 

@@ -1,7 +1,7 @@
 //! Memory that a call fills in place of the program's buffer.
 
 use super::Pointer;
-use crate::heap::zones::PATTERN;
+use crate::heap::fill::PATTERN;
 use crate::sys::memory::Mapping;
 
 pub struct Scratch {

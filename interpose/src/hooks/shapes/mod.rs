@@ -13,6 +13,7 @@ mod format_string;
 pub(super) mod kernel;
 mod landing;
 pub mod lines;
+pub mod locks;
 pub mod lookups;
 pub mod memory;
 pub mod messages;

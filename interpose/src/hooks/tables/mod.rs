@@ -27,6 +27,7 @@ mod files;
 mod formats;
 #[cfg(target_arch = "x86")]
 mod i386;
+mod locks;
 mod memory;
 mod other_allocators;
 mod paths;

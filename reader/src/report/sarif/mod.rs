@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::coverage::Coverage;
+use super::guards::Guards;
 use super::kinds::{KINDS, KindText};
 use crate::json::write_document;
 use crate::text::{counted, grouped, printable};
@@ -81,7 +82,8 @@ fn notifications(report: &Report) -> Vec<Value> {
     }
     let notification = |level, text: &str| json!({"level": level, "message": {"text": escaped(text)}});
     let mut notifications: Vec<_> = warnings.iter().map(|text| notification("warning", text)).collect();
-    notifications.extend(coverage.summary().map(|summary| notification("note", &summary)));
+    let notes = Guards::total(report).summary().into_iter().chain(coverage.summary());
+    notifications.extend(notes.map(|summary| notification("note", &summary)));
     // GitHub ignores a result's `suppressions`, and would open an alert.
     if !report.suppressed.is_empty() {
         let count = counted(report.suppressed.len() as u64, "suppressed finding");

@@ -10,6 +10,7 @@ use anstyle::{AnsiColor, Style};
 pub(crate) use finding::whereabouts;
 
 use super::coverage::Coverage;
+use super::guards::Guards;
 use super::{Process, Report, tree};
 use crate::symbols::Symbolizer;
 use crate::text::{counted, cut_to, grouped, printable, shell_line};
@@ -113,8 +114,8 @@ impl Printer<'_> {
         writeln!(self.out)
     }
 
-    /// Limits on what was checked, damage, missing symbols and unused suppressions; then how much of the kernels
-    /// was checked.
+    /// Limits on what was checked, damage, missing symbols and unused suppressions; then how much of the heap
+    /// and of the kernels was checked.
     pub fn warnings(&mut self, report: &Report) -> io::Result<()> {
         let mut caveats = BTreeMap::<&String, Vec<&Process>>::new();
         let mut lines = report.unreadable.clone();
@@ -133,7 +134,8 @@ impl Printer<'_> {
         lines.extend(report.notes.iter().cloned());
         lines.extend(report.unused_suppressions.iter().map(|rule| format!("unused suppression at {rule}")));
         lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))?;
-        coverage.summary().map_or(Ok(()), |summary| self.line(&[(LABEL, "note: "), (PLAIN, &summary)]))
+        let mut notes = Guards::total(report).summary().into_iter().chain(coverage.summary());
+        notes.try_for_each(|note| self.line(&[(LABEL, "note: "), (PLAIN, &note)]))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads x86 machine code, for what no symbol or debug information says.
 
+mod access;
 mod flow;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use super::call_frames::CallFrame;
 use super::elf::Elf;
 use super::handling::Jump;
 
+pub(crate) use access::access_size;
 pub(super) use flow::follow_result;
 
 /// One function's instructions.

@@ -1,0 +1,102 @@
+//! What each allocation stack has had so far, and the counts that tell a report how many were covered.
+
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use cutrace_format::StackId;
+use cutrace_format::chunk::ChunkKind;
+use cutrace_format::extension::{self, Extension, Tally};
+
+use crate::env::STACK_BITS;
+use crate::sys::zeroed::Lasting;
+use crate::trace::records;
+use crate::unwind::intern;
+
+const STACKS: usize = 1 << STACK_BITS;
+const PAGE_STACKS: usize = 1 << 14;
+const BLOCKS: u8 = 0x7f;
+const WAS_GUARDED: u8 = 0x80;
+
+/// A bit for each stack whose blocks need no look for now. The fast path reads nothing else.
+static SETTLED: [AtomicU32; STACKS / 32] = [const { AtomicU32::new(0) }; _];
+/// For each stack, the [`BLOCKS`] that have been looked at, and [`WAS_GUARDED`].
+static PAGES: [Lasting<[AtomicU8; PAGE_STACKS]>; STACKS / PAGE_STACKS] = [const { Lasting::empty() }; _];
+
+static STACKS_SEEN: Counter = Counter::new(Tally::AllocationStacks);
+static STACKS_GUARDED: Counter = Counter::new(Tally::GuardedStacks);
+static BLOCKS_GUARDED: Counter = Counter::new(Tally::GuardedBlocks);
+
+/// A count that lives in the trace's file, so that it survives any end of the process.
+struct Counter {
+    tally: Tally,
+    has_started: AtomicBool,
+    in_trace: Lasting<AtomicU64>,
+}
+
+impl Counter {
+    const fn new(tally: Tally) -> Self {
+        Self { tally, has_started: AtomicBool::new(false), in_trace: Lasting::empty() }
+    }
+
+    fn raise(&self) {
+        if let Some(count) = self.in_trace.get() {
+            count.fetch_add(1, Relaxed);
+        } else if !self.has_started.swap(true, Relaxed) {
+            // A record's count starts at 1.
+            let kind = ChunkKind::Essentials;
+            self.in_trace.set(records::append_framed(kind, &extension::alone(kind, &Extension::Count(self.tally))));
+        }
+    }
+}
+
+/// A forked child counts the stacks that are new in it, in its own trace.
+pub fn leave_trace() {
+    for counter in [&STACKS_SEEN, &STACKS_GUARDED, &BLOCKS_GUARDED] {
+        counter.in_trace.set(None);
+        counter.has_started.store(false, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn settled_word(stack: StackId) -> &'static AtomicU32 {
+    &SETTLED[stack as usize / 32 % SETTLED.len()]
+}
+
+/// All ones for a settled stack, and otherwise 0.
+#[inline(always)]
+pub fn settled_mask(stack: StackId) -> i32 {
+    -((settled_word(stack).load(Relaxed) >> (stack % 32) & 1) as i32)
+}
+
+pub fn settle(stack: StackId) {
+    settled_word(stack).fetch_or(1 << (stack % 32), Relaxed);
+}
+
+/// Has the next block of every stack looked at.
+pub fn unsettle_all() {
+    let used = SETTLED.iter().take(intern::last_id() as usize / 32 + 1);
+    used.filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
+}
+
+fn entry(stack: StackId) -> Option<&'static AtomicU8> {
+    Some(&PAGES.get(stack as usize / PAGE_STACKS)?.get_or_make()?[stack as usize % PAGE_STACKS])
+}
+
+/// Counts a block that is being looked at, and returns how many of its stack were before it.
+pub fn count_block(stack: StackId) -> u8 {
+    let count = |entry: &AtomicU8| entry.fetch_update(Relaxed, Relaxed, |old| (old & BLOCKS < BLOCKS).then(|| old + 1));
+    let before = entry(stack).and_then(|entry| count(entry).ok()).map_or(BLOCKS, |old| old & BLOCKS);
+    if before == 0 {
+        STACKS_SEEN.raise();
+    }
+    before
+}
+
+pub fn count_guarded(stack: StackId) {
+    BLOCKS_GUARDED.raise();
+    if entry(stack).is_some_and(|entry| entry.fetch_or(WAS_GUARDED, Relaxed) & WAS_GUARDED == 0) {
+        STACKS_GUARDED.raise();
+    }
+}
