@@ -41,6 +41,7 @@ mod locals;
 mod own_crashes;
 mod places;
 mod pytest_plugin;
+mod python;
 mod real_software;
 mod recipes;
 mod recording;
@@ -77,6 +78,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(own_crashes::trials());
     trials.extend(places::trials());
     trials.extend(pytest_plugin::trials());
+    trials.extend(python::trials());
     trials.extend(real_software::trials());
     trials.extend(recipes::trials());
     trials.extend(recording::trials());

@@ -34,6 +34,9 @@ pub struct MemoryChange {
 pub struct StackChange {
     /// Innermost first.
     pub functions: Vec<String>,
+    /// The index of the first that the text shows.
+    #[serde(skip)]
+    pub(super) first_shown: usize,
     /// The old run's figures.
     pub old: Usage,
     /// The new run's.
@@ -79,7 +82,9 @@ fn compare_region(runs: [Run; 2], region: Region, naming: &Naming, top: usize) -
         let Share { side, process, figures: (stack, _), .. } = shares[0];
         let run = runs[usize::from(side)];
         let [old, new] = sums(shares);
-        StackChange { functions: naming.functions(run, run.profiles[process as usize].trace, *stack), old, new }
+        let trace = run.profiles[process as usize].trace;
+        let (functions, first_shown) = (naming.functions(run, trace, *stack), naming.served_depth(run, trace, *stack));
+        StackChange { functions, first_shown, old, new }
     };
     MemoryChange { region: region.name(), old, new, stacks: shown.into_iter().map(describe).collect() }
 }

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Run;
 use crate::stats::ByStack;
-use crate::symbols::{Location, Symbolizer};
+use crate::symbols::{Location, Symbolizer, user_index};
 use crate::text::{file_name, hex, lossy};
 use crate::trace::{MAX_DEPTH, Trace};
 
@@ -30,6 +30,7 @@ pub(super) struct Naming<'a> {
     /// The files whose frames the new run's symbolizer resolves for both, so that they are loaded once.
     shared_files: HashSet<(&'a [u8], &'a [u8])>,
     new_symbols: &'a Symbolizer,
+    has_python: bool,
 }
 
 fn modules(run: Run<'_>) -> impl Iterator<Item = &Module> {
@@ -52,6 +53,7 @@ impl<'a> Naming<'a> {
             nameless_modules: HashSet::default(),
             shared_files: HashSet::default(),
             new_symbols: new.symbols,
+            has_python: old.profiles.iter().chain(new.profiles).any(|profile| profile.trace.has_python()),
         };
         if !has_stored_symbols(old) && !has_stored_symbols(new) {
             naming.shared_files.extend(modules(new).filter(|module| !module.build_id.is_empty()).map(file_of));
@@ -87,6 +89,9 @@ impl<'a> Naming<'a> {
     /// A frame that one run cannot name has no counterpart, so both leave it out.
     fn name(&self, location: &Location) -> Option<String> {
         let module = location.module.as_deref().map_or("", file_name);
+        if let Some(file) = location.file.as_ref().filter(|_| location.is_python()) {
+            return Some(format!("{} in {}", location.label(), file_name(file)));
+        }
         match &location.build_id {
             Some(id) if self.shared_builds.contains(id) => Some(location.label()),
             _ if self.nameless_modules.contains(module) => None,
@@ -94,9 +99,19 @@ impl<'a> Naming<'a> {
         }
     }
 
-    /// Innermost first.
+    /// Innermost first. How the interpreter carries out a Python frame changes as it warms up, and with its release.
     fn names_in(&self, run: Run, trace: &Trace, frame: Frame) -> Vec<String> {
-        self.locate(run, trace, frame).iter().filter_map(|location| self.name(location)).collect()
+        let locations = self.locate(run, trace, frame);
+        let telling = locations.iter().filter(|location| !(self.has_python && location.is_interpreter()));
+        telling.filter_map(|location| self.name(location)).collect()
+    }
+
+    /// How many of a stack's [`functions`](Self::functions) only serve the Python program's own innermost one.
+    pub fn served_depth(&self, run: Run, trace: &Trace, stack: StackId) -> usize {
+        let locations: Vec<_> = trace.frames(stack).flat_map(|frame| self.locate(run, trace, frame).to_vec()).collect();
+        let Some(own) = user_index(&locations).filter(|_| locations.iter().any(Location::is_python)) else { return 0 };
+        let is_named = |location: &&Location| !location.is_interpreter() && self.name(location).is_some();
+        locations[..own].iter().filter(is_named).count()
     }
 
     /// Innermost first.

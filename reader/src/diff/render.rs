@@ -82,7 +82,8 @@ fn write_memory(out: &mut dyn Write, change: &MemoryChange, runs: [Run; 2]) -> i
         if stack.functions.is_empty() {
             writeln!(out, "      (no symbols)")?;
         }
-        let to_main = stack.functions.split_inclusive(|function| function == "main").next().unwrap_or_default();
+        let shown = stack.functions.get(stack.first_shown..).unwrap_or_default();
+        let to_main = shown.split_inclusive(|function| function == "main").next().unwrap_or_default();
         for function in to_main.iter().take(FUNCTIONS) {
             writeln!(out, "      {}", printable(&shortened(without_parameters(function))))?;
         }

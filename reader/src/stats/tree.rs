@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::{Measure, Profile, Usage};
 use crate::names::program;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Location, Symbolizer};
+use crate::text::file_name;
 use crate::trace::Trace;
 
 /// A function, as called from one chain of callers.
@@ -25,6 +26,16 @@ pub(crate) struct CallTree {
     pub nodes: Vec<Node>,
     name_indices: HashMap<String, usize>,
     children: HashMap<(usize, usize), usize>,
+}
+
+/// A Python frame has its line too, or a script would be one `<module>`.
+fn name_of(location: &Location) -> String {
+    match (&location.file, location.line) {
+        (Some(file), Some(line)) if location.is_python() => {
+            format!("{} ({}:{line})", location.label(), file_name(file))
+        }
+        _ => location.label(),
+    }
 }
 
 impl CallTree {
@@ -62,7 +73,7 @@ impl CallTree {
             for frame in frames.into_iter().rev() {
                 let functions = names.entry(frame).or_insert_with(|| {
                     let locations = symbols.frame(trace, frame);
-                    locations.iter().rev().map(|location| self.intern(location.label())).collect()
+                    locations.iter().rev().map(|location| self.intern(name_of(location))).collect()
                 });
                 for function in functions {
                     node = self.child(node, *function);

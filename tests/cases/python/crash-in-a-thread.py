@@ -4,10 +4,10 @@ import ctypes
 import threading
 
 
-def length_of(address):
-    yield ctypes.CDLL(None).atoi(address)  # here
+def has_failed(stream):
+    yield ctypes.CDLL(None).ferror(stream)  # here
 
 
-thread = threading.Thread(target=list, args=[length_of(8)])
+thread = threading.Thread(target=list, args=[has_failed(8)])
 thread.start()
 thread.join()

@@ -29,6 +29,11 @@ fn normalised(path: &Path) -> PathBuf {
     result
 }
 
+/// Python names code that is in no file `<string>`, `<frozen os>` and so on.
+fn source_file(frame: &Location) -> Option<&String> {
+    frame.file.as_ref().filter(|file| !(frame.is_python() && file.starts_with('<')))
+}
+
 impl Root<'_> {
     pub const ID: &'static str = "SRCROOT";
 
@@ -43,7 +48,9 @@ impl Root<'_> {
     /// Whether a frame has a line in the repository, where an alert can be shown.
     pub fn holds(self, frame: &Location) -> bool {
         let is_inside = |file: &String| self.resolve(file.as_ref()).starts_with(self.0);
-        !frame.is_library() && frame.line.is_some() && frame.file.as_ref().is_some_and(is_inside)
+        // A virtual environment may lie inside it too.
+        let is_foreign = frame.is_library() || frame.is_installed() || frame.is_pythons_library();
+        !is_foreign && frame.line.is_some() && source_file(frame).is_some_and(is_inside)
     }
 
     /// A file as a whole, which code scanning wants as its first line.
@@ -58,8 +65,8 @@ impl Root<'_> {
 
     /// A frame's line, or else its binary. Generated code has neither.
     pub fn location(self, frame: &Location) -> Option<Value> {
-        let source = frame.file.as_ref().zip(frame.line);
-        let file = source.map(|(file, _)| file).or(frame.module.as_ref())?;
+        let source = source_file(frame).zip(frame.line);
+        let file = source.map(|(file, _)| file).or(frame.module.as_ref().filter(|_| frame.language().is_none()))?;
         let mut location = self.whole_file(file.as_ref());
         let physical = &mut location["physicalLocation"];
         match source {

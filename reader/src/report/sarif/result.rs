@@ -71,6 +71,14 @@ pub(super) fn summary(finding: &Finding, report: &Report, root: Root) -> Value {
     })
 }
 
+/// Under Python, the interpreter's and the frameworks' machine code would leave no room for the script.
+fn given_frames(stack: &[Location]) -> Vec<&Location> {
+    let has_python = stack.iter().any(Location::is_python);
+    let is_given =
+        |(depth, frame): &(usize, &Location)| !has_python || *depth == 0 || frame.is_python() || frame.is_users();
+    stack.iter().enumerate().filter(is_given).map(|(_, frame)| frame).take(MAX_FRAMES).collect()
+}
+
 /// Editors read `stacks`, and GitHub only `codeFlows`, which run from the caller inwards.
 pub(super) fn add_stacks(result: &mut Value, finding: &Finding, root: Root) {
     let mut named = vec![("in the kernel", &finding.kernel_stack), ("found", &finding.stack)];
@@ -88,9 +96,9 @@ pub(super) fn add_stacks(result: &mut Value, finding: &Finding, root: Root) {
     };
     let (mut stacks, mut flows) = (Vec::new(), Vec::new());
     for (name, stack) in named.into_iter().filter(|(_, stack)| !stack.is_empty()) {
-        let (message, frames) = (json!({"text": name}), &stack[..stack.len().min(MAX_FRAMES)]);
-        stacks.push(json!({"message": message, "frames": frames.iter().map(stack_frame).collect::<Value>()}));
-        let steps: Vec<_> = frames.iter().rev().filter_map(step).collect();
+        let (message, frames) = (json!({"text": name}), given_frames(stack));
+        stacks.push(json!({"message": message, "frames": frames.iter().copied().map(stack_frame).collect::<Value>()}));
+        let steps: Vec<_> = frames.into_iter().rev().filter_map(step).collect();
         if !steps.is_empty() {
             flows.push(json!({"message": message, "threadFlows": [{"locations": steps}]}));
         }
