@@ -101,13 +101,6 @@ macro_rules! aligning_entry_point {
     };
 }
 
-/// The same for one that is never called at the very end of a stack, so that its words need no counting.
-macro_rules! plain_entry_point {
-    ($symbol:expr, $function:path) => {
-        aligning_entry_point!($symbol, 4, $function);
-    };
-}
-
 /// Exports a hook of any signature, which goes through a `dispatcher!` with its table row.
 macro_rules! general_entry_point {
     ($symbol:tt $(at $version:expr)?, $row:path, $dispatcher:path) => {

@@ -6,9 +6,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use object::elf::{FileHeader64, PT_INTERP};
+use object::elf::{FileHeader32, FileHeader64, PT_INTERP};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, FileKind};
+
+use crate::cli::lib_path;
 
 /// The program headers lie within this much of a file's start.
 const START_BYTES: u64 = 64 << 10;
@@ -60,21 +62,26 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
     Some(cutrace_reader::text::path(word).to_path_buf()).filter(|path| path.is_file())
 }
 
-fn obstacle_in(path: &Path) -> Option<&'static str> {
+fn obstacle_in(path: &Path) -> Option<String> {
     let metadata = path.metadata().ok()?;
     let changes_user = metadata.mode() & libc::S_ISUID != 0 && metadata.uid() != rustix::process::getuid().as_raw();
     let changes_group = metadata.mode() & libc::S_ISGID != 0 && metadata.gid() != rustix::process::getgid().as_raw();
     let has_capabilities = rustix::fs::getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
     if changes_user || changes_group || has_capabilities {
-        return Some("is setuid, setgid or has capabilities, so it ignores LD_PRELOAD; run a plain copy of it");
+        return Some("is setuid, setgid or has capabilities, so it ignores LD_PRELOAD; run a plain copy of it".into());
     }
     let start = start_of(path)?;
-    if FileKind::parse(&start[..]).ok()? == FileKind::Elf32 {
-        return Some("is a 32-bit program, and cutrace traces only 64-bit ones");
-    }
-    let header = FileHeader64::<Endianness>::parse(&start[..]).ok()?;
-    let endian = header.endian().ok()?;
+    let is_32_bit = FileKind::parse(&start[..]).ok()? == FileKind::Elf32;
     let is_dynamic =
-        header.program_headers(endian, &start[..]).ok()?.iter().any(|each| each.p_type(endian) == PT_INTERP);
-    (!is_dynamic).then_some("is statically linked, so nothing can be preloaded; use a dynamically linked build")
+        if is_32_bit { is_dynamic::<FileHeader32<_>>(&start) } else { is_dynamic::<FileHeader64<_>>(&start) };
+    if !is_dynamic? {
+        return Some("is statically linked, so nothing can be preloaded; use a dynamically linked build".into());
+    }
+    lib_path::obstacle_to_32_bits().filter(|_| is_32_bit).map(|obstacle| format!("is a 32-bit program, and {obstacle}"))
+}
+
+fn is_dynamic<Header: FileHeader<Endian = Endianness>>(start: &[u8]) -> Option<bool> {
+    let header = Header::parse(start).ok()?;
+    let endian = header.endian().ok()?;
+    Some(header.program_headers(endian, start).ok()?.iter().any(|each| each.p_type(endian) == PT_INTERP))
 }

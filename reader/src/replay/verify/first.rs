@@ -108,7 +108,7 @@ fn is_same_release(finding: &Finding, fault: &Fault) -> bool {
         // The library forgets a freed block when its span is given to another size, which no event tells.
         (Kind::DoubleFree, Kind::InvalidFree) => finding.offset() != Some(0),
         // The wrong form of delete misses the block by the array's element count.
-        (Kind::InvalidFree, Kind::MismatchedFree) => matches!(finding.offset(), Some(-8 | 8 | 16)),
+        (Kind::InvalidFree, Kind::MismatchedFree) => matches!(finding.offset(), Some(-8 | -4 | 4 | 8 | 16)),
         (derived, recorded) => derived == recorded,
     }
 }
