@@ -20,6 +20,12 @@ pub fn trials() -> Vec<Trial> {
     let folders = entries(&root).into_iter().filter(|entry| entry.is_dir());
     let mut cases: Vec<_> = folders.flat_map(|folder| cases_in("cases", &folder, None)).collect();
     assert!(!cases.is_empty(), "{} holds no folder of cases", root.display());
+    let for_32_bits = |(name, case): &(String, Arc<Case>)| {
+        Some((name.replacen("cases", "cases_32", 1), Arc::new(case.for_32_bits()?)))
+    };
+    let cases_32: Vec<_> = cases.iter().filter_map(for_32_bits).collect();
+    cases.retain(|(_, case)| case.folder_name() != "i386");
+    cases.extend(cases_32);
     for folder in ["tests/cuda/driver", "tests/cuda/nvcc"] {
         cases.extend(cases_in("cases", &repository(folder), Some(Device::Gpu)));
     }

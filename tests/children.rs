@@ -6,7 +6,6 @@ use crate::support::{Scratch, TRACES, finish, items};
 
 tests![
     a_static_child_is_named_however_it_starts,
-    a_32_bit_child_is_named,
     a_script_is_named_with_its_interpreter,
     a_setuid_child_is_named if rustix::process::geteuid().is_root(),
     what_is_traced_or_never_runs_is_not_named,
@@ -58,12 +57,6 @@ fn a_static_child_is_named_however_it_starts() {
     }
     scratch.preload(&[], &["./app", "vfork"]).exits(0);
     assert_eq!(items(&scratch.report()["processes"][0]["caveats"]).len(), 1);
-}
-
-fn a_32_bit_child_is_named() {
-    let scratch = Scratch::new();
-    scratch.compile("gcc", "narrow.c", EMPTY, &["-m32"]);
-    scratch.run(&[], &["sh", "-c", "./narrow; true"]).exits(0).says("./narrow was not checked: it is a 32-bit program");
 }
 
 fn a_script_is_named_with_its_interpreter() {

@@ -11,11 +11,15 @@ tests![
     a_gpu_trace_of_version_1_opens_whole,
     live_traces_of_version_2_open_whole,
     packed_traces_of_version_2_keep_their_symbols,
+    live_traces_of_a_32_bit_program_open_whole,
+    packed_traces_of_a_32_bit_program_keep_their_symbols,
 ];
 
 /// What differs between two recordings of `v1/sample.c`.
 struct Sample {
+    folder: &'static str,
     version: u32,
+    architecture: Architecture,
     /// The next two numbers are its thread's and its child's.
     pid: u32,
     /// Where in the program each finding is.
@@ -25,16 +29,28 @@ struct Sample {
 }
 
 const VERSION_1: Sample = Sample {
+    folder: "v1",
     version: 1,
+    architecture: Architecture::X86_64,
     pid: 11778,
     sites: ["0x1234", "0x1307", "0x133f", "0x127a"],
     inherited: ["0x7f173fa00060", "0x12af"],
 };
 const VERSION_2: Sample = Sample {
+    folder: "v2",
     version: 2,
+    architecture: Architecture::X86_64,
     pid: 28001,
     sites: ["0x1222", "0x1304", "0x12c6", "0x12dc"],
     inherited: ["0x7fb0b2800060", "0x126a"],
+};
+const I386: Sample = Sample {
+    folder: "v2-i386",
+    version: 2,
+    architecture: Architecture::I386,
+    pid: 9061,
+    sites: ["0x127f", "0x1379", "0x132e", "0x1346"],
+    inherited: ["0xf6c20060", "0x12d9"],
 };
 
 fn recorded(name: &str) -> String {
@@ -78,7 +94,7 @@ fn check_sample(sample: &Sample, scratch: &Scratch, traces: &str) -> Vec<Value> 
     let inherited = scratch.replay(&["--process", &child, "--live-at", "end", "--size", "16", traces], "block");
     assert_eq!(table(&inherited, &["/address", "/stack/0/address"]), json!([sample.inherited]));
     for trace in cutrace_reader::trace::open_all(&[scratch.path(traces)]).unwrap().traces {
-        assert_eq!(trace.architecture(), Architecture::X86_64);
+        assert_eq!(trace.architecture(), sample.architecture);
     }
     findings
 }
@@ -99,9 +115,17 @@ fn packed_traces_of_version_2_keep_their_symbols() {
     check_packed(&VERSION_2);
 }
 
+fn live_traces_of_a_32_bit_program_open_whole() {
+    check_live(&I386);
+}
+
+fn packed_traces_of_a_32_bit_program_keep_their_symbols() {
+    check_packed(&I386);
+}
+
 fn check_live(sample: &Sample) {
     let scratch = Scratch::new();
-    scratch.exec(&["tar", "-xzf", &recorded(&format!("v{}/live.tar.gz", sample.version)), "--no-same-owner"]).exits(0);
+    scratch.exec(&["tar", "-xzf", &recorded(&format!("{}/live.tar.gz", sample.folder)), "--no-same-owner"]).exits(0);
     for file in cutrace_reader::trace::find(&[scratch.path("live")]).unwrap() {
         assert!(std::fs::read(file).unwrap().starts_with(&[&MAGIC[..], &sample.version.to_le_bytes()].concat()));
     }
@@ -111,7 +135,7 @@ fn check_live(sample: &Sample) {
 }
 
 fn check_packed(sample: &Sample) {
-    let (scratch, traces) = (Scratch::new(), recorded(&format!("v{}/packed", sample.version)));
+    let (scratch, traces) = (Scratch::new(), recorded(&format!("{}/packed", sample.folder)));
     assert_eq!(
         table(
             &check_sample(sample, &scratch, &traces),

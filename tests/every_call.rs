@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Scratch, items};
+use crate::support::{Scratch, items, needs};
 
 tests![
     exact_fits_give_the_real_results,
@@ -10,6 +10,10 @@ tests![
     every_fortify_abort_is_explained,
     clamped_calls_do_no_damage,
     aborted_calls_never_return,
+    a_32_bit_program_on_a_misaligned_stack_has_the_same_verdicts if needs::library_32(),
+    so_has_one_with_64_bit_offsets if needs::library_32(),
+    so_has_one_with_64_bit_times if needs::library_32(),
+    a_fortified_32_bit_program_is_clamped if needs::library_32(),
 ];
 
 const FORTIFIED: [&str; 3] = ["-O2", "-fbuiltin", "-D_FORTIFY_SOURCE=3"];
@@ -61,9 +65,12 @@ fn exact_fits_give_the_real_results() {
 }
 
 fn one_byte_over_is_one_finding() {
-    let scratch = build(&[]);
+    check_one_byte_over(&build(&[]));
+}
+
+fn check_one_byte_over(scratch: &Scratch) {
     let done = scratch.preload(&[], &["./app", "over", "4"]).exits(0);
-    for (words, findings) in calls(&scratch, &done.stdout) {
+    for (words, findings) in calls(scratch, &done.stdout) {
         assert_names_the_call(&words, &findings);
         assert_eq!(words.len(), 5, "{words:?} did not return");
     }
@@ -81,18 +88,20 @@ fn every_fortify_abort_is_explained() {
 }
 
 fn clamped_calls_do_no_damage() {
-    for flags in [&[][..], &FORTIFIED] {
-        let scratch = build(flags);
-        let done = scratch.preload(&["--on-error", "clamp"], &["./app", "over", "6", STOPPABLE]).exits(0);
-        // A byte that got past the block would be a second finding, at exit.
-        for (words, findings) in calls(&scratch, &done.stdout) {
-            assert_eq!((findings.len(), words.len()), (1, 5), "{words:?}: {findings:?}");
-            let writes_text = words[2] == "write"
-                && ["str", "stp", "sprintf", "snprintf", "fgets", "gets", "getcwd", "fscanf"]
-                    .iter()
-                    .any(|start| words[0].starts_with(start));
-            assert!(!writes_text || words[4].ends_with("00"), "{words:?} left no terminator");
-        }
+    check_clamping(&build(&[]));
+    check_clamping(&build(&FORTIFIED));
+}
+
+fn check_clamping(scratch: &Scratch) {
+    let done = scratch.preload(&["--on-error", "clamp"], &["./app", "over", "6", STOPPABLE]).exits(0);
+    // A byte that got past the block would be a second finding, at exit.
+    for (words, findings) in calls(scratch, &done.stdout) {
+        assert_eq!((findings.len(), words.len()), (1, 5), "{words:?}: {findings:?}");
+        let writes_text = words[2] == "write"
+            && ["str", "stp", "sprintf", "snprintf", "fgets", "gets", "getcwd", "fscanf"]
+                .iter()
+                .any(|start| words[0].starts_with(start));
+        assert!(!writes_text || words[4].ends_with("00"), "{words:?} left no terminator");
     }
 }
 
@@ -103,4 +112,34 @@ fn aborted_calls_never_return() {
         assert_names_the_call(&words, &findings);
         assert_eq!(words.len(), 3, "{words:?} returned");
     }
+}
+
+fn check_exact_fits(scratch: &Scratch) {
+    let program = ["./app", "exact", "1"];
+    assert_eq!(scratch.run(&[], &program).exits(0).stdout, scratch.exec(&program).exits(0).stdout);
+    scratch.remove_traces();
+}
+
+fn check_32_bits(flags: &[&str]) {
+    let scratch = build(&[&["-m32"], flags].concat());
+    check_exact_fits(&scratch);
+    check_one_byte_over(&scratch);
+}
+
+fn a_32_bit_program_on_a_misaligned_stack_has_the_same_verdicts() {
+    check_32_bits(&["-mpreferred-stack-boundary=2"]);
+}
+
+fn so_has_one_with_64_bit_offsets() {
+    check_32_bits(&["-D_FILE_OFFSET_BITS=64"]);
+}
+
+fn so_has_one_with_64_bit_times() {
+    check_32_bits(&["-D_FILE_OFFSET_BITS=64", "-D_TIME_BITS=64"]);
+}
+
+fn a_fortified_32_bit_program_is_clamped() {
+    let scratch = build(&[&["-m32", "-D_FILE_OFFSET_BITS=64"], &FORTIFIED[..]].concat());
+    check_exact_fits(&scratch);
+    check_clamping(&scratch);
 }

@@ -37,6 +37,7 @@ pub struct Case {
     path: PathBuf,
     pub text: String,
     pub device: Device,
+    pub is_32_bit: bool,
     language: &'static Language,
     stand_in: OnceLock<Arc<Scratch>>,
     built: OnceLock<Scratch>,
@@ -50,10 +51,27 @@ impl Case {
         let language = LANGUAGES.iter().find(|language| extension == language.extension)?;
         let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         let (stand_in, built, bare_stdout) = Default::default();
-        let mut case = Self { path, text, device: Device::None, language, stand_in, built, bare_stdout };
+        let mut case =
+            Self { path, text, device: Device::None, is_32_bit: false, language, stand_in, built, bare_stdout };
         let uses_cuda = language.tool == "nvcc" || case.words("flags").contains(&"-lcuda") || case.imports_torch();
         case.device = device.unwrap_or(if uses_cuda { Device::Gpu } else { Device::None });
         Some(case)
+    }
+
+    /// The same case built with `-m32`, if it can be.
+    pub fn for_32_bits(&self) -> Option<Self> {
+        // Only libc and the C++ library are installed for both word sizes.
+        let needs_a_library = self.words("flags").iter().any(|flag| flag.starts_with("-l"));
+        let is_portable =
+            ["c", "cpp"].contains(&self.language.extension) && !needs_a_library && self.header("skip-32").is_empty();
+        let case = Self::read(self.path.clone(), None).filter(|_| is_portable && self.device == Device::None)?;
+        Some(Self { is_32_bit: true, ..case })
+    }
+
+    /// The `expect:` lines for this build.
+    pub fn expected(&self) -> Vec<&str> {
+        let has_its_own = self.is_32_bit && !self.header("expect-32").is_empty();
+        self.header(if has_its_own { "expect-32" } else { "expect" })
     }
 
     pub fn file_name(&self) -> &str {
@@ -82,7 +100,7 @@ impl Case {
     }
 
     pub fn is_clean(&self) -> bool {
-        self.header("expect") == ["clean"]
+        self.expected() == ["clean"]
     }
 
     /// The subcommand of cutrace that runs it.
@@ -101,6 +119,9 @@ impl Case {
     pub fn need(&self) -> Need {
         if self.device == Device::Gpu {
             needs::gpu()?;
+        }
+        if self.is_32_bit {
+            needs::library_32()?;
         }
         if self.imports_torch() {
             needs::tool(&["python3", "-c", "import torch"])?;
@@ -153,6 +174,9 @@ impl Case {
 
     fn compile(&self, scratch: &Scratch, output: &[&str]) {
         let mut flags = self.words("flags");
+        if self.is_32_bit {
+            flags.push("-m32");
+        }
         if self.language.tool == "nvcc" && !flags.iter().any(|flag| flag.starts_with("-arch")) {
             flags.push("-arch=native");
         }

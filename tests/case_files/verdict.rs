@@ -26,7 +26,7 @@ fn check_findings(case: &Case, findings: &[Value]) {
         return;
     }
     let mut rest: Vec<_> = findings.iter().collect();
-    for expected in case.header("expect") {
+    for expected in case.expected() {
         let Some(index) = rest.iter().position(|finding| matches(finding, expected)) else {
             panic!("no finding with {expected}; saw {messages:#?}");
         };

@@ -47,6 +47,9 @@ impl Way {
         match self {
             Self::Run => true,
             Self::Preload => case.subcommand() == "run",
+            Self::General if case.is_32_bit => ["founding", "i386"].contains(&case.folder_name()),
+            // gVisor runs no 32-bit program.
+            Self::Overlayfs | Self::Gvisor if case.is_32_bit => false,
             Self::General | Self::Overlayfs => is_host,
             Self::Gvisor => is_host && is_for_gvisor(case),
         }
@@ -80,7 +83,8 @@ impl Way {
         assert!(!case.header("expect").is_empty(), "the case has no `expect:` line");
         let scratch = case.scratch();
         let mut traced = finish(&mut self.command(case, &scratch));
-        scratch.keep_traces(&format!("{}-{}-{}", case.folder_name(), case.file_name(), self.name()));
+        let bits = if case.is_32_bit { "-32" } else { "" };
+        scratch.keep_traces(&format!("{}-{}-{}{bits}", case.folder_name(), case.file_name(), self.name()));
         if case.is_clean() {
             traced = traced.exits(0);
             let bare_stdout = case.bare_stdout();

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,9 +143,9 @@ int main(int argc, char **argv) {
   WRITES("wcsrtombs", n, wcsrtombs(b, &(const wchar_t *){wide}, n, NULL))
   WRITES("confstr", confstr(_CS_PATH, NULL, 0), confstr(_CS_PATH, b, size))
   WRITES("inet_ntop", 8, at(inet_ntop(AF_INET, "\1\2\3\4", b, size), b))
-  WRITES("stat", sizeof(struct stat), stat("app", (struct stat *)b) || !memset(b + 72, 0, 16))
+  WRITES("stat", sizeof(struct stat), stat("app", (struct stat *)b) || !memset(&((struct stat *)b)->st_atim, 0, sizeof(struct timespec)))
   WRITES("pipe", 8, pipe((int *)b))
-  WRITES("gmtime_r", sizeof moment, at(gmtime_r(&(time_t){n}, (struct tm *)b), b) || !memset(b + 48, 0, 7))
+  WRITES("gmtime_r", sizeof moment, at(gmtime_r(&(time_t){n}, (struct tm *)b), b) || !memset(b + offsetof(struct tm, tm_zone), 0, sizeof(char *) - 1))
   WRITES("epoll_wait", 12, epoll_wait(writable(), (struct epoll_event *)b, 1, 0))
   WRITES("poll", 16, poll((struct pollfd *)b, size / 8, 0) >= 0)
 

@@ -50,7 +50,7 @@
 
 typedef struct timespec Time;
 typedef struct timeval TwoTimes[2];
-typedef int ChildInfo[7];
+typedef int ChildInfo[5 + sizeof(long) / sizeof(int)];
 
 static long cleared(long result, volatile char *block, size_t room) {
   for (size_t i = 0; i < room; i++) block[i] = 0;
@@ -146,7 +146,7 @@ static void times_and_processes(int is_over) {
   FILLS("clock_getres", Time, clock_getres(CLOCK_MONOTONIC, B))
   FILLS("timespec_get", Time, timespec_get(B, TIME_UTC))
   TAKES("clock_settime", Time, clock_settime(CLOCK_MONOTONIC, B))
-  READS("settimeofday", sizeof(struct timeval), ((long[]){-1, -1}), settimeofday(B, NULL))
+  READS("settimeofday", sizeof(struct timeval), (&(struct timeval){-1, -1}), settimeofday(B, NULL))
   FILLS("adjtime", struct timeval, adjtime(NULL, B))
   FILLS("times", struct tms, times(B) != -1)
   READS("nanosleep", sizeof(Time), scratch, nanosleep(B, NULL) * 0)
@@ -179,9 +179,9 @@ static void times_and_processes(int is_over) {
   TAKES("sched_setparam", struct sched_param, sched_setparam(0, B))
   TAKES("sched_setscheduler", struct sched_param, sched_setscheduler(0, SCHED_OTHER, B))
   FILLS("sched_getaffinity", cpu_set_t, sched_getaffinity(0, sizeof(cpu_set_t), B))
-  TAKES("sigismember", long, sigismember(B, SIGINT))
-  TAKES("signalfd", long, signalfd(-1, B, 0) >= 0)
-  FILLS("sigpending", long, sigpending(B))
+  TAKES("sigismember", uint64_t, sigismember(B, SIGINT))
+  TAKES("signalfd", uint64_t, signalfd(-1, B, 0) >= 0)
+  FILLS("sigpending", uint64_t, sigpending(B))
   FILLS("sigwait", int, sigwait(pending(), B))
   FILLS("sigwaitinfo", siginfo_t, sigwaitinfo(pending(), B))
   FILLS("sigtimedwait", siginfo_t, sigtimedwait(pending(), B, &instant))
@@ -266,14 +266,14 @@ static void unstoppable_structures(int is_over) {
   FILLS("mktime", struct tm, mktime(B) != 1)
   FILLS("strptime", int[9], strptime("7", "%S", B) != NULL)
   FILLS("adjtimex", struct timex, adjtimex(B) * 0)
-  FILLS("sigemptyset", long, sigemptyset(B))
+  FILLS("sigemptyset", uint64_t, sigemptyset(B))
   FILLS("pthread_mutex_init", pthread_mutex_t, pthread_mutex_init(B, NULL))
   FILLS("pthread_cond_init", pthread_cond_t, pthread_cond_init(B, NULL))
   FILLS("pthread_rwlock_init", pthread_rwlock_t, pthread_rwlock_init(B, NULL))
-  FILLS("select", long[2], select(65, B, NULL, NULL, &(struct timeval){0}) * 0)
+  FILLS("select", long[2], select(8 * sizeof(long) + 1, B, NULL, NULL, &(struct timeval){0}) * 0)
   FILLS("pselect", long, pselect(3, NULL, B, NULL, &instant, NULL) * 0)
   FILLS("sendfile", off_t, sendfile(-1, -1, B, 1))
-  FILLS("splice", off_t, splice(-1, B, -1, NULL, 1, 0))
+  FILLS("splice", off64_t, splice(-1, B, -1, NULL, 1, 0))
   FILLS("getifaddrs", void *, getifaddrs(B))
   FILLS("getpwnam_r", struct passwd, getpwnam_r("root", B, scratch, sizeof scratch, &found_user))
   FILLS("getgrnam_r", struct group, getgrnam_r("root", B, scratch, sizeof scratch, &found_group))
@@ -289,7 +289,7 @@ static void unstoppable_structures(int is_over) {
   FILLS("thrd_create", thrd_t, thrd_create(B, no_work_in_c11, NULL))
   FILLS("sigaction", struct sigaction, sigaction(SIGUSR1, NULL, B))
   FILLS("sigaltstack", stack_t, sigaltstack(NULL, B))
-  FILLS("sigprocmask", long, sigprocmask(SIG_BLOCK, NULL, B))
+  FILLS("sigprocmask", uint64_t, sigprocmask(SIG_BLOCK, NULL, B))
   FILLS("posix_spawn", pid_t, posix_spawn(B, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, NULL))
 }
 

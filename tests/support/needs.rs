@@ -58,6 +58,13 @@ pub fn tool(command: &[&str]) -> Need {
     works(command).into_need(command[0])
 }
 
+/// The command carries the library for 32-bit programs.
+pub fn library_32() -> Need {
+    static IS_CARRIED: LazyLock<bool> =
+        LazyLock::new(|| Scratch::new().cutrace(&["lib-path", "--bits", "32"]).status.success());
+    IS_CARRIED.into_need("a build with the 32-bit library; see scripts/add-i386-target")
+}
+
 /// A GPU, and nvcc.
 pub fn gpu() -> Need {
     static HAS_GPU: LazyLock<bool> = LazyLock::new(|| works(&["nvidia-smi", "-L"]));

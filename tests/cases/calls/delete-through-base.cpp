@@ -1,5 +1,6 @@
 // An object is deleted through a base class that has no virtual destructor.
 // expect: kind=mismatched-free region=heap object=48
+// expect-32: kind=mismatched-free region=heap object=24
 #include <cstdlib>
 
 struct Base { long id; };

@@ -10,7 +10,11 @@
 #ifdef PLUGIN
 
 // What linking the C++ library statically and hiding it amounts to.
+#ifdef __i386__
+asm(".hidden _Znwj, _ZdlPvj");
+#else
 asm(".hidden _Znwm, _ZdlPvm");
+#endif
 void *operator new(size_t size) { return malloc(size); }
 void operator delete(void *block, size_t) noexcept { free(block); }
 

@@ -1,5 +1,6 @@
 // A call that fails, or has nothing to tell, leaves its structures alone. A bad pointer is an error.
 // expect: clean
+// skip-32: there libc converts times itself, and faults on a bad pointer
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,6 @@
 // With positions in a format, glibc takes L and q only for floats.
 // expect: clean
+// skip-32: there `%Ln` does store eight bytes
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

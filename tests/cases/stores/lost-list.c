@@ -1,5 +1,6 @@
 // A list loses its head: one leak, not one for each node and name.
 // expect: kind=leak region=heap object=16
+// expect-32: kind=leak region=heap object=8
 // options: --leaks
 #include <stdlib.h>
 #include <string.h>
