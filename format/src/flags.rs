@@ -122,7 +122,7 @@ macro_rules! later_flags {
 
 static LATER: &[Flag] = later_flags! {
     sampling "sampling" "CUTRACE_SAMPLING" Value::Text("PERCENT"), share,
-        "Share of run time for exact checks, after a small allowance at the start; 0 turns them off [default: 3]";
+        "Share of run time for guard pages on a sample of blocks, and for checked kernels, after a small allowance at the start; 0 turns them off [default: 3]";
     check_launches "check-launches" "CUTRACE_CHECK_LAUNCHES" Value::OneOf(&["sampled", "all", "none"]), check_launches,
         "Which launches run a copy of their kernel that checks every load and store [default: sampled; all with --guard]";
     keep_allocator "keep-allocator" "CUTRACE_KEEP_ALLOCATOR" Value::Nothing, switch,
