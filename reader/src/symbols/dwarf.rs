@@ -152,6 +152,14 @@ impl Unit<'_> {
         Some(lossy(&self.attr_string(entry.attr_value(name)?).ok()?.to_slice().ok()?))
     }
 
+    /// Calls `read` on each unit of this one's file, until it gives something.
+    pub fn in_any_unit<T>(self, read: impl Fn(Unit) -> Option<T>) -> Option<T> {
+        self.dwarf.units().map_while(Result::ok).find_map(|header| {
+            let unit = self.dwarf.unit(header).ok()?;
+            read(Unit { inner: unit.unit_ref(self.dwarf), info: self.info })
+        })
+    }
+
     /// Calls `read` on the entry that an attribute refers to, which may lie in another unit or file.
     pub fn follow<T>(
         self,

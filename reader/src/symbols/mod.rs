@@ -3,6 +3,7 @@
 //! Nothing is opened before it is needed. A file counts only if it is the one that was recorded, by
 //! its build id or else its size and time, so a rebuilt binary gives no lines instead of wrong ones.
 
+mod block_type;
 mod bounds;
 mod call_frames;
 mod debuginfod;
@@ -15,6 +16,7 @@ mod image;
 mod libraries;
 mod locals;
 mod location;
+mod members;
 mod runtimes;
 mod search;
 mod section;

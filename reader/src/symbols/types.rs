@@ -5,7 +5,7 @@ use gimli::constants as dw;
 use super::dwarf::{Entry, Unit};
 
 /// Bounds the chains of types and origins, which damaged input could close into a loop.
-const MAX_LINKS: usize = 32;
+pub(super) const MAX_LINKS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -40,8 +40,12 @@ impl Declaration {
     }
 }
 
-fn number(entry: &Entry, name: gimli::DwAt) -> Option<u64> {
+pub(super) fn number(entry: &Entry, name: gimli::DwAt) -> Option<u64> {
     entry.attr_value(name)?.udata_value()
+}
+
+pub(super) fn size_of_type(unit: Unit, kind: &Entry) -> Option<u64> {
+    shape(unit, kind, MAX_LINKS).map(|shape| shape.size)
 }
 
 /// An array of variable length has none.

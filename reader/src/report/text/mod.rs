@@ -134,8 +134,10 @@ impl Printer<'_> {
         lines.extend(report.notes.iter().cloned());
         lines.extend(report.unused_suppressions.iter().map(|rule| format!("unused suppression at {rule}")));
         lines.iter().try_for_each(|line| self.line(&[(WARNING, "warning: "), (PLAIN, line)]))?;
-        let mut notes = Guards::total(report).summary().into_iter().chain(coverage.summary());
-        notes.try_for_each(|note| self.line(&[(LABEL, "note: "), (PLAIN, &note)]))
+        // A hunt's later runs have checked far more than the sample in its first.
+        let notes = Guards::total(report).summary().into_iter().chain(coverage.summary());
+        notes.filter(|_| !report.is_of_a_hunt).try_for_each(|note| self.line(&[(LABEL, "note: "), (PLAIN, &note)]))?;
+        report.next_step().map_or(Ok(()), |step| self.line(&[(LABEL, "help: "), (PLAIN, &step)]))
     }
 }
 
