@@ -76,6 +76,12 @@ impl Graph {
         Self { states: vec![UNREACHED; nodes.len()], nodes, offsets, by_page, pending: Vec::new() }
     }
 
+    /// No word outside this points to a block.
+    pub fn extent(&self) -> Range<usize> {
+        let ends = self.nodes.first().zip(self.nodes.last());
+        ends.map_or(0..0, |(first, last)| first.range.start..last.range.end + 1)
+    }
+
     /// The block that `word` points into, or just past.
     fn node_at(&self, word: usize) -> Option<usize> {
         // Most words are small numbers or text.

@@ -116,7 +116,10 @@ pub fn search(context: &mut Context, own: &Holdings) {
     pause::expect_exit();
     let paused = pause::others(PATIENCE_MICROS);
     let graph = reach_from_roots(&memory, cuda, [own, &paused.holdings]);
-    let leaks = graph.map(|graph| graph.lost(&mut |range, visit| memory.scan_block(range, visit)));
+    let leaks = graph.map(|graph| {
+        let scan = &mut memory.scanner(graph.extent());
+        graph.lost(scan)
+    });
     let unseen = paused.unseen;
     drop((paused, central));
 

@@ -118,7 +118,19 @@ impl Memory {
         }
     }
 
-    pub fn scan_block(&self, block: Range<usize>, visit: &mut dyn FnMut(usize)) {
+    /// Reads blocks for a graph. Most words are small numbers or text, and those outside its extent cost no call.
+    pub fn scanner(&self, extent: Range<usize>) -> impl FnMut(Range<usize>, &mut dyn FnMut(usize)) {
+        let (lowest, length) = (extent.start, extent.len());
+        move |block, visit| {
+            self.scan_block(block, |word| {
+                if word.wrapping_sub(lowest) < length {
+                    visit(word);
+                }
+            })
+        }
+    }
+
+    fn scan_block(&self, block: Range<usize>, mut visit: impl FnMut(usize)) {
         let is_plain = block.len() < PAGE || block.len() < PAGES_AT_ONCE * PAGE && !zones::may_be_protected();
         let span = table::heap_span_at(block.start).filter(|span| is_plain && !fork::may_have_holes(span));
         if span.is_some_and(|span| span.holds(block.start, block.len())) {

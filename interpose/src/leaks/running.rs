@@ -8,7 +8,7 @@
 use cutrace_format::mailbox::Progress;
 use cutrace_format::record::Caveat;
 
-use super::graph::{Leak, Scanner};
+use super::graph::Leak;
 use super::kernel::Descriptors;
 use super::roots::Memory;
 use super::{Occasion, findings, reach_from_roots};
@@ -81,7 +81,7 @@ impl Search {
         }
         paused.holdings.words.extend(descriptors.words());
         let mut graph = reach_from_roots(memory, cuda, [own, &paused.holdings]).ok_or(Progress::MemoryUnreadable)?;
-        let scan: &mut Scanner = &mut |range, visit| memory.scan_block(range, visit);
+        let scan = &mut memory.scanner(graph.extent());
         let Some(suspects) = &self.suspects else { return Ok(Found::Suspects(graph.unreached(scan))) };
         graph.keep(|node| suspects.binary_search(&node.range.start).is_err());
         Ok(Found::Leaks(graph.lost(scan)))

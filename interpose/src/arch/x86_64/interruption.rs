@@ -15,12 +15,11 @@ use std::mem::offset_of;
 
 use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, ucontext_t};
 
-use super::RED_ZONE;
+use super::{RED_ZONE, call_number};
+use crate::arch::Registers;
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const ARGUMENTS: [i32; 6] = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9];
-/// How far before the call its number is looked for.
-const PRELUDE_BYTES: usize = 24;
 /// The stack that [`SystemCall::continue_as`] needs under the program's pointer.
 pub const CONTINUATION_BYTES: usize = size_of::<StubFrame>() + RED_ZONE;
 
@@ -145,8 +144,8 @@ impl SystemCall {
         if after != pc && after != pc.wrapping_add(SYSCALL.len()) {
             return None;
         }
-        let code = read(after.checked_sub(PRELUDE_BYTES + SYSCALL.len())?, PRELUDE_BYTES + SYSCALL.len());
-        if code.get(PRELUDE_BYTES..) != Some(&SYSCALL) {
+        let instruction = after.checked_sub(SYSCALL.len())?;
+        if read(instruction, SYSCALL.len()) != SYSCALL {
             return None;
         }
         if after != pc {
@@ -155,7 +154,8 @@ impl SystemCall {
         }
         let [a, b, c, d, e, f] = arguments;
         let hinted = hint([a, b, c, d, e, f, sp, pc].map(|register| register as u64));
-        let number = hinted.or_else(|| number_loaded_by(&code[..PRELUDE_BYTES])).map(c_long::from);
+        let at = Registers { pc: instruction, sp, fp: get(context, libc::REG_RBP) };
+        let number = hinted.or_else(|| call_number::find(at, read)).map(c_long::from);
         Some(Self { number, arguments, result: Some(rax as isize), transferred: 0 })
     }
 
@@ -209,58 +209,5 @@ impl SystemCall {
                 options(noreturn),
             )
         }
-    }
-}
-
-/// The rest of `code`, if it starts with one of the moves by which a wrapper sets up an argument.
-fn after_argument(code: &[u8]) -> Option<&[u8]> {
-    let (prefix, code) = match code {
-        [prefix @ 0x40..=0x4f, rest @ ..] => (*prefix, rest),
-        _ => (0, code),
-    };
-    let names_rax = |field: u8, extension: u8| field & 7 == 0 && prefix & extension == 0;
-    match code {
-        // mov reg, [rsp + offset] and mov reg, [rsp]
-        [0x8b, mode, 0x24, _, rest @ ..] if mode & 0xc7 == 0x44 && !names_rax(mode >> 3, 4) => Some(rest),
-        [0x8b, mode, 0x24, rest @ ..] if mode & 0xc7 == 0x04 && !names_rax(mode >> 3, 4) => Some(rest),
-        // mov reg, reg and xor reg, reg
-        [0x89 | 0x31, mode @ 0xc0..=0xff, rest @ ..] if !names_rax(*mode, 1) => Some(rest),
-        // mov reg, constant
-        [code @ 0xb8..=0xbf, _, _, _, _, rest @ ..] if prefix & 8 == 0 && !names_rax(*code, 1) => Some(rest),
-        _ => None,
-    }
-}
-
-/// The constant that is in eax after `code`, where that is plain to see.
-fn number_loaded_by(code: &[u8]) -> Option<u32> {
-    (0..code.len()).rev().find_map(|start| {
-        let (number, mut rest) = match &code[start..] {
-            // With this prefix they are about r8.
-            _ if start > 0 && matches!(code[start - 1], 0x41 | 0x45) => return None,
-            [0xb8, low, high @ 0..=1, 0, 0, rest @ ..] => (u16::from_le_bytes([*low, *high]), rest),
-            [0x31, 0xc0, rest @ ..] => (0, rest),
-            _ => return None,
-        };
-        while !rest.is_empty() {
-            rest = after_argument(rest)?;
-        }
-        Some(number.into())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_number_is_seen_through_the_moves_of_arguments() {
-        let load = [0x90, 0xb8, 0x19, 1, 0, 0];
-        let after = |moves: &[u8]| number_loaded_by(&[&load, moves].concat());
-        assert_eq!(after(&[]), Some(281));
-        // mov edi, [rsp + 4]; xor r8d, r8d; mov r8d, 5
-        assert_eq!(after(&[0x8b, 0x7c, 0x24, 4, 0x45, 0x31, 0xc0, 0x41, 0xb8, 5, 0, 0, 0]), Some(281));
-        // mov eax, r9d, and mov rax, [rsp + 8]
-        assert_eq!(after(&[0x44, 0x89, 0xc8]), None);
-        assert_eq!(after(&[0x48, 0x8b, 0x44, 0x24, 8]), None);
     }
 }

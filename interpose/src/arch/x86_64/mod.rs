@@ -3,6 +3,7 @@
 #[macro_use]
 pub mod stubs;
 pub mod arguments;
+mod call_number;
 pub mod frame_pointers;
 pub mod interruption;
 pub(super) mod plain;
