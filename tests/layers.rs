@@ -25,7 +25,7 @@ const READER: &[&[&str]] = &[
     &["diff", "export", "html"],
     &["report", "stats"],
     &["replay"],
-    &["death", "collect"],
+    &["death", "collect", "live"],
     &["pack"],
     &["holders"],
     &["json", "names"],

@@ -37,6 +37,7 @@ mod launching;
 mod layers;
 mod library_file;
 mod limits;
+mod live_checks;
 mod locals;
 mod own_crashes;
 mod places;
@@ -52,6 +53,7 @@ mod support;
 mod suppressions;
 mod symbol_files;
 mod tensors;
+mod two_threads;
 mod wrapped;
 mod wrappers;
 
@@ -69,6 +71,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(growth::trials());
     trials.extend(html_page::trials());
     trials.extend(launching::trials());
+    trials.extend(live_checks::trials());
     trials.extend(locals::trials());
     trials.extend(endings::trials());
     trials.extend(every_call::trials());
@@ -89,6 +92,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(suppressions::trials());
     trials.extend(symbol_files::trials());
     trials.extend(tensors::trials());
+    trials.extend(two_threads::trials());
     trials.extend(wrapped::trials());
     trials.extend(wrappers::trials());
     run(trials)

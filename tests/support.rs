@@ -109,6 +109,11 @@ impl Started {
         String::from_utf8_lossy(&bytes).into()
     }
 
+    /// What it has printed so far.
+    pub fn stdout(&self) -> String {
+        self.output(0)
+    }
+
     /// Waits until stdout or stderr holds `text`.
     pub fn wait_for(&self, text: &str) {
         wait_until(&format!("it prints {text:?}"), || self.output(0).contains(text) || self.output(1).contains(text));

@@ -12,6 +12,8 @@ pub mod export;
 pub mod holders;
 pub mod html;
 mod json;
+#[doc(hidden)]
+pub mod live;
 mod names;
 pub mod pack;
 pub mod replay;

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
+use cutrace_format::StackId;
 use cutrace_format::finding::Access::{self, Read, Write};
 use libc::{FILE, pthread_attr_t, pthread_t, stack_t};
 #[cfg(not(target_arch = "x86"))]
@@ -16,13 +17,13 @@ use crate::arch::Registers;
 use crate::check::access::{Checker, Text, Touch};
 use crate::crash::{self, dispositions};
 use crate::env::identity::StringArray;
-use crate::env::{config, environment, identity};
+use crate::env::{config, environment, identity, locals};
 use crate::heap::table;
 use crate::lifecycle::{self, children, ensure_started};
 use crate::loader::modules;
 use crate::sys::{self, sandbox};
 use crate::thread::registry::{self, Thread};
-use crate::thread::signal_stack;
+use crate::thread::{origins, signal_stack};
 use crate::trace::call::Call;
 
 type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
@@ -67,7 +68,8 @@ fn judge_command(call: &'static Call, command: Pointer) {
 extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
     // SAFETY: `launch` passes a state that it has claimed for this thread.
     let thread: &'static Thread = unsafe { &*state.cast() };
-    let [function, argument, stack_size, exemptions] = thread.launch.each_ref().map(|word| word.load(Relaxed));
+    let [function, argument, stack_size, exemptions, creator, origin] =
+        thread.launch.each_ref().map(|word| word.load(Relaxed));
     sandbox::set_exemptions(exemptions);
     registry::set_stack_size(stack_size);
     match registry::own() {
@@ -75,6 +77,7 @@ extern "C" fn start_thread(state: *mut c_void) -> *mut c_void {
         Some(_) => thread.release(),
         None => thread.attach(),
     }
+    origins::record(creator as u32, origin as StackId);
     // SAFETY: what the program passed as such a function.
     unsafe { std::mem::transmute::<usize, ThreadFunction>(function)(argument as *mut c_void) }
 }
@@ -91,6 +94,11 @@ unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
     size
 }
 
+#[inline(never)]
+fn origin_of_thread() -> Option<StackId> {
+    lifecycle::enter(Registers::here()).map(|mut context| origins::of_new_thread(&mut context))
+}
+
 /// Has `create` start a thread that attaches a state, and so gets a signal stack, before it runs `function`.
 fn launch(
     function: ThreadFunction,
@@ -98,14 +106,12 @@ fn launch(
     stack_size: usize,
     create: impl FnOnce(ThreadFunction, *mut c_void) -> c_int,
 ) -> c_int {
-    let Some(thread) = lifecycle::enter(Registers::here()).and_then(|_| Thread::claim()) else {
+    let Some((origin, thread)) = origin_of_thread().and_then(|origin| Some((origin, Thread::claim()?))) else {
         return create(function, argument);
     };
-    thread
-        .launch
-        .iter()
-        .zip([function as usize, argument as usize, stack_size, sandbox::exemptions()])
-        .for_each(|(word, value)| word.store(value, Relaxed));
+    let creator = locals::thread_id().get() as usize;
+    let words = [function as usize, argument as usize, stack_size, sandbox::exemptions(), creator, origin as usize];
+    thread.launch.iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
     let error = create(start_thread, std::ptr::from_ref(thread).cast_mut().cast());
     if error != 0 {
         thread.release();

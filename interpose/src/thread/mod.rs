@@ -11,6 +11,7 @@ pub mod ended;
 pub mod holdings;
 pub mod log;
 pub mod masks;
+pub mod origins;
 pub mod pause;
 pub mod registry;
 pub mod sampler;

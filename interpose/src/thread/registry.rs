@@ -27,8 +27,9 @@ pub struct Thread {
     /// The stack of a block that the general path is allocating, and to which nothing may point yet; or 0.
     pub allocating: AtomicU32,
     pub(super) state: UnsafeCell<ThreadState>,
-    /// From `pthread_create`: the function, its argument, the stack's size and the exemptions from sandboxes.
-    pub launch: [AtomicUsize; 4],
+    /// From `pthread_create`: the function, its argument, the stack's size, the exemptions from sandboxes, and the
+    /// creator's id and stack.
+    pub launch: [AtomicUsize; 6],
     pub(super) signal_stack: Lock<Option<signal_stack::Kept>>,
     in_use: AtomicBool,
 }

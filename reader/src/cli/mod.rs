@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand, and what they share.
 
 mod analysis;
+mod check;
 mod diff;
 mod export;
 mod generate;
@@ -44,6 +45,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Arguments),
+    Check(check::Arguments),
     Report(report::Arguments),
     Replay(replay::Arguments),
     Stats(stats::Arguments),
@@ -67,6 +69,7 @@ fn parse() -> Cli {
 pub fn main() -> ExitCode {
     let result = match parse().command {
         Command::Run(arguments) => run::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Stats(arguments) => stats::run(arguments),

@@ -30,6 +30,7 @@ enum Format {
 
 /// Explain the findings in traces
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(flatten)]
@@ -42,7 +43,7 @@ pub struct Arguments {
     all_frames: bool,
     /// A .cutrace file, or a folder of them
     #[arg(value_name = "TRACE", required = true)]
-    traces: Vec<PathBuf>,
+    pub traces: Vec<PathBuf>,
     #[command(flatten)]
     symbols: input::SymbolArguments,
 }

@@ -11,7 +11,7 @@ use super::picture::Picture;
 use super::{frames, list, processes};
 use crate::names::{brief, seconds, shortened};
 use crate::report::text::whereabouts;
-use crate::report::{Finding, Occurrence, Report, explain};
+use crate::report::{Finding, Occurrence, Report, Role, explain};
 use crate::symbols::{Lead, Location, Symbolizer, user_site};
 use crate::text::{counted, grouped, printable};
 
@@ -85,7 +85,7 @@ fn item(index: usize, finding: &Finding, group: usize, report: &Report, symbols:
                     dt { "time" } dd { (seconds(finding.recorded.micros)) " after the start" @if finding.count > 1 { ", for the first time" } }
                     dt { "link" } dd { a.permalink href={ "#" (id(index)) } { "#" (id(index)) } }
                 }
-                @for (title, stack) in stacks(finding) { (titled_stack(title, stack, finding, symbols)) }
+                @for (title, stack) in stacks(finding) { (titled_stack(&title, stack, finding, symbols)) }
                 (last_calls(finding))
             }))
         }
@@ -119,19 +119,21 @@ fn last_calls(finding: &Finding) -> Markup {
 }
 
 /// The finding's stacks with their titles, the most telling first.
-fn stacks(finding: &Finding) -> Vec<(&'static str, &[Location])> {
-    let mut stacks = vec![("The calls that repeat", finding.cycle.as_slice())];
-    stacks.extend(
-        finding.object.iter().flat_map(|object| [("Freed at", &object.freed[..]), ("Allocated at", &object.allocated)]),
-    );
-    match finding.recorded.detection {
-        _ if finding.kind == Kind::Leak => stacks = vec![("Allocated at", finding.allocation())],
-        _ if finding.is_found_later() => stacks.push(("Noticed at", &finding.stack)),
-        _ if finding.is_overtaken_call() => stacks.insert(1, ("Queued at", &finding.stack)),
-        Detection::Device => stacks.insert(1, ("Launched at", &finding.stack)),
-        _ => stacks.insert(1, ("At", &finding.stack)),
+fn stacks(finding: &Finding) -> Vec<(String, &[Location])> {
+    let mut stacks = vec![("The calls that repeat".into(), finding.cycle.as_slice())];
+    if let Some(object) = &finding.object {
+        stacks.push((finding.heading(Role::Freed, "Freed at"), &object.freed));
+        stacks.push((finding.heading(Role::Allocated, "Allocated at"), &object.allocated));
     }
-    stacks.insert(0, ("In the kernel", &finding.kernel_stack));
+    match finding.recorded.detection {
+        _ if finding.kind == Kind::Leak => stacks = vec![("Allocated at".into(), finding.allocation())],
+        _ if finding.is_found_later() => stacks.push(("Noticed at".into(), &finding.stack)),
+        _ if finding.is_overtaken_call() => stacks.insert(1, ("Queued at".into(), &finding.stack)),
+        Detection::Device => stacks.insert(1, ("Launched at".into(), &finding.stack)),
+        _ => stacks.insert(1, (finding.heading(Role::Faulted, "At"), &finding.stack)),
+    }
+    stacks.insert(0, ("In the kernel".into(), &finding.kernel_stack));
+    stacks.extend(finding.threads.iter().map(|thread| (thread.title().replacen('t', "T", 1), &thread.created[..])));
     stacks.retain(|(_, frames)| !frames.is_empty());
     stacks
 }

@@ -95,6 +95,9 @@ impl Explanation {
                 ));
             }
             Detail::Leaked { indirect: true, .. } => notes.push("only other lost blocks point to this memory".into()),
+            Detail::Leaked { .. } if finding.is_from_check => {
+                notes.push("nothing pointed to this memory at a check of the running process".into())
+            }
             Detail::Leaked { .. } => notes.push("nothing points to this memory at exit".into()),
             Detail::Launch(launch) => {
                 let [grid, block] = [launch.grid, launch.block].map(|[x, y, z]| format!("{x}x{y}x{z}"));
@@ -130,6 +133,7 @@ fn consequence(finding: &Finding) -> Option<&'static str> {
         _ if finding.is_overtaken_call() => {
             "the free was seen to take effect first, so the bytes may be another block's"
         }
+        _ if finding.is_from_check => "memory was damaged; that came to light at a check of the running process",
         (_, Detection::AtFree, _) => "memory was damaged; that came to light when the block was freed or resized",
         (_, Detection::AtReuse, _) => "memory was damaged; that came to light when the block left quarantine",
         (_, Detection::AtExit, _) => "memory was damaged; that came to light at exit",

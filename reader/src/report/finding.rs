@@ -123,6 +123,8 @@ pub struct Finding {
     pub arguments: Vec<Argument>,
     /// For a crash: what the thread did before, oldest first.
     pub last_calls: Vec<Call>,
+    /// The threads that had a part in it, if more than one is known to have.
+    pub threads: Vec<super::Thread>,
     /// Whether an earlier finding had damaged this process's memory.
     pub follows_damage: bool,
     /// The processes that had it, the first one first.
@@ -134,6 +136,8 @@ pub struct Finding {
     /// As it is in that file, with all its details.
     pub recorded: recorded::Finding,
     newer_kind: Option<String>,
+    /// `cutrace check` brought it to light, while the process ran.
+    pub(super) is_from_check: bool,
     /// What a core dump says that the hardware objected to.
     pub(super) device_exception: Option<String>,
     /// See [`origin`](Self::origin).
@@ -181,12 +185,14 @@ impl Finding {
             leaked: detail!(recorded, Detail::Leaked { blocks, bytes, .. } => (*blocks, *bytes)),
             arguments: recorded.details.iter().filter_map(argument).collect(),
             last_calls: Vec::new(),
+            threads: Vec::new(),
             follows_damage: false,
             occurrences: vec![Occurrence { process, pid, host: lossy(&trace.process().host), rank, count }],
             suppressed_by: None,
             trace: trace.path().into(),
             recorded,
             newer_kind: None,
+            is_from_check: false,
             kernel_stack: Vec::new(),
             thread_index: None,
             block_index: None,
@@ -212,6 +218,7 @@ impl Finding {
             (Extension::Kind(name), _) => self.newer_kind = Some(name.clone()),
             (Extension::InKernel { lines, thread, block }, _) => self.place_in_kernel(lines, *thread, *block),
             (Extension::Instruction(code), _) => self.size = access_size(code, trace.architecture().word_bytes),
+            (Extension::FoundByCheck, _) => self.is_from_check = true,
             (Extension::DeviceException(words), _) => self.device_exception = Some(words.clone()),
             (Extension::Region(name), Some(object)) => object.newer_region = Some(name.clone()),
             _ => {}

@@ -100,6 +100,12 @@ pub fn finding(finding: &Finding) -> Value {
         &finding.arguments,
         |each| json!({"index": each.index, "offset": each.offset, "object": object(&each.object)}),
     );
+    let threads = list(&finding.threads, |each| {
+        let (roles, created) = (list(&each.roles, |role| role.name().into()), if_any(list(&each.created, frame)));
+        present(
+            json!({"id": each.id, "main": each.is_main, "roles": roles, "creator": each.creator, "created": created}),
+        )
+    });
     let last_calls = list(&finding.last_calls, |each| {
         present(json!({"call": each.name, "size": each.size, "site": each.site.as_ref().map(frame)}))
     });
@@ -116,9 +122,10 @@ pub fn finding(finding: &Finding) -> Value {
         "count": finding.count,
         "pid": finding.pid,
         "thread": finding.thread,
+        "threads": if_any(threads),
         "processes": processes,
         "ranks": if_any(finding.ranks().into()),
-        "detected": detection(recorded.detection),
+        "detected": if finding.is_from_check { "check" } else { detection(recorded.detection) },
         "outcome": outcome(recorded.outcome),
         "stack": list(&finding.stack, frame),
         "object": finding.object.as_ref().map(object),

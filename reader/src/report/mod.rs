@@ -18,6 +18,7 @@ mod coverage;
 mod explain;
 mod finding;
 mod guards;
+mod handlers;
 mod headline;
 mod identity;
 mod in_kernel;
@@ -34,6 +35,7 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod threads;
 mod unmerged;
 mod unset;
 
@@ -42,6 +44,7 @@ pub use finding::{Argument, Finding, Object, Occurrence};
 pub use last_calls::Call;
 pub use process::{Process, tree};
 pub use suppress::{Rule, SuppressionError, Suppressions, write_suppressions};
+pub use threads::{Role, Thread};
 
 use crate::holders::Shortage;
 use cutrace_format::extension::Extension;
@@ -94,12 +97,16 @@ impl Report {
 
         // Suppressions look at whole stacks, so they come before the merge.
         let mut used = vec![false; suppressions.rules().len()];
+        let mut chunks_left = handlers::MOST_CHUNKS;
         let mut merged = Merged::default();
         for (_, process, mut finding) in all {
             let trace = &traces[process];
             finding.suppressed_by = suppressions.first_match(&finding, trace, &mut used).cloned();
             if let Some(new) = merged.add(finding, process) {
                 new.last_calls = last_calls::before(&new.recorded, trace, symbolizer);
+                if new.suppressed_by.is_none() {
+                    new.threads = threads::of(new, trace, symbolizer, &mut chunks_left);
+                }
             }
         }
         let (suppressed, findings): (Vec<_>, Vec<_>) =

@@ -31,6 +31,11 @@ impl Stream {
         self.chunks.iter().map(|chunk| chunk.header.commit.events() as u64).sum()
     }
 
+    /// The numbers of each chunk's events.
+    pub(crate) fn chunk_events(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.chunks.iter().map(|chunk| chunk.header.first_event..end_of(chunk))
+    }
+
     /// The events that made room for newer ones, or were damaged.
     pub fn events_lost(&self) -> u64 {
         self.chunks.last().map_or(0, end_of).saturating_sub(self.events())

@@ -146,6 +146,42 @@ impl Processes {
     }
 }
 
+impl Processes {
+    /// The author's pid as we know it, if it is running. `started` is when its trace began, in microseconds.
+    /// This is for sending a signal, so a process that hides its mappings must at least be old enough.
+    pub fn pid_of(&self, author: &Author, started: u64) -> Option<u32> {
+        let is_author = |process: &Path| {
+            let is_hidden = File::open(process.join("maps")).is_err();
+            author.may_be(process) && (!is_hidden || start_of(process).is_some_and(|start| start <= started))
+        };
+        if !self.is_own_view {
+            return None;
+        }
+        if self.shares_namespace_with(author) {
+            return Some(author.pid).filter(|pid| is_author(&Path::new("/proc").join(pid.to_string())));
+        }
+        let namesakes = self.by_inner_pid.get_or_init(list_by_inner_pid).as_ref()?.get(&author.pid)?;
+        let is_in_namespace = |process: &Listed| {
+            let link = std::fs::read_link(process.folder.join("ns/pid"));
+            let namespace = link.ok().and_then(|link| PidNamespace::from_link(link.as_os_str().as_bytes()));
+            namespace.is_some() && (author.namespace.is_none() || namespace == author.namespace)
+        };
+        let process = namesakes.iter().find(|process| is_in_namespace(process) && is_author(&process.folder))?;
+        process.folder.file_name()?.to_str()?.parse().ok()
+    }
+}
+
+/// When a process started, in microseconds since 1970. It may be up to a second early.
+fn start_of(process: &Path) -> Option<u64> {
+    const START_FIELD: usize = 19;
+    const MICROS_PER_TICK: u64 = 10_000;
+    let (system, own) = (std::fs::read_to_string("/proc/stat").ok()?, std::fs::read(process.join("stat")).ok()?);
+    let boot: u64 = system.lines().find_map(|line| line.strip_prefix("btime "))?.parse().ok()?;
+    let after_name = String::from_utf8_lossy(own.rsplit(|byte| *byte == b')').next()?).into_owned();
+    let ticks: u64 = after_name.split_whitespace().nth(START_FIELD)?.parse().ok()?;
+    Some(boot * 1_000_000 + ticks * MICROS_PER_TICK)
+}
+
 fn list_by_inner_pid() -> Option<HashMap<u32, Vec<Listed>>> {
     let mut processes = HashMap::<_, Vec<_>>::new();
     for entry in Path::new("/proc").read_dir().ok()? {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use cutrace_format::chunk::ChunkKind;
-use cutrace_format::extension::{self, Extended, Extension, SourceLine, Tally};
-use cutrace_format::finding::Finding;
+use cutrace_format::extension::{self, Extended, Extension, LeakFigure, SourceLine, Tally};
+use cutrace_format::finding::{Detail, Finding, Kind};
 use cutrace_format::record::{Caveat, Extent, Frame, Module, Process, Record};
 use cutrace_format::{CallId, StackId};
 
@@ -60,6 +60,8 @@ pub struct Records {
     pub extensions: Vec<Extension>,
     finding_extensions: HashMap<FindingKey, Vec<Extension>>,
     pub(super) sources: HashMap<Frame, Vec<SourceLine>>,
+    /// By the start of a leak's object.
+    later_figures: HashMap<(u64, LeakFigure), u64>,
     pub(crate) tallies: HashMap<Tally, u64>,
     pub(super) calls: HashMap<CallId, String>,
     pub(super) kernels: HashMap<u32, Vec<u8>>,
@@ -88,11 +90,44 @@ impl Records {
             let may_be_reused = chunk.in_slot && chunk.header.stream == cutrace_format::inventory::STREAM;
             damaged += u64::from(!intact && !may_be_reused);
         }
+        records.update_leaks();
         records.findings.sort_by_key(|recorded| recorded.finding.micros);
         let mut seen = std::collections::HashSet::new();
         records.caveats.retain(|caveat| seen.insert(caveat.clone()));
         records.note_damage(index, damaged);
         Ok(records)
+    }
+
+    /// A running process may be searched for leaks again and again.
+    fn update_leaks(&mut self) {
+        for RecordedFinding { finding, count } in
+            self.findings.iter_mut().filter(|each| each.finding.kind == Kind::Leak)
+        {
+            let Some(block) = finding.object.as_ref().map(|object| object.start) else { continue };
+            let figures = [
+                (false, LeakFigure::Blocks, LeakFigure::Bytes),
+                (true, LeakFigure::IndirectBlocks, LeakFigure::IndirectBytes),
+            ];
+            for (indirect, blocks, bytes) in figures {
+                let later = [blocks, bytes].map(|figure| self.later_figures.get(&(block, figure)).copied());
+                if later == [None, None] {
+                    continue;
+                }
+                let is_it =
+                    |detail: &mut Detail| matches!(detail, Detail::Leaked { indirect: its, .. } if *its == indirect);
+                let first = match finding.details.extract_if(.., is_it).last() {
+                    Some(Detail::Leaked { blocks, bytes, .. }) => [blocks, bytes],
+                    _ => [0, 0],
+                };
+                let (blocks, bytes) = (later[0].unwrap_or(first[0]), later[1].unwrap_or(first[1]));
+                if !indirect {
+                    (*count, finding.size) = (blocks.max(1), Some(bytes));
+                    finding.details.insert(0, Detail::Leaked { blocks, bytes, indirect });
+                } else if blocks > 0 {
+                    finding.details.push(Detail::Leaked { blocks, bytes, indirect });
+                }
+            }
+        }
     }
 
     fn note_damage(&mut self, index: &mut Index, damaged_chunks: u64) {
@@ -128,6 +163,7 @@ impl Records {
         match extension {
             Extension::Source { frame, lines } => drop(self.sources.insert(frame, lines)),
             Extension::Count(tally) => drop(self.tallies.insert(tally, count)),
+            Extension::Lost { block, figure } => drop(self.later_figures.insert((block, figure), count)),
             other => self.extensions.push(other),
         }
     }

@@ -8,7 +8,7 @@ use cutrace_format::finding::{Detection, Kind};
 use super::{ERROR, FAINT, LABEL, MAX_LETTERS, PLAIN, Printer, STRONG};
 use crate::report::headline::{bytes, describe};
 use crate::report::process::ranges;
-use crate::report::{Finding, Process, Report, explain};
+use crate::report::{Finding, Process, Report, Role, explain};
 use crate::symbols::{Lead, Location, Row, describe_run, fold, script_site, user_site};
 use crate::text::{counted, cut_to, grouped};
 
@@ -59,14 +59,22 @@ impl Printer<'_> {
                 Detection::Device => "launched at",
                 _ => "at",
             };
-            self.stack(label, &finding.stack, finding.lead(), Excerpts::Site)?;
+            self.stack(&finding.heading(Role::Faulted, label), &finding.stack, finding.lead(), Excerpts::Site)?;
         }
         if let Some(object) = &finding.object {
-            self.stack("freed at", &object.freed, Lead::Request, Excerpts::Site)?;
+            self.stack(&finding.heading(Role::Freed, "freed at"), &object.freed, Lead::Request, Excerpts::Site)?;
         }
-        self.stack("allocated at", finding.allocation(), Lead::Request, Excerpts::Origin(finding))?;
+        self.stack(
+            &finding.heading(Role::Allocated, "allocated at"),
+            finding.allocation(),
+            Lead::Request,
+            Excerpts::Origin(finding),
+        )?;
         if finding.is_found_later() {
             self.stack("noticed at", &finding.stack, Lead::Request, Excerpts::None)?;
+        }
+        for thread in &finding.threads {
+            self.stack(&thread.title(), &thread.created, Lead::Request, Excerpts::Site)?;
         }
         self.context(finding)?;
         if name_process || finding.count > 1 || !finding.ranks().is_empty() {
