@@ -19,6 +19,7 @@ macro_rules! tests {
     };
 }
 
+mod allocators;
 mod analysis;
 mod bad_jumps;
 mod case_files;
@@ -27,6 +28,7 @@ mod command_line;
 mod compatibility;
 mod cuda;
 mod cuda_advice;
+mod debugger;
 mod delivery;
 mod durability;
 mod endings;
@@ -59,6 +61,7 @@ mod wrappers;
 
 fn main() -> std::process::ExitCode {
     let mut trials = case_files::trials();
+    trials.extend(allocators::trials());
     trials.extend(analysis::trials());
     trials.extend(bad_jumps::trials());
     trials.extend(children::trials());
@@ -66,6 +69,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(compatibility::trials());
     trials.extend(cuda::trials());
     trials.extend(cuda_advice::trials());
+    trials.extend(debugger::trials());
     trials.extend(delivery::trials());
     trials.extend(durability::trials());
     trials.extend(growth::trials());

@@ -28,6 +28,23 @@ pub struct Registers {
     pub fp: usize,
 }
 
+/// The state in which a debugger is to find a thread.
+#[cfg_attr(target_arch = "x86", expect(dead_code))]
+pub struct Scene {
+    pub pc: usize,
+    pub sp: usize,
+    pub arguments: arguments::Arguments,
+    /// Of a call that is shown as finished.
+    pub result: Option<usize>,
+    pub mask: u64,
+    pub signal_stack: libc::stack_t,
+}
+
+#[cfg_attr(target_arch = "x86", expect(dead_code))]
+pub trait Stage {
+    fn prepare() -> Scene;
+}
+
 /// How an argument is passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {

@@ -101,7 +101,7 @@ pub struct Checker {
 }
 
 pub fn clamps() -> bool {
-    config::options().on_error == OnError::Clamp
+    config::options().on_error == OnError::Clamp || super::trap::is_cutting()
 }
 
 impl Checker {
@@ -217,6 +217,7 @@ impl Checker {
     fn outcome(&mut self, breaks_fortify: bool, can_clamp: bool) -> Outcome {
         let outcome = match config::options().on_error {
             OnError::Clamp if can_clamp => Outcome::Clamped,
+            _ if breaks_fortify && can_clamp && super::trap::cut_call() => Outcome::Clamped,
             _ if breaks_fortify => Outcome::FortifyAborted,
             OnError::Abort => Outcome::Aborted,
             _ => Outcome::Ran,

@@ -110,6 +110,7 @@ pub fn report_extended(context: &mut Context, finding: Finding, extensions: &[Ex
 #[inline]
 pub fn report_call(context: &mut Context, key: u64, describe: impl FnOnce() -> Finding) {
     if repeats::count(key) {
+        super::trap::note_finding();
         order_among_threads(context);
     } else {
         repeats::remember(key, find_or_record(context, describe(), &[], 1));
@@ -125,6 +126,7 @@ pub fn order_among_threads(context: &mut Context) {
 
 #[inline(never)]
 fn find_or_record(context: &mut Context, finding: Finding, extensions: &[Extension], count: u64) -> Total {
+    super::trap::note_finding();
     context.events.fence();
     let keys = Keys::of(&finding, extensions);
     let mut known = KNOWN.lock();

@@ -16,4 +16,5 @@ mod repeats;
 mod stack;
 pub mod stores;
 pub mod takeover;
+pub mod trap;
 pub mod trial;

@@ -11,6 +11,7 @@ mod checkpoint;
 mod cold;
 #[cfg_attr(target_pointer_width = "32", path = "cuda/absent.rs")]
 mod cuda;
+mod debugger;
 mod malloc;
 mod quick;
 mod shapes;
@@ -18,13 +19,15 @@ mod tables;
 #[cfg(all(target_arch = "x86", not(test)))]
 mod typed;
 
-use crate::arch::Registers;
 use crate::arch::arguments::Arguments;
 use crate::arch::stubs::SavedCall;
 use crate::arch::variadic::VaList;
+use crate::arch::{Registers, WORD};
+use crate::check::trap;
 use crate::env::locals;
 use crate::sys::memory;
 use boundary::{Invocation, Next, Parameters};
+use debugger::Exit;
 use row::Hook;
 
 #[cfg(not(test))]
@@ -50,12 +53,16 @@ unsafe extern "C" fn dispatch(saved: &mut SavedCall, hook: &'static Hook) -> usi
     // SAFETY: the saved call is one of the hook's symbol, and waits for us to return.
     let mut call = unsafe { Invocation::new(hook, saved.arguments, saved.caller()) };
     // SAFETY: these are that call's arguments, which stay where they were saved.
-    match unsafe { (hook.run)(&mut call, Parameters::new(&saved.arguments, VaList::of(saved))) } {
-        Next::Forward => {
+    match unsafe { run_row(&mut call, Parameters::new(&saved.arguments, VaList::of(saved))) } {
+        Exit::Through(exit) => {
+            saved.replace_arguments(call.arguments());
+            exit
+        }
+        Exit::Plain(Next::Forward) => {
             saved.replace_arguments(call.arguments());
             hook.real.address()
         }
-        Next::Return(result) => {
+        Exit::Plain(Next::Return(result)) => {
             saved.result = result;
             0
         }
@@ -71,8 +78,22 @@ unsafe fn run_in_full(arguments: Arguments, caller: Registers, hook: &'static Ho
     // SAFETY: the call is one of the hook's symbol, and waits for us to return.
     let mut call = unsafe { Invocation::new(hook, arguments, caller) };
     // SAFETY: these are that call's arguments. No function with a quick path is variadic, so none needs a list.
-    match unsafe { (hook.run)(&mut call, Parameters::new(&arguments, VaList::at(0))) } {
-        Next::Forward => call.real(),
-        Next::Return(result) => result,
+    match unsafe { run_row(&mut call, Parameters::new(&arguments, VaList::at(0))) } {
+        Exit::Plain(Next::Forward) => call.real(),
+        Exit::Plain(Next::Return(result)) => result,
+        Exit::Through(exit) => {
+            // SAFETY: that is the entry point's return address, and `exit` goes on in the caller.
+            unsafe { ((caller.sp - WORD) as *mut usize).write_volatile(exit) };
+            0
+        }
     }
+}
+
+/// # Safety
+/// `parameters` are those of `call`.
+#[inline(always)]
+unsafe fn run_row(call: &mut Invocation, parameters: Parameters) -> Exit {
+    // SAFETY: the row is that of the call.
+    let shape = |call: &mut Invocation| unsafe { (call.hook().run)(call, parameters) };
+    if trap::is_on() { debugger::run(call, shape) } else { Exit::Plain(shape(call)) }
 }

@@ -33,12 +33,13 @@ pub(super) fn ensure() -> bool {
     symbols::adopt_builtins();
     symbols::count_startup_objects();
     symbols::find_arguments();
-    if !identity::hides_feature(wide::FEATURE) {
-        wide::detect();
-    }
     stderr::remember();
     process::remember_id();
     config::read(symbols::own_name());
+    // A call that a debugger repeats must not take a quick path.
+    if !identity::hides_feature(wide::FEATURE) && !crate::check::trap::is_on() {
+        wide::detect();
+    }
     trace::open(None);
     crate::inventory::start(false);
     modules::start(on_module_loaded);

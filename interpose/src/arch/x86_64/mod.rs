@@ -8,6 +8,7 @@ pub mod frame_pointers;
 pub mod interruption;
 pub(super) mod plain;
 pub mod signal_frame;
+pub mod stop;
 pub mod system;
 #[macro_use]
 mod thread_storage;

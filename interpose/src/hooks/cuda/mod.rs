@@ -32,7 +32,10 @@ macro_rules! cuda_hooks {
             let real = unsafe { std::mem::transmute::<usize, extern "C" fn($($kind),*) -> Status>(real) };
             let hook = $crate::cuda::site::Hook { name: &NAME, default_stream: $default_stream };
             // SAFETY: the arguments are the program's, and so are what the real function requires.
-            let status = unsafe { body(hook, real, $($parameter),*) };
+            let (status, stops) = $crate::check::trap::watch(|| unsafe { body(hook, real, $($parameter),*) });
+            if stops {
+                $crate::check::trap::stop_here();
+            }
             $crate::cuda::fault::notice($crate::cuda::dump::correct(NAME.text, status))
         }
         plain_entry_point!(stringify!($symbol), hook);
