@@ -12,6 +12,8 @@ use crate::support::needs::{Condition, trial_if};
 use crate::support::{FINDINGS_STATUS, Scratch, TRACES, items, repository, works};
 
 const RELEASES: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
+/// Debian's, which comes with a static library.
+const SYSTEM_CONFIG: &str = "/usr/bin/python3-config";
 
 /// A name, and a function that takes the interpreter's path.
 type Test = (&'static str, fn(&str));
@@ -51,7 +53,12 @@ pub fn trials() -> Vec<Trial> {
         trial_if(format!("python::{release}::{name}"), need, move || test(&interpreter(release)))
     };
     let of_each = RELEASES.into_iter().flat_map(|release| TESTS.map(|test| trial(release, test)));
-    of_each.chain(TESTS_OF_ONE.map(|test| trial(RELEASES[3], test))).collect()
+    let linked_in = trial_if(
+        "python::an_interpreter_that_is_linked_in_is_read".into(),
+        || works(&[SYSTEM_CONFIG, "--includes"]).into_need(SYSTEM_CONFIG),
+        an_interpreter_that_is_linked_in_is_read,
+    );
+    of_each.chain(TESTS_OF_ONE.map(|test| trial(RELEASES[3], test))).chain([linked_in]).collect()
 }
 
 fn is_python(frame: &&Value) -> bool {
@@ -122,6 +129,23 @@ fn a_loaded_and_unloaded_interpreter_is_read(python: &str) {
     scratch.run(&[], &["./app", library.trim()]).exits(0);
     let line = |(_, stack): &(u64, Value)| items(stack).iter().find(is_python).map(|frame| frame["line"].clone());
     assert_eq!(probes(&scratch).iter().map(line).collect::<Vec<_>>(), [Some(json!(1)), Some(json!(3))]);
+}
+
+fn an_interpreter_that_is_linked_in_is_read() {
+    let scratch = Scratch::new();
+    let folder = scratch.exec(&[SYSTEM_CONFIG, "--configdir"]).exits(0).stdout;
+    let flags = scratch.exec(&[SYSTEM_CONFIG, "--embed", "--libs"]).exits(0).stdout;
+    let library = format!("{}/lib{}.a", folder.trim(), &flags.split_whitespace().next().unwrap()[2..]);
+    let source =
+        "int Py_BytesMain(int, char **);\nint main(int count, char **words) { return Py_BytesMain(count, words); }";
+    scratch.compile("gcc", "app.c", source, &[&library, "-no-pie", "-lm", "-lexpat", "-lz"]);
+    let program = ["env", "PYTHONHOME=/usr", "./app", "-S", "-c", "\nbytearray(700000)"];
+    scratch.run(&[], &program).exits(0);
+    assert_eq!(items(&probes(&scratch)[0].1).iter().find(is_python).unwrap()["line"], 2);
+
+    scratch.remove_traces();
+    scratch.exec(&["strip", "app"]).exits(0);
+    scratch.run(&[], &program).exits(0).says("app has Python linked in and its symbols stripped");
 }
 
 fn the_pool_is_mentioned_where_it_hides_something(python: &str) {

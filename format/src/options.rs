@@ -127,7 +127,7 @@ pub static SETTINGS: &[Setting] = settings! {
     leaks "leaks" None, "CUTRACE_LEAKS" Takes::Nothing, switch,
         "At exit, report blocks that nothing points to";
     unpool "unpool" None, "CUTRACE_UNPOOL" Takes::Nothing, switch,
-        "Ask PyTorch and JAX to allocate each tensor from the driver, so that each has its own bounds";
+        "Turn off the pools of PyTorch, JAX, CPython and numpy, so that each tensor and small object has its own bounds";
     suppress "suppress" None, "CUTRACE_SUPPRESS" Takes::Path("FILE"), path,
         "Findings to count but not to fail on";
     no_follow "no-follow" None, "CUTRACE_NO_FOLLOW" Takes::Nothing, switch,

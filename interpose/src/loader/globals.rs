@@ -101,6 +101,29 @@ pub fn name_of(module: &Module, storage: Storage, start: usize) -> Option<Vec<u8
     name.split(|byte| *byte == b'@').next().map(<[u8]>::to_vec)
 }
 
+/// The symbols that a module's file defines, whether it exports them or not, with their addresses in the process.
+#[inline(never)]
+pub fn definitions(module: &Module, is_wanted: fn(&[u8]) -> bool) -> Option<Vec<(Vec<u8>, Range<usize>)>> {
+    let file = ElfFile::of(module)?;
+    let table = file.symbol_table()?;
+    let names = file.section(table.sh_link as usize)?;
+    let definition = |symbol: elf::Symbol| {
+        let name = file.string(&names, symbol.st_name).filter(|name| symbol.st_shndx != 0 && is_wanted(name))?;
+        let start = module.image.bias.wrapping_add(symbol.st_value as usize);
+        Some((name.to_vec(), start..start.saturating_add(symbol.st_size as usize)))
+    };
+    Some(file.symbols(&table).filter_map(definition).collect())
+}
+
+#[inline(never)]
+pub fn has_section(module: &Module, name: &[u8]) -> bool {
+    let find = |file: ElfFile| {
+        let names = file.section(file.item::<elf::Header>(0, 0)?.e_shstrndx.into())?;
+        file.sections().find(|section| file.string(&names, section.sh_name) == Some(name))
+    };
+    ElfFile::of(module).and_then(find).is_some()
+}
+
 fn load(module: &Module) -> Option<Variables> {
     let file = ElfFile::of(module)?;
     let table = file.symbol_table()?;
@@ -186,10 +209,13 @@ impl ElfFile {
         [SHT_SYMTAB, SHT_DYNSYM].into_iter().find_map(|kind| self.sections().find(|section| section.sh_type == kind))
     }
 
+    fn symbols(&self, table: &elf::Section) -> impl Iterator<Item = elf::Symbol> {
+        (0..table.sh_size as usize / size_of::<elf::Symbol>())
+            .map_while(|index| self.item(table.sh_offset as usize, index))
+    }
+
     fn variables(&self, table: &elf::Section, storage: Storage) -> impl Iterator<Item = elf::Symbol> {
-        let symbols = (0..table.sh_size as usize / size_of::<elf::Symbol>())
-            .map_while(|index| self.item::<elf::Symbol>(table.sh_offset as usize, index));
-        symbols.filter(move |symbol| {
+        self.symbols(table).filter(move |symbol| {
             symbol.st_size > 0
                 && match storage {
                     Storage::Static => {

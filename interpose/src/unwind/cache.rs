@@ -190,12 +190,22 @@ impl Stacks {
     /// The id of the stack whose native frames have this ticket.
     #[inline(never)]
     fn redeem(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
+        match self.python.shortcut.as_ref().and_then(|shortcut| shortcut.get(ticket)) {
+            Some(stack) => stack,
+            None => self.redeem_by_digest(ticket, pc, sp, fp),
+        }
+    }
+
+    #[inline(never)]
+    fn redeem_by_digest(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
         let Some(interpreter) = Interpreter::running() else { return 0 };
         // SAFETY: a stack gets a ticket only if it keeps the interpreter loaded.
-        match self.under_python.get(unsafe { self.python.digest(interpreter, ticket) }) {
-            Some(stack) => *stack,
-            None => self.walk_with_python(ticket, pc, sp, fp),
+        let digest = unsafe { self.python.digest(interpreter, ticket) };
+        let Some(&stack) = self.under_python.get(digest) else { return self.walk_with_python(ticket, pc, sp, fp) };
+        if let Some(shortcut) = &mut self.python.shortcut {
+            shortcut.insert(ticket, stack);
         }
+        stack
     }
 
     #[cold]

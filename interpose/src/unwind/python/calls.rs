@@ -6,13 +6,14 @@ use super::code::{CodeObject, Progress};
 use super::interpreter::Interpreter;
 use super::layout::{Layout, Nesting, REFERENCES};
 use super::memory::Memory;
+use super::shortcut::Shortcut;
 use super::{lifetimes, lines, pools};
 use crate::env::caveats;
 use crate::sys::table::{SPREAD, Table, mix};
 use crate::unwind::walk::BlockFinder;
 
 /// Deeper stacks keep their innermost frames. Entry frames count too.
-const MOST_FRAMES: usize = 192;
+pub(super) const MOST_FRAMES: usize = 192;
 const MOST_PLACES: usize = 1 << 17;
 const FIRST_ENTRY_OWNER: u8 = 3;
 /// From 3.14 on, a frame's pointer to its code has flags in these bits.
@@ -69,16 +70,18 @@ pub struct CallReader {
     calls: Vec<Call>,
     /// The thread's state if that is never freed, as the first thread's is not from 3.11 on. Otherwise 0.
     lasting_state: usize,
+    /// For that state.
+    pub shortcut: Option<Shortcut>,
     block_at: BlockFinder,
 }
 
 impl CallReader {
     pub const fn new(block_at: BlockFinder) -> Self {
-        Self { frames: Table::new(), calls: Vec::new(), lasting_state: 0, block_at }
+        Self { frames: Table::new(), calls: Vec::new(), lasting_state: 0, shortcut: None, block_at }
     }
 
     pub fn change_thread(&mut self) {
-        self.lasting_state = 0;
+        (self.lasting_state, self.shortcut) = (0, None);
     }
 
     pub fn forget(&mut self) {
@@ -117,7 +120,12 @@ impl CallReader {
     pub unsafe fn read(&mut self, interpreter: &Interpreter, is_in_handler: bool) -> Result<&[Call], Unreadable> {
         // SAFETY: it is loaded.
         let state = unsafe { interpreter.thread_state() };
-        self.lasting_state = if interpreter.holds(state) { state } else { 0 };
+        if state != self.lasting_state {
+            self.change_thread();
+            if interpreter.holds(state) {
+                (self.lasting_state, self.shortcut) = (state, Shortcut::new(state, &interpreter.layout));
+            }
+        }
         match is_in_handler {
             true => self.follow(interpreter, state, Memory::Probed)?,
             false => self.follow(interpreter, state, Memory::Direct)?,

@@ -1,6 +1,5 @@
 //! Recognises CPython among the modules, when its code first turns up in a stack.
 
-use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -8,15 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::layout::{self, Layout, Nesting, TYPE, TYPE_NAME, TYPE_SIZE};
 use super::lifetimes;
 use super::memory::Memory;
+use super::symbols::Symbols;
 use crate::env::{caveats, locals, process};
-use crate::loader::dynamic::{Dynamic, Version};
 use crate::loader::modules::{self, Module};
 use crate::loader::symbols::{self, call_address};
 use crate::sys::stderr::printable;
 use crate::sys::zeroed::Lasting;
-
-/// Every Python has one of these.
-const SIGNS: [&CStr; 2] = [c"PyEval_EvalCode", c"PyPyEval_EvalCode"];
 
 /// What a native frame is to the interpreter.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,16 +45,19 @@ pub struct Interpreter {
 static RUNNING: Lasting<Interpreter> = Lasting::empty();
 
 /// The minor version of a release of Python 3, from 3.9 on. Only from 3.11 on does a variable give it.
-fn minor_version(symbols: &Dynamic) -> Option<u8> {
+fn minor_version(symbols: &Symbols) -> Option<u8> {
     const RELEASE_CANDIDATE: u8 = 0xc0;
-    match symbols.address(c"Py_Version", Version::Current) {
+    match symbols.address(c"Py_Version") {
         Some(variable) => match Memory::Probed.integer(variable, 0).to_be_bytes() {
             [3, minor, _, level] if level >= RELEASE_CANDIDATE => Some(minor),
             _ => None,
         },
-        None if symbols.defines(c"Py_NewRef") => Some(10),
-        None if symbols.defines(c"PyFrame_GetCode") => Some(9),
-        None => None,
+        // The size of a frame tells the two apart, and the function that came with 3.9 tells that from 3.8.
+        None => match Memory::Probed.word(symbols.address(c"PyFrame_Type")?, TYPE_SIZE) {
+            360 => Some(10),
+            368 => symbols.address(c"PyFrame_GetCode").map(|_| 9),
+            _ => None,
+        },
     }
 }
 
@@ -75,14 +74,14 @@ impl Interpreter {
         if before.is_some_and(|running| running.module.range == module.range && running.module.is_loaded()) {
             return before;
         }
-        let symbols = module.image.dynamic().filter(|symbols| SIGNS.iter().any(|sign| symbols.defines(sign)))?;
-        Self::adopt(module, &symbols, before)
+        Self::adopt(module, &Symbols::of(module)?, before)
     }
 
     #[cold]
     #[inline(never)]
-    fn adopt(module: &'static Module, symbols: &Dynamic, before: Option<&'static Self>) -> Option<&'static Self> {
+    fn adopt(module: &'static Module, symbols: &Symbols, before: Option<&'static Self>) -> Option<&'static Self> {
         let obstacle = match Self::understand(module, symbols) {
+            None if symbols.is_stripped() => "has Python linked in and its symbols stripped",
             None => "is not a 64-bit release of CPython 3.9 to 3.14 with the GIL",
             Some(_) if before.is_some_and(|running| running.module.is_loaded()) => "is a second Python in one process",
             Some(new) => {
@@ -95,8 +94,8 @@ impl Interpreter {
         None
     }
 
-    fn understand(module: &'static Module, symbols: &Dynamic) -> Option<Self> {
-        let address = |name| symbols.address(name, Version::Current);
+    fn understand(module: &'static Module, symbols: &Symbols) -> Option<Self> {
+        let address = |name| symbols.address(name);
         let (layout, code_type) = (layout::of(minor_version(symbols)?)?, address(c"PyCode_Type")?);
         let code_type_name = Memory::Probed.word(code_type, TYPE_NAME);
         // A build without the GIL, or one that traces references, gives each object a longer header.
@@ -105,7 +104,6 @@ impl Interpreter {
         if !is_usual {
             return None;
         }
-        let evaluator = address(c"_PyEval_EvalFrameDefault")?;
         let is_module = |object: symbols::Object| object.dynamic().bias() == module.image.bias;
         Some(Self {
             module,
@@ -114,8 +112,7 @@ impl Interpreter {
                 .find(|module| module.is_loaded() && module.is_loader())
                 .map(|loader| loader.record.id),
             layout,
-            evaluator: evaluator
-                ..evaluator + symbols.find(c"_PyEval_EvalFrameDefault", Version::Current)?.st_size as usize,
+            evaluator: symbols.find(c"_PyEval_EvalFrameDefault")?,
             thread_state: address(c"PyGILState_GetThisThreadState")?,
             is_finalizing: address(c"Py_IsFinalizing").or(address(c"_Py_IsFinalizing"))?,
             code_type_name,

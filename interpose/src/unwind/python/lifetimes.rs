@@ -13,6 +13,7 @@ use crate::loader::symbols::call_address;
 
 /// Addresses that share a count only make each other's frames be read again.
 static ENDS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; _];
+static ALL_ENDS: AtomicU32 = AtomicU32::new(0);
 static DESTRUCTOR: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
@@ -26,10 +27,17 @@ pub fn serial(code: usize) -> u32 {
     ends_at(code).load(Relaxed)
 }
 
+/// Changes whenever a code object ends.
+#[inline(always)]
+pub fn all_ends() -> u32 {
+    ALL_ENDS.load(Relaxed)
+}
+
 /// # Safety
 /// As for the destructor that it stands in for.
 unsafe extern "C" fn destroy(code: usize) {
     ends_at(code).fetch_add(1, Relaxed);
+    ALL_ENDS.fetch_add(1, Relaxed);
     // SAFETY: it was stored before this function was put in its place, and gets its own argument.
     unsafe { call_address(DESTRUCTOR.load(Acquire), [code]) };
 }

@@ -20,6 +20,8 @@ pub mod lines;
 mod memory;
 mod order;
 pub mod pools;
+mod shortcut;
+mod symbols;
 
 pub use calls::CallReader;
 pub use imports::{Import, ImportAccounts};

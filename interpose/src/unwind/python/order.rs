@@ -33,6 +33,9 @@ impl Runner {
         if self.is_evaluator {
             return calls.len().min(1);
         }
+        if calls.first().and_then(|call| call.mark).is_none_or(|mark| mark >= self.locals.end) {
+            return 0;
+        }
         // Calls before its own belong to a loop that the walk has not come through, as a greenlet's may.
         let marks = calls.iter().map_while(|call| call.mark.filter(|mark| *mark < self.locals.end));
         marks.zip(1..).filter(|(mark, _)| *mark >= self.locals.start).last().map_or(0, |(_, count)| count)
