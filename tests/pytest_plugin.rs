@@ -57,6 +57,7 @@ fn check_verdicts(done: Done) {
     let passed = ["test_allocates", "test_copy[1000]", "test_copy[999]", "test_damages_anothers_block", "test_last"];
     assert_eq!(tests_with(&done, "PASSED"), passed, "{done:?}");
     assert!(!done.stderr.contains("error:"), "{done:?}");
+    assert_eq!(done.stdout.matches("the sizes are those of the first time").count(), 1, "{done:?}");
     let done = done.says("ctypes.memmove(block, bytes(size), size)").says("came to light during test_it.py::test_dam");
     assert!(!done.stdout.contains("pluggy/") && !done.stdout.contains("_PyEval"), "{done:?}");
 }

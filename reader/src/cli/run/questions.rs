@@ -137,7 +137,12 @@ impl Answer {
         let is_late = finding.is_found_later() || finding.recorded.detection == Detection::Device;
         let frames = finding.main_stack().iter().filter(|frame| is_late && frame.language().is_some());
         let earlier_frames = frames.filter_map(|frame| Some([frame.file.clone()?, frame.function.clone()?])).collect();
-        Self { text: String::from_utf8_lossy(&text).trim_end().into(), earlier_frames }
+        let mut text = String::from_utf8_lossy(&text).trim_end().to_owned();
+        if finding.occurrences.iter().any(|process| process.count > finding.count) {
+            text +=
+                "\n  note:  this has happened before from the same stack, and the sizes are those of the first time";
+        }
+        Self { text, earlier_frames }
     }
 }
 
