@@ -16,6 +16,7 @@ tests![
     a_thread_that_is_stuck_inside_a_hook_still_checks,
     signals_that_come_during_a_check_still_end_a_call,
     children_are_checked_and_an_exec_is_not_hit,
+    a_process_that_inherits_the_signal_as_ignored_is_reached_all_the_same,
     a_sandbox_is_checked_or_refused_and_lives,
     a_stopped_or_ended_process_is_an_error,
     only_the_owner_may_check if rustix::process::geteuid().is_root() && works(&["setpriv", "--version"]),
@@ -151,7 +152,10 @@ fn signals_that_come_during_a_check_still_end_a_call() {
         "#include <errno.h>
         pthread_t first;
         void nothing(int signal) {}
+        volatile int is_ready;
+        void *volatile sink;
         void *send_during_check(void *unused) {
+          while (!is_ready) usleep(1000);
           for (char line[200];;) {
             FILE *status = fopen(\"/proc/self/status\", \"r\");
             while (fgets(line, sizeof line, status))
@@ -161,11 +165,11 @@ fn signals_that_come_during_a_check_still_end_a_call() {
         }
         int main(int count, char **words) {
           int ends[2];
-          for (int each = 0; each < 300000; each++) free(malloc(each % 2000));
+          for (int each = 0; each < 300000; each++) sink = malloc(40);
           pipe(ends), first = pthread_self();
           sigaction(SIGUSR1, &(struct sigaction){.sa_handler = nothing}, NULL);
           pthread_create(&(pthread_t){0}, NULL, send_during_check, NULL);
-          usleep(20000), READY;
+          is_ready = 1, READY;
           if ((count > 1 ? pause() : read(ends[0], ends, 1)) == -1 && errno == EINTR) puts(\"interrupted\"), fflush(stdout);
           for (;;) pause();
         }",
@@ -201,6 +205,31 @@ fn children_are_checked_and_an_exec_is_not_hit() {
     }
     scratch.write("stop", "");
     parent.wait().exits(0);
+}
+
+/// `posix_spawn` leaves it so. The program then sleeps, spins, waits for every signal, or handles `SIGSYS` itself.
+fn a_process_that_inherits_the_signal_as_ignored_is_reached_all_the_same() {
+    let scratch = with_source(
+        "#include <spawn.h>
+        char *volatile block;
+        int main(int count, char **words) {
+          if (count == 2) return posix_spawn(&(pid_t){0}, words[0], NULL, NULL, (char *[]){words[0], words[1], \"\", NULL}, environ);
+          sigset_t all;
+          sigfillset(&all), (block = malloc(8))[8] = 1;
+          if (!strcmp(words[1], \"waits\")) sigprocmask(SIG_BLOCK, &all, NULL), READY, sigwaitinfo(&all, NULL), _exit(1);
+          if (!strcmp(words[1], \"handles\")) signal(SIGSYS, _exit);
+          READY;
+          if (!strcmp(words[1], \"spins\")) for (;;);
+          usleep(1000000000);
+        }",
+    );
+    for manner in ["sleeps", "spins", "waits", "handles"] {
+        let _child = start(&scratch, &["./app", manner]);
+        for _ in 0..2 {
+            check(&scratch, &[]).exits(FINDINGS_STATUS).says("checked: app");
+        }
+        scratch.remove_traces();
+    }
 }
 
 fn a_sandbox_is_checked_or_refused_and_lives() {

@@ -16,6 +16,8 @@ use crate::header::STATES_OFFSET;
 /// glibc keeps this one for itself, to change all threads' user ids. So no program blocks it, waits for it or
 /// handles it.
 pub const SIGNAL: i32 = 33;
+/// `SIGSYS`, queued with a [`CallHint`]; see [`Listener::AwaitingContact`].
+pub const FIRST_CONTACT: i32 = 31;
 pub const MAILBOX_BYTES: usize = size_of::<Mailbox>();
 /// It follows the ring's [`Control`](crate::ring::Control), and starts with [`Mailbox::request`].
 pub const MAILBOX_OFFSET: usize = STATES_OFFSET - MAILBOX_BYTES;
@@ -54,6 +56,9 @@ pub enum Listener {
     Leaving,
     /// Its seccomp filter would not let a handler return.
     Sandboxed,
+    /// It has inherited [`SIGNAL`] as ignored, which is how `posix_spawn` leaves it. While that is so, it takes
+    /// [`FIRST_CONTACT`] in its place.
+    AwaitingContact,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,7 +95,10 @@ impl Content {
         use {Listener::*, Progress::*};
         let [request, listener, steps, answered, progress, pause_micros] =
             std::array::from_fn(|index| u32::from_le_bytes(field(bytes, 4 * index)));
-        let listener = [Ready, Leaving, Sandboxed].into_iter().find(|each| *each as u32 == listener).unwrap_or(Absent);
+        let listener = [Ready, Leaving, Sandboxed, AwaitingContact]
+            .into_iter()
+            .find(|each| *each as u32 == listener)
+            .unwrap_or(Absent);
         let all = [Again, Working, Done, HeapLocked, MemoryUnreadable, ThreadUnpaused];
         let progress = all.into_iter().find(|each| *each as u32 == progress);
         Self { request, listener, steps, answered, progress, pause_micros }
@@ -98,8 +106,9 @@ impl Content {
 }
 
 /// Which system call the signal's sender saw the thread in. A handler is not told that, and needs it to resume the
-/// call. It travels in `si_errno`, with a digest of the registers, since the thread may have moved on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+/// call. It travels in `si_errno`, with a digest of the registers, since the thread may have moved on. It is
+/// never 0, which tells it from what `sigqueue` sends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CallHint(pub u32);
 
 impl CallHint {
@@ -118,7 +127,7 @@ impl CallHint {
                 let registers = words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
                 Self(Self::digest(registers) * Self::NUMBERS + number + 1)
             }
-            _ => Self::default(),
+            _ => Self(Self::NUMBERS),
         }
     }
 

@@ -67,6 +67,9 @@ fn exchange(signal: i32, new: Option<&sigaction>) -> sigaction {
 
 /// What to install in order to carry out the program's `action`, for any signal.
 pub fn wrap(signal: i32, action: &sigaction) -> sigaction {
+    if signal == libc::SIGSYS && action.sa_sigaction != SIG_DFL {
+        crate::thread::summons::stop_ignoring();
+    }
     let mut action = *action;
     // The kernel adds a handler's own signal to its mask, which would break the pattern.
     if (1..=u64::BITS as i32).contains(&signal) && masks::bit(signal) & masks::OPENED == 0 {

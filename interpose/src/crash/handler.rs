@@ -8,7 +8,7 @@ use crate::arch::{PAGE, signal_frame};
 use crate::env::{epoch, process};
 use crate::sys::memory::is_writable;
 use crate::sys::sandbox;
-use crate::thread::masks;
+use crate::thread::{masks, summons};
 use crate::trace::file::TraceFile;
 use crate::{sys, trace};
 
@@ -107,6 +107,10 @@ fn intercept(fault: &Delivery) -> bool {
 /// # Safety
 /// The arguments are a signal handler's.
 pub unsafe extern "C" fn on_unhandled(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t, _entry_sp: usize) {
+    // SAFETY: the arguments are this handler's, which has done nothing yet.
+    if signal == libc::SIGSYS && unsafe { summons::answer_first_contact(info, context) } {
+        return;
+    }
     // A library that has replaced us unseen takes us for a handler to pass the signal on to.
     if termination::includes(signal) && !dispositions::is_ours(signal) {
         return;

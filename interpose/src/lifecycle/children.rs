@@ -75,7 +75,7 @@ pub fn replacing_image<R>(exec: impl FnOnce() -> R) -> R {
         super::requests::stop_listening(cutrace_format::mailbox::Listener::Leaving);
         trace::shrink();
     }
-    let failure = exec();
+    let failure = crate::thread::summons::passing_signal_on(exec);
     if has_own_trace {
         trace::regrow();
         super::requests::listen();

@@ -52,7 +52,13 @@ pub(super) fn in_forked_child() {
 
 /// Tells the command that it may send the signal, or why not.
 pub fn listen() {
-    let listener = if summons::is_sandboxed() { Listener::Sandboxed } else { Listener::Ready };
+    let listener = if summons::is_sandboxed() {
+        Listener::Sandboxed
+    } else if summons::awaits_contact() {
+        Listener::AwaitingContact
+    } else {
+        Listener::Ready
+    };
     trace::current().inspect(|file| file.mailbox().listener.store(listener as u32, SeqCst));
 }
 

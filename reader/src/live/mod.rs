@@ -42,7 +42,7 @@ pub enum Refusal {
     Sandboxed,
     #[error("its library is too old to be checked on request")]
     OldLibrary,
-    #[error("it has taken over the signal that a check needs, number 33, or blocks it in every thread")]
+    #[error("it ignores or blocks the signal that a check needs, number 33")]
     NoSignal,
     #[error("it did not answer; it may be in a debugger, or in an uninterruptible wait")]
     Silent,
@@ -131,7 +131,7 @@ fn converse(mailbox: &Mailbox, threads: &mut Threads) -> Result<Checked, Refusal
             return Err(Refusal::Ended);
         }
 
-        if now.listener != Listener::Ready {
+        if !matches!(now.listener, Listener::Ready | Listener::AwaitingContact) {
             // The process waits for this before it execs.
             mailbox.withdraw()?;
             match now.listener {
@@ -148,7 +148,7 @@ fn converse(mailbox: &Mailbox, threads: &mut Threads) -> Result<Checked, Refusal
                 continue;
             }
         } else if !is_working && (awaited != Some(now.steps) || threads.has_lost_signal(quiet_since.elapsed())) {
-            match threads.signal_one()? {
+            match threads.signal_one(now.listener == Listener::AwaitingContact)? {
                 true => awaited = Some(now.steps),
                 false if quiet_since.elapsed() > PATIENCE => return Err(Refusal::NoSignal),
                 false => {}

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use cutrace_format::mailbox::{CallHint, SIGNAL};
+use cutrace_format::mailbox::{CallHint, FIRST_CONTACT, SIGNAL};
 
 use super::Refusal;
 
@@ -18,21 +18,32 @@ const MOST_RETRIES: u32 = 2;
 /// What a thread's `status` file says.
 struct Status {
     state: char,
-    blocks_signal: bool,
-    has_handler: bool,
+    /// gVisor shows no masks.
+    blocked: Option<u64>,
+    caught: Option<u64>,
+}
+
+fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
 }
 
 impl Status {
     fn of(thread: &Path) -> Option<Self> {
         let text = String::from_utf8_lossy(&std::fs::read(thread.join("status")).ok()?).into_owned();
         let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let has_signal = |name| Some(u64::from_str_radix(field(name)?, 16).ok()? >> (SIGNAL - 1) & 1 != 0);
-        // gVisor shows no masks.
-        Some(Self {
-            state: field("State:")?.chars().next()?,
-            blocks_signal: has_signal("SigBlk:").unwrap_or(false),
-            has_handler: has_signal("SigCgt:").unwrap_or(true),
-        })
+        let mask = |name| u64::from_str_radix(field(name)?, 16).ok();
+        Some(Self { state: field("State:")?.chars().next()?, blocked: mask("SigBlk:"), caught: mask("SigCgt:") })
+    }
+
+    /// Without a handler a signal would be fatal, or lost.
+    fn signal_to_send(&self, awaits_contact: bool) -> Option<i32> {
+        let is_caught = |signal| self.caught.is_some_and(|caught| caught & bit(signal) != 0);
+        match self.caught {
+            _ if is_caught(SIGNAL) => Some(SIGNAL),
+            _ if awaits_contact => Some(FIRST_CONTACT).filter(|signal| is_caught(*signal)),
+            None => Some(SIGNAL),
+            Some(_) => None,
+        }
     }
 
     fn has_ended(&self) -> bool {
@@ -80,20 +91,17 @@ impl Threads {
     }
 
     /// Returns false if no thread can take it at present.
-    pub fn signal_one(&mut self) -> Result<bool, Refusal> {
+    pub fn signal_one(&mut self, awaits_contact: bool) -> Result<bool, Refusal> {
         let (mut chosen, mut has_stopped) = (None, false);
         for (thread, status) in self.running() {
-            // Without a handler the signal would be fatal.
-            if !status.has_handler {
-                return Err(Refusal::NoSignal);
-            }
+            let Some(signal) = status.signal_to_send(awaits_contact) else { break };
             has_stopped |= matches!(status.state, 'T' | 't');
-            if matches!(status.state, 'R' | 'S') && !status.blocks_signal {
-                chosen = Some(thread);
+            if matches!(status.state, 'R' | 'S') && status.blocked.unwrap_or(0) & bit(signal) == 0 {
+                chosen = Some((thread, signal));
                 break;
             }
         }
-        let Some(thread) = chosen else {
+        let Some((thread, signal)) = chosen else {
             let is_stopped =
                 has_stopped && self.stopped_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_BRIEF_STOP;
             return if is_stopped { Err(Refusal::Stopped) } else { Ok(false) };
@@ -101,19 +109,19 @@ impl Threads {
         (self.latest, self.stopped_since) = (thread, None);
         // Only one who could attach a debugger may read this. The library can mostly do without.
         let call = std::fs::read_to_string(self.folder(thread).join("syscall")).unwrap_or_default();
-        match queue_signal(self.pid, thread, CallHint::parse(&call)) {
+        match queue_signal(self.pid, thread, signal, CallHint::parse(&call)) {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(false),
             sent => Ok(sent.map(|()| true)?),
         }
     }
 }
 
-fn queue_signal(pid: u32, thread: u32, hint: CallHint) -> io::Result<()> {
+fn queue_signal(pid: u32, thread: u32, signal: i32, hint: CallHint) -> io::Result<()> {
     // SAFETY: it is a C struct of numbers.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
-    (info.si_signo, info.si_code, info.si_errno) = (SIGNAL, libc::SI_QUEUE, hint.0 as i32);
+    (info.si_signo, info.si_code, info.si_errno) = (signal, libc::SI_QUEUE, hint.0 as i32);
     // SAFETY: the kernel only reads `info`.
-    match unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, thread, SIGNAL, &raw const info) } {
+    match unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, thread, signal, &raw const info) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }

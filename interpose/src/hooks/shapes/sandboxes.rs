@@ -6,6 +6,7 @@ use crate::hooks::boundary::{Invocation, Next, Pointer};
 use crate::lifecycle::{self, ensure_started, requests};
 use crate::sys::sandbox::{self, Rules};
 use crate::sys::{self, memory};
+use crate::thread::summons;
 use crate::trace::clock;
 
 const SIGNALS_UNCHECKED: &str =
@@ -25,6 +26,7 @@ fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
     // A forked child can still start its trace.
     drop(lifecycle::enter(call.caller()));
     termination::withdraw();
+    summons::stop_ignoring();
     let has = |flag: libc::c_ulong| libc::c_ulong::from(flags) & flag != 0;
     let is_for_all = has(libc::SECCOMP_FILTER_FLAG_TSYNC);
     // It is noted beforehand, because it binds signal handlers and other threads before the call returns.

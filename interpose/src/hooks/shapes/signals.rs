@@ -67,6 +67,9 @@ pub fn set_mask(call: &Invocation, how: i32, set: Argument<Pointer>, old: Argume
         return Next::Return(exchange_mask(call.real_call(), old).err().unwrap_or(0));
     }
     ensure_started();
+    if how != libc::SIG_UNBLOCK && set.load::<Mask>() & masks::bit(libc::SIGSYS) != 0 {
+        summons::stop_ignoring();
+    }
     let mut failure = 0;
     masks::change(how, set.load(), |given| {
         let given = masks::to_set(given);
@@ -77,6 +80,7 @@ pub fn set_mask(call: &Invocation, how: i32, set: Argument<Pointer>, old: Argume
 
 /// The old interfaces to the mask get the real one.
 pub fn use_real_mask(_: &Invocation) -> Next {
+    summons::stop_ignoring();
     masks::close();
     Next::Forward
 }
