@@ -22,8 +22,8 @@
 
 // The unit tests are built without the exported hooks, which are what uses most of the code.
 #![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]
-// The lower layers have items that only CUDA uses.
-#![cfg_attr(target_pointer_width = "32", allow(dead_code))]
+// The lower layers have items that only CUDA uses, and constants that are trivial in so few addresses.
+#![cfg_attr(target_pointer_width = "32", allow(dead_code, clippy::modulo_one, clippy::unnecessary_min_or_max))]
 
 #[macro_use]
 mod arch;

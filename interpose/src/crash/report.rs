@@ -66,7 +66,7 @@ fn record(context: &mut Context, fault: &Fault, masked: Option<&Unfinished>) {
         finding.details.push(Detail::Recursion(recursion));
     } else {
         finding.stack = fault.frames(context);
-        finding.object = poison.and_then(|pointer| freed_value::trace_back(context, pointer, &finding));
+        finding.object = poison.and_then(|pointer| freed_value::trace_back(context, fault, pointer, &finding));
         finding
             .details
             .extend((fault.signal() == libc::SIGABRT).then(abort_message).flatten().map(Detail::AbortMessage));

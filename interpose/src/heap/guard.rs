@@ -15,7 +15,7 @@ use super::guarding::Ticket;
 use super::pages::Backing;
 use super::span::{Kind, Slot};
 use super::{Request, table, zones};
-use crate::arch::PAGE;
+use crate::arch::{ADDRESS_LIMIT, PAGE};
 use crate::env::caveats;
 use crate::sys::file::File;
 use crate::sys::memory::{self, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE, READ_WRITE, page_start};
@@ -202,13 +202,20 @@ fn fence(slot: Slot) -> bool {
 }
 
 fn is_at_limit() -> bool {
-    LIVE_BLOCKS.load(Relaxed) >= MOST_BLOCKS.load(Relaxed)
+    LIVE_BLOCKS.load(Relaxed) >= MOST_BLOCKS.load(Relaxed) || lacks_addresses()
+}
+
+/// Where addresses can run out, guarded blocks get a quarter of them. Each takes at least a granule.
+fn lacks_addresses() -> bool {
+    ADDRESS_LIMIT.is_some_and(|limit| LIVE_BLOCKS.load(Relaxed) >= limit / 4 / GRANULE)
 }
 
 /// Says that a block which should have had a guard was allocated without.
 pub fn note_unguarded() {
     let most = MOST_BLOCKS.load(Relaxed);
-    if !is_at_limit() {
+    if lacks_addresses() {
+        caveats::note_lasting("There were too few addresses to guard every block, so some have canaries only.");
+    } else if !is_at_limit() {
         caveats::note_lasting("The kernel refused the memory for some guards, so those blocks have canaries only.");
     } else if caveats::note(Caveat::GuardLimit(most as u64)) {
         stderr::warn(format_args!(

@@ -1,5 +1,6 @@
 // No register points to the freed node any more when the program crashes, and there are no guards.
 // expect: kind=use-after-free access=read region=heap object=48
+// skip-32: there the fill has too few bits to name its block
 // options: --sampling 0
 // flags: -O2
 #include <stdlib.h>
