@@ -35,6 +35,7 @@ mod endings;
 mod every_call;
 mod growth;
 mod html_page;
+mod hunt;
 mod launching;
 mod layers;
 mod library_file;
@@ -74,6 +75,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(durability::trials());
     trials.extend(growth::trials());
     trials.extend(html_page::trials());
+    trials.extend(hunt::trials());
     trials.extend(launching::trials());
     trials.extend(live_checks::trials());
     trials.extend(locals::trials());

@@ -46,7 +46,9 @@ impl Way {
         let is_host = case.device == Device::None;
         match self {
             Self::Run => true,
-            Self::Preload => case.subcommand() == "run",
+            // A hunt takes many runs, and all of them the general path.
+            _ if case.subcommand() != "run" => false,
+            Self::Preload => true,
             Self::General if case.is_32_bit => ["founding", "i386"].contains(&case.folder_name()),
             // gVisor runs no 32-bit program.
             Self::Overlayfs | Self::Gvisor if case.is_32_bit => false,

@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod export;
 mod generate;
+mod hunt;
 mod input;
 mod lib_path;
 mod output;
@@ -28,6 +29,7 @@ const ERROR_STATUS: u8 = 2;
 const EXAMPLES: &str = "\
 Examples:
   cutrace run -- ./app input.dat            Run a program and explain its memory errors
+  cutrace hunt -- ./app input.dat           Run it many times, for the stray load or unset byte that one run misses
   cutrace run --on-error clamp -- ./app     Cut faulty copies to fit, so that the program lives
   LD_PRELOAD=$(cutrace lib-path) ./app      Record without a launcher
   cutrace report cutrace.app.41             Read a recording, here or on another machine
@@ -46,6 +48,7 @@ struct Cli {
 enum Command {
     Run(run::Arguments),
     Check(check::Arguments),
+    Hunt(hunt::Arguments),
     Report(report::Arguments),
     Replay(replay::Arguments),
     Stats(stats::Arguments),
@@ -70,6 +73,7 @@ pub fn main() -> ExitCode {
     let result = match parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Hunt(arguments) => hunt::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Stats(arguments) => stats::run(arguments),

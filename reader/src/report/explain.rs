@@ -5,6 +5,7 @@ use cutrace_format::finding::{Access, Bound, Detail, Detection, Kind, Outcome};
 use super::advice::{likely_cause, next_step};
 use super::finding::detail;
 use super::headline::{NULL_PAGES, bytes, headline};
+use super::unset;
 use super::{Finding, Object, in_kernel, sequels};
 use crate::symbols::{demangle, without_parameters};
 use crate::text::{counted, grouped, lossy, size};
@@ -33,6 +34,7 @@ pub fn explain(finding: &Finding) -> Explanation {
     words.notes.extend(consequence(finding).filter(|_| is_frozen_kind).map(String::from));
     finding.recorded.details.iter().for_each(|detail| words.add(finding, detail));
     in_kernel::add_words(finding, &mut words);
+    unset::add_words(finding, &mut words);
     if finding.object.as_ref().is_some_and(Object::is_pooled_tensor) {
         words.notes.push("the block is a tensor, which PyTorch's pool has rounded up; --unpool has exact sizes".into());
     }

@@ -8,6 +8,7 @@ use cutrace_format::finding::{self as recorded, Access, Bound, Detail, Detection
 
 use super::bad_jump::BadJump;
 use super::sequels::Cause;
+use super::unset::Unset;
 use super::{Call, Rule, origin, process};
 use crate::symbols::{Lead, Location, Symbolizer, access_size, demangle, user_site, written_call};
 use crate::text::lossy;
@@ -140,6 +141,7 @@ pub struct Finding {
     pub(super) is_from_check: bool,
     /// What a core dump says that the hardware objected to.
     pub(super) device_exception: Option<String>,
+    pub(super) unset: Option<Unset>,
     /// See [`origin`](Self::origin).
     origin: Vec<usize>,
     /// For a crash: the finding that led to it.
@@ -197,6 +199,7 @@ impl Finding {
             thread_index: None,
             block_index: None,
             device_exception: None,
+            unset: None,
             origin: Vec::new(),
             cause: None,
             bad_jump,
@@ -219,6 +222,7 @@ impl Finding {
             (Extension::InKernel { lines, thread, block }, _) => self.place_in_kernel(lines, *thread, *block),
             (Extension::Instruction(code), _) => self.size = access_size(code, trace.architecture().word_bytes),
             (Extension::FoundByCheck, _) => self.is_from_check = true,
+            (Extension::Unset { .. }, _) => self.unset = Unset::of(extension),
             (Extension::DeviceException(words), _) => self.device_exception = Some(words.clone()),
             (Extension::Region(name), Some(object)) => object.newer_region = Some(name.clone()),
             _ => {}
