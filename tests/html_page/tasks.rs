@@ -81,6 +81,7 @@ fn see_which_children_failed(visitor: &mut Visitor) {
 
 fn learn_who_held_the_memory(visitor: &mut Visitor) {
     visitor.open("host.html");
+    visitor.sees("#checked li", "plain loads were checked");
     visitor.activate("nav a", "Memory");
     visitor.sees("#memory-1 text.peak", "peak 9.00 MiB at ");
     assert_eq!(visitor.texts("#memory-1 td code")[..3], ["load_images", "build_index", "load_sounds"]);
@@ -100,7 +101,7 @@ fn explore_the_flame_graph(visitor: &mut Visitor) {
     visitor.open("host.html");
     visitor.activate("nav a", "Flame graph");
     // The children's 5 MiB each were never live beside these.
-    visitor.sees("#flame-status", "all: 9.00 MiB");
+    visitor.sees("#flame button", "all · 9.00 MiB");
     assert_eq!(visitor.texts("#flame button:not([tabindex='-1'])").len(), 1);
     visitor.type_into("#flame-search", "xmalloc");
     visitor.sees("#flame-matches", "9.00 MiB, 100.0% of all");
@@ -143,7 +144,7 @@ fn look_at_device_memory(visitor: &mut Visitor) {
     visitor.activate("#stacks button", "live at the end");
     visitor.leave_and_return();
     assert_eq!(visitor.texts("#stacks [aria-pressed=true]"), ["device", "live at the end"]);
-    visitor.sees("#flame-status", "all: 58.59 KiB");
+    visitor.sees("#flame button", "all · 58.59 KiB");
     visitor.back();
     assert_eq!(visitor.texts("#stacks [aria-pressed=true]"), ["heap", "at the peak"]);
     visitor.sees("#flame button", "read_data_set");

@@ -150,6 +150,8 @@ impl Visitor {
             let event = json!({"type": kind, "x": point["x"], "y": point["y"], "button": "left", "clickCount": 1});
             self.browser.call("Input.dispatchMouseEvent", event);
         }
+        // Left where it is, the pointer would hover over whatever scrolls under it.
+        self.browser.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": 1, "y": 1}));
     }
 
     /// Follows a link, presses a button or opens a fold.

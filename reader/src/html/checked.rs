@@ -53,7 +53,7 @@ pub fn section(remarks: &Remarks, profiles: &[Profile]) -> Markup {
             @if let Some(scope) = scope(|options| options.guard) { li { code { "--guard" } " was on" (scope) } }
             @for note in &remarks.notes { li { (note) } }
             @match scope(|options| options.leaks) {
-                Some(scope) => li { code { "--leaks" } " was on" (scope) ", and searches at an orderly exit" },
+                Some(scope) => li { code { "--leaks" } " was on" (scope) },
                 None => li { "there was no search for leaks at exit; " code { "--leaks" } " makes one" },
             }
         }
