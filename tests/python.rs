@@ -196,6 +196,10 @@ fn every_output_names_the_script(python: &str) {
     scratch.write("rules", scratch.cutrace(&["report", "--format", "suppressions", TRACES]).says("load").stdout);
     scratch.cutrace(&["report", "--suppress", "rules", TRACES]).exits(0);
 
+    assert!(!scratch.cutrace(&["report", TRACES]).stdout.contains("has changed"));
+    scratch.exec(&["touch", "--date=+1 hour", "job.py"]).exits(0);
+    scratch.cutrace(&["report", TRACES]).says("(this file has changed since the program started)");
+
     // The same function is the same stack, on whichever line.
     std::fs::rename(scratch.path(TRACES), scratch.path("before")).unwrap();
     scratch.write("job.py", format!("\n{SCRIPT}"));

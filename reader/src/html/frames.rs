@@ -70,7 +70,8 @@ fn source(location: &Location, symbols: &Symbolizer) -> Markup {
                     span.here[Some(number) == location.line] { span.line { (number) } span { (printable(line)) } }
                 }
             }
-            @if excerpt.is_newer { p.caveat { "This file has changed since the build." } }
+            @let since = if location.is_python() { "the program started" } else { "the build" };
+            @if excerpt.is_newer { p.caveat { "This file has changed since " (since) "." } }
         }
     }
 }

@@ -108,7 +108,10 @@ impl Symbolizer {
     /// One frame's locations: those of the functions inlined there, innermost first, and then its own.
     pub fn frame(&self, trace: &Trace, frame: Frame) -> Arc<[Location]> {
         if let Some(lines) = trace.source_of(frame).filter(|lines| !lines.is_empty()) {
-            return Location::all_given(frame, lines).into();
+            // A script is read when it runs, so a later edit may have moved its lines.
+            let started = i64::try_from(trace.process().started / 1_000_000).ok().filter(|seconds| *seconds > 0);
+            let dated = |location: Location| Location { built: started.filter(|_| location.is_python()), ..location };
+            return Location::all_given(frame, lines).into_iter().map(dated).collect();
         }
         match self.image_of(trace, frame) {
             Some(image) => image.locate(frame.address),

@@ -203,7 +203,11 @@ impl Printer<'_> {
 
     fn source(&mut self, frame: &Location) -> io::Result<()> {
         let Some(excerpt) = self.symbolizer.source(frame, 0) else { return Ok(()) };
-        let caution = if excerpt.is_newer { "  (this file has changed since the build)" } else { "" };
+        let caution = match (excerpt.is_newer, frame.is_python()) {
+            (false, _) => "",
+            (true, false) => "  (this file has changed since the build)",
+            (true, true) => "  (this file has changed since the program started)",
+        };
         let number = format!("{:5} | ", excerpt.first_line);
         self.labelled("", &[(LABEL, &number), (PLAIN, excerpt.lines.concat().trim_start()), (FAINT, caution)])
     }
