@@ -50,6 +50,7 @@ mod real_software;
 mod recipes;
 mod recording;
 mod released_api;
+mod sampling;
 mod sandboxes;
 mod sarif;
 mod support;
@@ -93,6 +94,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(recording::trials());
     trials.extend(released_api::trials());
     trials.extend(support::places::trials());
+    trials.extend(sampling::trials());
     trials.extend(sandboxes::trials());
     trials.extend(sarif::trials());
     trials.extend(suppressions::trials());

@@ -32,7 +32,7 @@ const SHARE_OF_A_LIMIT: usize = 32;
 const LIVE_PARTS: [usize; 2] = [9, 3];
 const HELD_PARTS: [usize; 3] = [7, 7, 6];
 /// The live blocks that a site may have, by the quarter of the share that is being filled.
-const LIVE_FOR_EACH_SITE: [u8; 4] = [32, 8, 2, 1];
+const LIVE_FOR_EACH_SITE: [u8; 4] = [32, 4, 1, 1];
 const SITES: usize = 1 << 14;
 const HAS_HAD_ONE: u8 = 0x80;
 
@@ -105,13 +105,16 @@ pub fn withdraw(reason: &str) {
     }
 }
 
-/// An empty block would point into its guard, where some allocators look for their own headers.
-pub fn has_room_for(request: &Request, ticket: Ticket) -> bool {
+/// The last quarter of the first blocks' share is a reserve. An empty block would point into its guard, where some
+/// allocators look for their own headers.
+pub fn has_room_for(request: &Request, ticket: Ticket, may_use_reserve: bool) -> bool {
     let most = addresses_for(LIVE_PARTS[ticket.share_index()]) / GRANULE;
     let quarter = 4 * LIVE[ticket.share_index()].load(Relaxed) / most.max(1);
+    let is_reserved = ticket.share == Share::First && quarter >= 3;
     let of_site = ticket.of_site().load(Relaxed) & !HAS_HAD_ONE;
     (1..=LARGEST_BLOCK).contains(&request.size)
         && request.alignment <= GRANULE
+        && (may_use_reserve || !is_reserved)
         && LIVE_FOR_EACH_SITE.get(quarter).is_some_and(|allowed| of_site < *allowed)
 }
 

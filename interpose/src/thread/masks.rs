@@ -119,3 +119,10 @@ pub fn while_closed<R>(call: impl FnOnce() -> R) -> R {
     }
     result
 }
+
+/// A program may have been started with faults blocked.
+pub fn look_at_inherited() {
+    if sys::signal_mask(SIG_BLOCK, 0).is_ok_and(|mask| mask & bit(SIGSEGV) != 0) {
+        pool::withdraw(BLOCKS_FAULTS);
+    }
+}

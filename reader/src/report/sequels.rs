@@ -94,7 +94,8 @@ pub(super) fn note(crash: &Finding) -> Option<String> {
             format!("the bad pointer came out of a freed block, so this is no second bug; it follows from: {headline}")
         }
         (_, Some(object)) if crash.kind == Kind::Crash && object.freed.is_empty() => format!(
-            "the bad pointer is cutrace's fill from {}: it was read from a part that was never set, or from just outside",
+            "the bad pointer is cutrace's fill from {}: it was read from a part that was never set, from just outside, \
+             or from a freed block that was there before",
             describe(object, false)
         ),
         (Some(Cause { headline, .. }), _) => {

@@ -16,6 +16,8 @@ use crate::unwind::intern;
 
 const STACKS: usize = 1 << STACK_BITS;
 const PAGE_STACKS: usize = 1 << 14;
+/// A caller is this many innermost frames, of which one may be an allocator's wrapper.
+const CALLER_FRAMES: usize = 2;
 const BLOCKS: u8 = 0x7f;
 const WAS_GUARDED: u8 = 0x80;
 
@@ -23,6 +25,9 @@ const WAS_GUARDED: u8 = 0x80;
 static SETTLED: [AtomicU32; STACKS / 32] = [const { AtomicU32::new(0) }; _];
 /// For each stack, the [`BLOCKS`] that have been looked at, and [`WAS_GUARDED`].
 static PAGES: [Lasting<[AtomicU8; PAGE_STACKS]>; STACKS / PAGE_STACKS] = [const { Lasting::empty() }; _];
+
+/// A bit for each hash of a caller that has had a block guarded.
+static GUARDED_CALLERS: [AtomicU32; (1 << u16::BITS) / 32] = [const { AtomicU32::new(0) }; _];
 
 static STACKS_SEEN: Counter = Counter::new(Tally::AllocationStacks);
 static STACKS_GUARDED: Counter = Counter::new(Tally::GuardedStacks);
@@ -94,7 +99,19 @@ pub fn count_block(stack: StackId) -> u8 {
     before
 }
 
+fn caller_bit(stack: StackId) -> (&'static AtomicU32, u32) {
+    let hash = (intern::hash_of_innermost(stack, CALLER_FRAMES) >> 48) as usize;
+    (&GUARDED_CALLERS[hash / 32], 1 << (hash % 32))
+}
+
+pub fn is_of_new_caller(stack: StackId) -> bool {
+    let (word, bit) = caller_bit(stack);
+    word.load(Relaxed) & bit == 0
+}
+
 pub fn count_guarded(stack: StackId) {
+    let (word, bit) = caller_bit(stack);
+    word.fetch_or(bit, Relaxed);
     BLOCKS_GUARDED.raise();
     if entry(stack).is_some_and(|entry| entry.fetch_or(WAS_GUARDED, Relaxed) & WAS_GUARDED == 0) {
         STACKS_GUARDED.raise();

@@ -9,9 +9,12 @@
 mod budget;
 mod history;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use cutrace_format::StackId;
 
 use self::budget::Budget;
+use super::masks;
 use crate::arch::PAGE;
 use crate::env::config;
 use crate::heap::Request;
@@ -33,11 +36,14 @@ const LONGEST_INTERVAL: i32 = 4096;
 // The rest are times, in nanoseconds.
 const MICROSECOND: u64 = 1000;
 /// What may be spent ahead of the budget: the less is known of a block's origin, the more.
-const ADVANCE_FOR_NEW_SITE: u64 = 5000 * MICROSECOND;
+const ADVANCE_FOR_NEW_CALLER: u64 = 8000 * MICROSECOND;
+const ADVANCE_FOR_NEW_SITE: u64 = 3000 * MICROSECOND;
 const ADVANCE_FOR_NEW_STACK: u64 = 2000 * MICROSECOND;
 const ADVANCE_FOR_MORE: u64 = 1000 * MICROSECOND;
 /// A step that took longer was interrupted, and the time was not ours.
 const LONGEST_STEP: u64 = 50 * MICROSECOND;
+/// What a step is taken to last without a clock.
+const BLIND_STEP: u64 = 3 * MICROSECOND;
 /// The costs that cannot be timed where they arise: a trip down the general path, the first touch of a page, and a
 /// forked child's own guards.
 const LOOK: u64 = 200;
@@ -47,8 +53,22 @@ const FORK: u64 = 400 * MICROSECOND;
 static FOR_FIRST_BLOCKS: Budget = Budget::new(30_000 * MICROSECOND);
 static FOR_ROUNDS: Budget = Budget::new(200 * MICROSECOND);
 
+/// Where a sandbox forbids the clock, time starts anew and advances with each reading.
 fn now() -> u64 {
-    clock::nanoseconds(libc::CLOCK_MONOTONIC)
+    static READINGS: AtomicU64 = AtomicU64::new(0);
+    if let time @ 1.. = clock::nanoseconds(libc::CLOCK_MONOTONIC) {
+        return time;
+    }
+    let readings = READINGS.fetch_add(1, Relaxed);
+    if readings == 0 {
+        start_budgets(0);
+    }
+    readings * BLIND_STEP
+}
+
+fn start_budgets(now: u64) {
+    FOR_FIRST_BLOCKS.start(now, share_of_time() * 2.0 / 3.0);
+    FOR_ROUNDS.start(now, share_of_time() / 3.0);
 }
 
 fn share_of_time() -> f64 {
@@ -57,16 +77,16 @@ fn share_of_time() -> f64 {
 
 pub fn start() {
     if share_of_time() > 0.0 {
-        FOR_FIRST_BLOCKS.start(now(), share_of_time() * 2.0 / 3.0);
-        FOR_ROUNDS.start(now(), share_of_time() / 3.0);
+        start_budgets(now());
         pool::start();
+        masks::look_at_inherited();
     }
 }
 
 /// A child goes on with what is left of its parent's budget, so a quick succession of them gets no more than one would.
 pub fn after_fork() {
     let now = now();
-    for (budget, advance) in [(&FOR_FIRST_BLOCKS, ADVANCE_FOR_NEW_SITE), (&FOR_ROUNDS, ADVANCE_FOR_MORE)] {
+    for (budget, advance) in [(&FOR_FIRST_BLOCKS, ADVANCE_FOR_NEW_CALLER), (&FOR_ROUNDS, ADVANCE_FOR_MORE)] {
         if budget.allows(now, advance + FORK / 2) {
             budget.spend(now, FORK);
         }
@@ -162,12 +182,15 @@ fn budget_of(share: Share) -> &'static Budget {
 fn choose(request: &Request, earlier: u8, now: u64) -> Option<Ticket> {
     let share = if earlier < FIRST_BLOCKS { Share::First } else { Share::Later };
     let ticket = Ticket { share, site: (intern::hash_of_innermost(request.stack, SITE_FRAMES) >> 48) as u16 };
+    // An interpreter has thousands of sites, which must not crowd out the library that it loads late.
+    let is_of_new_caller = share == Share::First && history::is_of_new_caller(request.stack);
     let advance = match earlier {
+        _ if is_of_new_caller => ADVANCE_FOR_NEW_CALLER,
         0..FIRST_BLOCKS if ticket.is_of_new_site() => ADVANCE_FOR_NEW_SITE,
         0 => ADVANCE_FOR_NEW_STACK,
         _ => ADVANCE_FOR_MORE,
     };
-    (budget_of(share).allows(now, advance) && pool::has_room_for(request, ticket)).then_some(ticket)
+    (budget_of(share).allows(now, advance) && pool::has_room_for(request, ticket, is_of_new_caller)).then_some(ticket)
 }
 
 fn guard(request: &Request, ticket: Ticket, earlier: u8, started: u64) -> Option<Slot> {
