@@ -203,6 +203,9 @@ impl<'a> Walk<'a> {
     fn caller_of(&mut self, frame: Registers, rule: Rule) -> Option<Registers> {
         let offset = rule.offset as isize;
         let sp = match rule.base {
+            Base::Sp if WORD == 4 && offset == 4 => self.end_of_leaf(frame.sp),
+            // The table of the `strchr` that i386's libc uses itself counts its pushes the wrong way.
+            Base::Sp if WORD == 4 && offset < 0 => frame.sp.wrapping_add_signed(8 - offset),
             Base::Sp => frame.sp.wrapping_add_signed(offset),
             Base::Fp => frame.fp.wrapping_add_signed(offset),
             Base::StoredAtFp => self.read(frame.fp.wrapping_add_signed(offset))?,
@@ -219,6 +222,13 @@ impl<'a> Walk<'a> {
             SavedFp::AtFp => self.read(frame.fp)?,
         };
         Some(Registers { pc: self.read(sp.wrapping_sub(WORD)).filter(|pc| *pc != 0)?, sp, fp })
+    }
+
+    /// The `memcpy` that i386's libc uses itself pushes a word that its table does not tell of.
+    #[cold]
+    fn end_of_leaf(&mut self, sp: usize) -> usize {
+        let mut is_return_address = |place| self.read(place).is_some_and(|pc| self.rules.at(pc).follows_call);
+        if !is_return_address(sp) && is_return_address(sp + WORD) { sp + 2 * WORD } else { sp + WORD }
     }
 
     #[cold]
