@@ -174,7 +174,7 @@ fn a_bad_variable_is_named_and_ignored() {
     Scratch::new()
         .preload(&["--on-error", "stop"], &["true"])
         .exits(0)
-        .says("ignoring CUTRACE_ON_ERROR=stop: expected continue, abort or clamp");
+        .says("ignoring CUTRACE_ON_ERROR=stop: expected continue, abort, clamp or trap");
 }
 
 /// The loader ignores `LD_PRELOAD` there, but the library can be linked in or listed in /etc/ld.so.preload.
