@@ -105,17 +105,17 @@ pub fn withdraw(reason: &str) {
     }
 }
 
-/// The last quarter of the first blocks' share is a reserve. An empty block would point into its guard, where some
-/// allocators look for their own headers.
-pub fn has_room_for(request: &Request, ticket: Ticket, may_use_reserve: bool) -> bool {
+/// The last two eighths of the first blocks' share are reserves, of which this block may use `reserves`. An empty
+/// block would point into its guard, where some allocators look for their own headers.
+pub fn has_room_for(request: &Request, ticket: Ticket, reserves: usize) -> bool {
     let most = addresses_for(LIVE_PARTS[ticket.share_index()]) / GRANULE;
-    let quarter = 4 * LIVE[ticket.share_index()].load(Relaxed) / most.max(1);
-    let is_reserved = ticket.share == Share::First && quarter >= 3;
+    let eighth = 8 * LIVE[ticket.share_index()].load(Relaxed) / most.max(1);
+    let is_reserved = ticket.share == Share::First && eighth >= 6 + reserves;
     let of_site = ticket.of_site().load(Relaxed) & !HAS_HAD_ONE;
     (1..=LARGEST_BLOCK).contains(&request.size)
         && request.alignment <= GRANULE
-        && (may_use_reserve || !is_reserved)
-        && LIVE_FOR_EACH_SITE.get(quarter).is_some_and(|allowed| of_site < *allowed)
+        && !is_reserved
+        && LIVE_FOR_EACH_SITE.get(eighth / 2).is_some_and(|allowed| of_site < *allowed || reserves > 0)
 }
 
 /// Looks at what the program may have changed since the pool last grew. Returns false if the pool has stopped.

@@ -16,8 +16,8 @@ use crate::unwind::intern;
 
 const STACKS: usize = 1 << STACK_BITS;
 const PAGE_STACKS: usize = 1 << 14;
-/// A caller is this many innermost frames, of which one may be an allocator's wrapper.
-const CALLER_FRAMES: usize = 2;
+/// A caller is the innermost frame, or the innermost two, since the first may be an allocator's wrapper.
+const CALLER_FRAMES: [usize; 2] = [1, 2];
 const BLOCKS: u8 = 0x7f;
 const WAS_GUARDED: u8 = 0x80;
 
@@ -99,19 +99,21 @@ pub fn count_block(stack: StackId) -> u8 {
     before
 }
 
-fn caller_bit(stack: StackId) -> (&'static AtomicU32, u32) {
-    let hash = (intern::hash_of_innermost(stack, CALLER_FRAMES) >> 48) as usize;
+fn caller_bit(stack: StackId, frames: usize) -> (&'static AtomicU32, u32) {
+    let hash = (intern::hash_of_innermost(stack, frames) >> 48) as usize;
     (&GUARDED_CALLERS[hash / 32], 1 << (hash % 32))
 }
 
-pub fn is_of_new_caller(stack: StackId) -> bool {
-    let (word, bit) = caller_bit(stack);
-    word.load(Relaxed) & bit == 0
+/// In how many of the two senses the stack's caller has had no block guarded.
+pub fn novelty(stack: StackId) -> usize {
+    let bits = CALLER_FRAMES.map(|frames| caller_bit(stack, frames));
+    bits.iter().filter(|(word, bit)| word.load(Relaxed) & bit == 0).count()
 }
 
 pub fn count_guarded(stack: StackId) {
-    let (word, bit) = caller_bit(stack);
-    word.fetch_or(bit, Relaxed);
+    for (word, bit) in CALLER_FRAMES.map(|frames| caller_bit(stack, frames)) {
+        word.fetch_or(bit, Relaxed);
+    }
     BLOCKS_GUARDED.raise();
     if entry(stack).is_some_and(|entry| entry.fetch_or(WAS_GUARDED, Relaxed) & WAS_GUARDED == 0) {
         STACKS_GUARDED.raise();

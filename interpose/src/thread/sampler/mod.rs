@@ -183,14 +183,14 @@ fn choose(request: &Request, earlier: u8, now: u64) -> Option<Ticket> {
     let share = if earlier < FIRST_BLOCKS { Share::First } else { Share::Later };
     let ticket = Ticket { share, site: (intern::hash_of_innermost(request.stack, SITE_FRAMES) >> 48) as u16 };
     // An interpreter has thousands of sites, which must not crowd out the library that it loads late.
-    let is_of_new_caller = share == Share::First && history::is_of_new_caller(request.stack);
+    let novelty = if share == Share::First { history::novelty(request.stack) } else { 0 };
     let advance = match earlier {
-        _ if is_of_new_caller => ADVANCE_FOR_NEW_CALLER,
+        _ if novelty > 0 => ADVANCE_FOR_NEW_CALLER,
         0..FIRST_BLOCKS if ticket.is_of_new_site() => ADVANCE_FOR_NEW_SITE,
         0 => ADVANCE_FOR_NEW_STACK,
         _ => ADVANCE_FOR_MORE,
     };
-    (budget_of(share).allows(now, advance) && pool::has_room_for(request, ticket, is_of_new_caller)).then_some(ticket)
+    (budget_of(share).allows(now, advance) && pool::has_room_for(request, ticket, novelty)).then_some(ticket)
 }
 
 fn guard(request: &Request, ticket: Ticket, earlier: u8, started: u64) -> Option<Slot> {
