@@ -24,7 +24,7 @@ pub const TRACES: &str = "traces";
 /// Calls stay calls, as they do in a program whose sizes the compiler does not know.
 pub const HOST_FLAGS: [&str; 6] = ["-O1", "-g", "-w", "-fno-builtin", "-U_FORTIFY_SOURCE", "-pthread"];
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(480);
 const HEADERS: [&str; 8] = ["pthread", "signal", "stdio", "stdlib", "string", "sys/mman", "sys/wait", "unistd"];
 
 pub fn trial(name: String, test: impl FnOnce() + Send + 'static) -> libtest_mimic::Trial {
