@@ -115,7 +115,8 @@ static long peak_after(int rounds) {
   return getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss;
 }
 int main(void) {
-  long first = peak_after(60000);
+  // By then the cache of stacks has stopped doubling.
+  long first = peak_after(120000);
   printf(\"%ld\", peak_after(180000) - first);
 }";
 
@@ -125,7 +126,7 @@ fn endless_findings_threads_and_stacks_take_bounded_memory() {
     assert!(done.stdout.parse::<u32>().unwrap() < 4096, "grew by {} KiB", done.stdout);
     assert!(done.stderr.lines().count() < 110);
     let total: u64 = items(&scratch.report()["findings"]).iter().filter_map(|finding| finding["count"].as_u64()).sum();
-    assert_eq!(total, 252_000);
+    assert_eq!(total, 315_000);
 }
 
 /// Each path is a stack with forty frames of its own.
