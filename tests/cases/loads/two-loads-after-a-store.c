@@ -3,7 +3,6 @@
 // expect: kind=use-after-free access=read size=2 offset=8 object=64
 // expect: kind=use-after-free access=read size=8 offset=16 object=64
 // prints: 77
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,5 +11,5 @@ int main(void) {
   free(block); // freed
   *(volatile short *)(block + 8) = 77;
   printf("%d\n", *(volatile short *)(block + 8));
-  return *(volatile int64_t *)(block + 16) == 1;
+  return *(volatile double *)(block + 16) == 1;
 }
