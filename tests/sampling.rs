@@ -11,6 +11,7 @@ tests![
     the_pool_is_bounded,
     a_blocked_fault_signal_opens_the_guards,
     an_inherited_mask_is_looked_at,
+    an_rdma_library_ends_the_sampling,
     a_tight_limit_is_named,
     abort_stops_at_the_load,
     a_crash_is_tied_to_its_load_with_and_without_a_guard,
@@ -66,6 +67,25 @@ int main(void) { for (int i = 0; i < 40; i++) { FOUR(FOUR(FOUR(keep();))) } }";
     let sampling = sampling_of(&scratch);
     assert_eq!(sampling["stacks"], 4096);
     assert!((200..=1536).contains(&sampling["blocks_guarded"].as_u64().unwrap()), "{sampling}");
+}
+
+fn an_rdma_library_ends_the_sampling() {
+    let scratch = Scratch::new();
+    scratch.compile("gcc", "verbs.c", "void *ibv_reg_mr(void) { return calloc(1, 8); }", &["-shared", "-fPIC"]);
+    scratch.compile("gcc", "linked.c", STALE_LOAD, &["-Wl,--no-as-needed", "./verbs"]);
+    let loads_it = r#"#include <dlfcn.h>
+        int main(void) {
+          volatile char *volatile buffer = malloc(100);
+          ((void *(*)(void))dlsym(dlopen("./verbs", RTLD_NOW), "ibv_reg_mr"))();
+          free((void *)buffer);
+          return buffer[0] == 1;
+        }"#;
+    scratch.compile("gcc", "late.c", loads_it, &["-ldl"]);
+    for program in ["./linked", "./late"] {
+        scratch.run(&[], &[program]).says("An RDMA library was loaded");
+        assert!(items(&scratch.report()["findings"]).iter().all(|finding| finding["detected"] != "guard-page"));
+        scratch.remove_traces();
+    }
 }
 
 fn a_blocked_fault_signal_opens_the_guards() {

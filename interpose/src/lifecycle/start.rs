@@ -51,6 +51,7 @@ pub(super) fn ensure() -> bool {
     trial::start();
     if !guard_sites::is_active() && !trial::is_active() {
         sampler::start();
+        modules::all().for_each(sampler::notice_module);
     }
     registry::start();
     crash::start(crash::Lifecycle { start_child: ensure, before_death: exit::before_death });
@@ -64,6 +65,7 @@ fn on_module_loaded(module: &Module) {
     table::mark_module(module.range.clone());
     log_module(module);
     pools::notice_module(module);
+    sampler::notice_module(module);
 }
 
 /// Makes sure that the current trace describes the module.

@@ -20,6 +20,8 @@ use crate::env::config;
 use crate::heap::Request;
 use crate::heap::pool::{self, Share, Ticket};
 use crate::heap::span::Slot;
+use crate::loader::dynamic::Dynamic;
+use crate::loader::modules::Module;
 use crate::sys::table::mix;
 use crate::trace::clock;
 use crate::unwind::intern;
@@ -80,6 +82,17 @@ pub fn start() {
         start_budgets(now());
         pool::start();
         masks::look_at_inherited();
+    }
+}
+
+/// A network card holds on to the pages that it has been given, and RDMA libraries remember them by their address.
+/// They would not learn that a guard has replaced such a page.
+pub fn notice_module(module: &Module) {
+    const REASON: &str =
+        "An RDMA library was loaded, so guard pages were no longer sampled, and plain loads went unchecked.";
+    let is_for_rdma = |symbols: Dynamic| symbols.defines(c"ibv_reg_mr") || symbols.defines(c"fi_getinfo");
+    if pool::is_open() && module.image.dynamic().is_some_and(is_for_rdma) {
+        pool::withdraw(REASON);
     }
 }
 
