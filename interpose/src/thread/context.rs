@@ -27,12 +27,18 @@ impl Occupied {
     /// Succeeds when the thread's own state is idle and up to date, which is nearly always.
     #[inline(always)]
     pub fn own(sp: usize) -> Option<Self> {
+        let occupied = Self::own_of_any_epoch(sp)?;
+        if occupied.epoch == epoch::current() { Some(occupied) } else { None }
+    }
+
+    /// For work that logs nothing and allocates nothing.
+    #[inline(always)]
+    pub fn own_of_any_epoch(sp: usize) -> Option<Self> {
         let thread = own_thread().get()?;
         if thread.busy.load(Relaxed) != 0 {
             return None;
         }
-        let occupied = Self::new(thread, sp);
-        if occupied.epoch == epoch::current() { Some(occupied) } else { None }
+        Some(Self::new(thread, sp))
     }
 }
 

@@ -5,10 +5,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::context::Occupied;
 use super::signal_stack;
-use crate::arch::{RED_ZONE, signal_frame};
+use crate::arch::arguments::Arguments;
+use crate::arch::{RED_ZONE, Registers, WORD, signal_frame};
 use crate::env::locals;
-use crate::loader::modules;
+use crate::loader::modules::{self, Module};
 
 static HAS_COROUTINES: AtomicBool = AtomicBool::new(false);
 
@@ -40,6 +42,7 @@ impl Holdings {
         let for_signals = signal_stack::installed();
         if is_in_wrapper {
             holdings.dead = vec![own.start..at.sp, for_signals];
+            holdings.leave_out_hook(at);
         } else if own.contains(&frame) {
             holdings.dead.push(own.start..frame);
         } else {
@@ -47,5 +50,29 @@ impl Holdings {
             holdings.dead.extend(for_signals.contains(&frame).then_some(for_signals.start..frame));
         }
         holdings
+    }
+
+    /// A thread may wait inside a hook, whose frames have the stale words of earlier hooks in their gaps. Of those
+    /// frames, only the saved registers and the call's arguments are the program's.
+    fn leave_out_hook(&mut self, at: Registers) -> Option<()> {
+        let mut state = Occupied::own_of_any_epoch(Registers::here().sp)?;
+        let mut walk = state.stacks.walk(at);
+        let mut step = walk.next()?;
+        while modules::by_id(step.code.frame.module).is_some_and(Module::is_libc) && !step.code.is_signal_return() {
+            step = walk.next()?;
+        }
+        let lowest = step.registers.sp;
+        let mut outermost = None;
+        while step.code.is_ours {
+            let end = step.caller?.sp;
+            self.words.extend((step.saved_from(end)..end).step_by(WORD).filter_map(|slot| walk.read(slot)));
+            outermost = Some(step.registers.sp..end);
+            step = walk.next()?;
+        }
+        let entry_point = outermost?;
+        let arguments = entry_point.start..entry_point.start + size_of::<Arguments>();
+        self.words.extend(arguments.step_by(WORD).filter_map(|slot| walk.read(slot)));
+        self.dead.push(lowest..entry_point.end);
+        Some(())
     }
 }
