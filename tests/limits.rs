@@ -98,7 +98,8 @@ fn a_worker_that_changed_its_user_fails_the_run() {
     Scratch::with_app(source, &[]).run(&[], &["./app"]).exits(FINDINGS_STATUS).says("no trace had a finding");
 }
 
-const ENDLESS: &str = "#include <sys/resource.h>
+const ENDLESS: &str = "#include <sys/prctl.h>
+#include <sys/resource.h>
 static void *overflow(void *size) { free(memset(malloc((size_t)size), 0, (size_t)size + 1)); return NULL; }
 __attribute__((noipa)) static int descend(unsigned path, int depth) {
   if (depth == 0) return overflow((void *)8) != NULL;
@@ -115,9 +116,12 @@ static long peak_after(int rounds) {
   return getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss;
 }
 int main(void) {
-  // By then the cache of stacks has stopped doubling.
-  long first = peak_after(120000);
-  printf(\"%ld\", peak_after(180000) - first);
+  // The kernel fills in huge pages in its own time, which would count as growth.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  // Both halves come from one call, so the first has grown the cache of stacks to hold those of the second.
+  long peaks[2];
+  for (volatile int half = 0; half < 2; half++) peaks[half] = peak_after(half ? 180000 : 120000);
+  printf(\"%ld\", peaks[1] - peaks[0]);
 }";
 
 fn endless_findings_threads_and_stacks_take_bounded_memory() {
