@@ -112,7 +112,12 @@ impl<'a> Pointer<'a> {
     #[inline(always)]
     pub fn compare(self, other: Pointer, bytes: usize) -> i32 {
         // SAFETY: the call reads these bytes of both.
-        unsafe { libc::memcmp(self.0 as *const _, other.0 as *const _, bytes) }
+        unsafe {
+            match vector::compare_short(self.0, other.0, bytes) {
+                Some(difference) => difference,
+                None => libc::memcmp(self.0 as *const _, other.0 as *const _, bytes),
+            }
+        }
     }
 
     /// The index of the first byte where two strings differ or end, or `most` if that comes first.

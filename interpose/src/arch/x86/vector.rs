@@ -77,6 +77,47 @@ pub unsafe fn move_short(to: usize, from: usize, length: usize) -> bool {
     true
 }
 
+/// Compares up to 32 bytes as `memcmp` would, and gives `None` for more.
+///
+/// glibc compares those by masked loads, each of which costs hundreds of cycles if it reaches into a guard page.
+///
+/// # Safety
+/// As for `memcmp`.
+#[inline(always)]
+pub unsafe fn compare_short(left: usize, right: usize, length: usize) -> Option<i32> {
+    /// A bit for each byte that differs in the first and the last `BYTES`, which may overlap.
+    #[inline(always)]
+    unsafe fn differing<const BYTES: usize>(left: usize, right: usize, length: usize) -> u32 {
+        // SAFETY: both ends lie within `length`.
+        let load = |address: usize| unsafe {
+            let mut bytes = [0; 16];
+            bytes[..BYTES].copy_from_slice(&(address as *const [u8; BYTES]).read_unaligned());
+            std::mem::transmute::<[u8; 16], __m128i>(bytes)
+        };
+        // SAFETY: every processor that the library runs on has SSE2.
+        let same = |offset| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(load(left + offset), load(right + offset))) };
+        let [first, last] = [same(0), same(length - BYTES)].map(|same| u32::from(!same as u16));
+        first | last << (length - BYTES)
+    }
+    // SAFETY: each arm's width is no longer than `length`, and a bit stands for a byte within that.
+    unsafe {
+        let differences = match length {
+            33.. => return None,
+            16.. => differing::<16>(left, right, length),
+            8.. => differing::<8>(left, right, length),
+            4.. => differing::<4>(left, right, length),
+            2.. => differing::<2>(left, right, length),
+            1 => 1,
+            0 => 0,
+        };
+        if differences == 0 {
+            return Some(0);
+        }
+        let byte = |start: usize| i32::from(*((start + differences.trailing_zeros() as usize) as *const u8));
+        Some(byte(left) - byte(right))
+    }
+}
+
 /// The index of the first byte where two strings differ or end, or `limit` if that comes first.
 ///
 /// # Safety
@@ -135,6 +176,26 @@ mod tests {
                     *changed ^= 1;
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_short_comparison_gives_the_first_difference() {
+        // SAFETY: no length passes the arrays.
+        let compare = |left: &[u8; 40], right: &[u8; 40], length| unsafe {
+            compare_short(left.as_ptr() as usize, right.as_ptr() as usize, length)
+        };
+        let left = [5; 40];
+        for first in 0..40 {
+            let mut right = left;
+            right[first..].fill(0);
+            right[first] = 205;
+            for length in 0..=32 {
+                let difference = if first < length { 200 } else { 0 };
+                assert_eq!(compare(&left, &right, length), Some(-difference));
+                assert_eq!(compare(&right, &left, length), Some(difference));
+            }
+            assert_eq!(compare(&left, &right, 33), None);
         }
     }
 
