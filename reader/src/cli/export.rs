@@ -13,9 +13,9 @@ use super::output;
 
 const EXAMPLES: &str = "\
 Examples:
-  cutrace export --format perfetto -o app.pftrace traces                  For Perfetto's timeline
-  cutrace export --format pprof -o app.pb.gz traces                       Then: pprof -top app.pb.gz
-  cutrace export --format folded --region device -o app.folded traces     For flamegraph.pl or speedscope";
+  cutrace export --format perfetto -o app.pftrace traces               For Perfetto's timeline
+  cutrace export --format pprof -o app.pb.gz traces                    For `pprof -top`
+  cutrace export --format folded --region device -o app.folded traces  For flamegraph.pl";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

@@ -29,7 +29,7 @@ const ERROR_STATUS: u8 = 2;
 const EXAMPLES: &str = "\
 Examples:
   cutrace run -- ./app input.dat            Run a program and explain its memory errors
-  cutrace hunt -- ./app input.dat           Run it many times, for the stray load or unset byte that one run misses
+  cutrace hunt -- ./app input.dat           Run it many times, for a stray load or an unset byte
   cutrace run --on-error clamp -- ./app     Cut faulty copies to fit, so that the program lives
   LD_PRELOAD=$(cutrace lib-path) ./app      Record without a launcher
   cutrace report cutrace.app.41             Read a recording, here or on another machine

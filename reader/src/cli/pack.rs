@@ -11,8 +11,8 @@ use super::{input, output};
 
 const EXAMPLES: &str = "\
 Examples:
-  cutrace pack cutrace.app.41                     Compress what a bare preload left
-  cutrace pack --with-symbols cutrace.app.41      Make it readable on a machine without the binaries";
+  cutrace pack cutrace.app.41                 Compress what a bare preload left
+  cutrace pack --with-symbols cutrace.app.41  Make it readable without the binaries";
 
 /// Compress traces in place, and optionally store their symbols in them
 #[derive(clap::Args)]

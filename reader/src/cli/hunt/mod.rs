@@ -35,9 +35,9 @@ use session::Interruptions;
 use state::Hunt;
 
 const DETAILS: &str = "\
-The program runs many times, about ten if it is correct and fifty if it is not, and some of the runs are made to
-misbehave. Each does whatever the program does: it writes its files and sends its messages. So hunt a small job that
-can be repeated, on a copy of its data. Every run gets the same stdin, or an empty one from a terminal. Only the
+The program runs many times, about ten if it is correct and fifty if it is not, and some of the runs are made to \
+misbehave. Each does whatever the program does: it writes its files and sends its messages. So hunt a small job that \
+can be repeated, on a copy of its data. Every run gets the same stdin, or an empty one from a terminal. Only the \
 first run's output is shown.
 
 Examples:

@@ -33,14 +33,15 @@ const ALARM_PATIENCE: Duration = Duration::from_secs(10);
 
 const EXAMPLES: &str = "\
 Plain loads are seen on the heap only:
-  by default    from a freed block, or past a block's end rounded up to 16 bytes, in a sample: the first blocks of
-                each allocation stack, and some later ones; and in any freed block if the value crashes the program
+  by default    from a freed block, or past a block's end rounded up to 16 bytes, in a sample: the
+                first blocks of each allocation stack, and some later ones; and in any freed block
+                if the value crashes the program
   --guard       the same in every block
   cutrace hunt  also right past the end, before the start, and of bytes that were never set
 
 Examples:
   cutrace run -- ./app input.dat                    Explain its memory errors as they happen
-  cutrace run --on-error clamp -- ./viewer          Let a program survive \"buffer overflow detected\"
+  cutrace run --on-error clamp -- ./viewer          Survive \"buffer overflow detected\"
   cutrace run --guard-from cutrace.app.41 -- ./app  Find the line behind earlier damage
   cutrace run --unpool -- python train.py           Give each PyTorch tensor its own bounds
   mpirun -n 4 cutrace run -o traces -- ./solver     Record every rank into one folder
