@@ -33,6 +33,7 @@ mod delivery;
 mod durability;
 mod endings;
 mod every_call;
+mod forked_execs;
 mod growth;
 mod html_page;
 mod hunt;
@@ -82,6 +83,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(locals::trials());
     trials.extend(endings::trials());
     trials.extend(every_call::trials());
+    trials.extend(forked_execs::trials());
     trials.extend(layers::trials());
     trials.extend(library_file::trials());
     trials.extend(limits::trials());

@@ -96,7 +96,9 @@ unsafe fn stack_size(attributes: *const pthread_attr_t) -> usize {
 
 #[inline(never)]
 fn origin_of_thread() -> Option<StackId> {
-    lifecycle::enter(Registers::here()).map(|mut context| origins::of_new_thread(&mut context))
+    let mut context = lifecycle::enter(Registers::here())?;
+    crate::trace::publish();
+    Some(origins::of_new_thread(&mut context))
 }
 
 /// Has `create` start a thread that attaches a state, and so gets a signal stack, before it runs `function`.

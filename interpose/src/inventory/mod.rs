@@ -74,7 +74,7 @@ pub fn note_cuda(event: &CudaEvent) {
 #[inline]
 pub fn take_if_due() {
     if let (Some(file), Some(books)) = (trace::current(), BOOKS.get())
-        && (file.turnover.is_due() || books.is_new_child.load(Relaxed))
+        && (file.turnover.is_due() || books.is_new_child.load(Relaxed) && !file.is_draft())
     {
         take_due(file, books);
     }

@@ -73,6 +73,7 @@ pub fn replacing_image<R>(exec: impl FnOnce() -> R) -> R {
     let has_own_trace = trace::current().is_some() && !process::is_borrowing_memory();
     if has_own_trace {
         super::requests::stop_listening(cutrace_format::mailbox::Listener::Leaving);
+        trace::note_exec();
         trace::shrink();
     }
     let failure = crate::thread::summons::passing_signal_on(exec);

@@ -1,7 +1,7 @@
 //! `fork`: the heap's locks are held across it, and the child leaves its parent's trace.
 //!
 //! Our handlers are registered before anybody else's, so ours prepares last and continues first, as
-//! glibc's own malloc does. The child starts its trace at its first hook; many only call `exec`.
+//! glibc's own malloc does. The child starts its trace at its first hook, since many only call `exec`.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use cutrace_format::record::Fork;
 
 use super::{requests, start};
+use crate::arch::Registers;
 use crate::check::findings;
 use crate::env::process::{self, FORK_EPOCH};
 use crate::env::{config, epoch, locals};
@@ -16,17 +17,20 @@ use crate::loader::modules;
 use crate::loader::symbols::real;
 use crate::sys::lock::{Guard, Lock};
 use crate::thread::{pause, registry, sampler};
+use crate::trace::habits::{self, Expectation};
 use crate::unwind::intern;
 use crate::{arch, crash, heap, sys, trace};
 
 struct Held {
     _growing: Option<Guard<'static, ()>>,
     _heap: heap::fork::Locks,
+    expectation: Expectation,
 }
 
 /// Only the thread that holds libc's list of streams uses this.
 static HELD: Lock<Option<Held>> = Lock::new(None);
 static PARENT_TRACE: AtomicU64 = AtomicU64::new(0);
+static WILL_EXEC: AtomicBool = AtomicBool::new(false);
 
 pub fn register_handlers() {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -40,19 +44,22 @@ pub fn register_handlers() {
 extern "C" fn prepare() {
     arch::align_stack();
     // A process that has not started its trace yet could not be named as a parent.
-    super::ensure_traced();
+    let stack = super::enter(Registers::here()).map_or(0, |mut context| context.stack());
+    trace::publish();
     // libc takes this next. A thread that holds it may be waiting for one that is about to allocate.
     // SAFETY: a recursive lock, which both other handlers let go of.
     unsafe { real!(c"_IO_list_lock").call([]) };
-    let held = Held { _growing: registry::GROWING.lock(), _heap: heap::fork::lock_all() };
+    let expectation = habits::expect(intern::hash_of_innermost(stack, usize::MAX));
+    let held = Held { _growing: registry::GROWING.lock(), _heap: heap::fork::lock_all(), expectation };
     if let Some(mut slot) = HELD.lock() {
         *slot = Some(held);
     }
     FORK_EPOCH.store(epoch::raise(), Relaxed);
 }
 
-fn let_go() {
-    drop(HELD.lock().and_then(|mut held| held.take()));
+fn let_go() -> Expectation {
+    let held = HELD.lock().and_then(|mut held| held.take());
+    held.map(|held| held.expectation).unwrap_or_default()
 }
 
 extern "C" fn in_parent() {
@@ -66,14 +73,16 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     arch::align_stack();
-    let_go();
+    let expectation = let_go();
     // SAFETY: the child's only thread holds it, or libc has reset it already.
     unsafe { real!(c"_IO_list_resetlock").call([]) };
     epoch::wipe();
-    leave_parent();
+    leave_parent(expectation);
 }
 
-fn leave_parent() {
+fn leave_parent(expectation: Expectation) {
+    habits::in_forked_child(expectation);
+    WILL_EXEC.store(expectation.will_exec, Relaxed);
     let own = registry::own();
     if registry::in_use().any(|thread| own.is_none_or(|own| !std::ptr::eq(own, thread))) {
         process::note_other_threads();
@@ -100,12 +109,12 @@ pub fn start_child() {
     let seen = FORK_EPOCH.swap(0, Relaxed);
     if seen == 0 {
         process::note_other_threads();
-        leave_parent();
+        leave_parent(Expectation::default());
     }
     let first = if seen == 0 { epoch::inherited() + 1 } else { seen };
     if !config::options().no_follow {
         intern::forget_logged();
-        trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }));
+        trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }), WILL_EXEC.load(Relaxed));
         modules::all().for_each(start::log_module);
         crate::inventory::start(true);
     }

@@ -40,7 +40,7 @@ pub(super) fn ensure() -> bool {
     if !identity::hides_feature(wide::FEATURE) && !crate::check::trap::is_on() {
         wide::detect();
     }
-    trace::open(None);
+    trace::open(None, false);
     crate::inventory::start(false);
     modules::start(on_module_loaded);
     // Other threads have their variables within their stacks, which are looked into anyway.
@@ -71,7 +71,7 @@ fn on_module_loaded(module: &Module) {
 /// Makes sure that the current trace describes the module.
 pub(super) fn log_module(module: &Module) {
     if module.is_new_to_trace() {
-        trace::records::append(&Record::Module(module.record.clone()));
+        trace::records::introduce(&Record::Module(module.record.clone()).to_bytes());
     }
 }
 

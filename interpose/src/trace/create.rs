@@ -6,7 +6,7 @@ use cutrace_format::EXTENSION;
 use cutrace_format::chunk::CHUNK_BYTES;
 use cutrace_format::header::{Header, MAX_SLOTS};
 
-use super::file::{TraceFile, mappable_bytes};
+use super::file::{TraceFile, mappable_bytes, set_length};
 use crate::arch::PAGE;
 use crate::env::{config, identity};
 use crate::sys::file::{self, File};
@@ -38,13 +38,13 @@ fn layout(max_size: u64, is_collected: bool, longest: u64) -> Option<Header> {
     })
 }
 
-fn make_folders(path: &[u8]) {
-    let ends = (1..path.len()).filter(|index| path[*index] == b'/').chain([path.len()]);
+fn make_folders_for(path: &[u8]) {
+    let ends = (1..path.len()).filter(|index| path[*index] == b'/');
     // Whatever goes wrong here shows when the file is created.
     ends.for_each(|end| _ = file::make_folder(&path[..end]));
 }
 
-pub fn create(folder: &[u8], trace_id: u64) -> sys::Result<TraceFile> {
+pub fn create(folder: &[u8], trace_id: u64, is_draft: bool) -> sys::Result<TraceFile> {
     let pid = sys::process_id().ok_or(Errno(libc::EPERM))?;
     let collector = config::collector();
     let longest = sys::limit(libc::RLIMIT_FSIZE).map_or(u64::MAX, |limit| limit as u64).min(mappable_bytes());
@@ -53,18 +53,24 @@ pub fn create(folder: &[u8], trace_id: u64) -> sys::Result<TraceFile> {
 
     let (program, host) = (&config::get().program, identity::file_name_part(&sys::host_name()));
     let path = file::join(folder, format!("{program}.{host}.{pid}.{trace_id:016x}.{EXTENSION}").as_bytes());
+    if is_draft {
+        return TraceFile::draft(header, path);
+    }
+    with_new_file(&path, &header, |file| TraceFile::map(file, header, path.clone()))
+}
+
+/// Makes the file at its full length. It is removed again if `map` fails.
+pub fn with_new_file<T>(path: &[u8], header: &Header, map: impl FnOnce(&File) -> sys::Result<T>) -> sys::Result<T> {
     // O_EXCL also refuses a symbolic link that was planted under this name.
-    let open = || File::open(&path, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL);
+    let open = || File::open(path, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL);
     let file = open().or_else(|_| {
-        make_folders(folder);
+        make_folders_for(path);
         open()
     })?;
     // This only spares readers a look into /proc. Not every file system has locks, or keeps them after the close.
     let _ = file.lock_shared();
-    let mapped = file
-        .set_length(header.slot_offset(header.slots).max(PAGE as u64))
-        .and_then(|_| TraceFile::map(&file, header, path.clone()));
-    mapped.inspect_err(|_| _ = file::remove(&path))
+    let mapped = set_length(&file, header.slot_offset(header.slots).max(PAGE as u64)).and_then(|_| map(&file));
+    mapped.inspect_err(|_| _ = file::remove(path))
 }
 
 #[cfg(test)]

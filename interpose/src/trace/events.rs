@@ -11,9 +11,9 @@ use cutrace_format::finding::Position;
 use cutrace_format::options::Level;
 
 use super::call::Call;
-use super::clock;
 use super::file::{Claim, TraceFile};
 use super::slot::ChunkSlot;
+use super::{clock, draft};
 use crate::arch::PAGE;
 use crate::arch::wide::Wide;
 use crate::env::{config, epoch, generation};
@@ -240,6 +240,9 @@ impl Writer {
         };
         if self.countdown == 0 {
             let tick = Tick { epoch: self.epoch, micros: clock::micros().max(self.last_look), thread: self.thread };
+            if tick.micros > draft::LONGEST_MICROS {
+                file.publish();
+            }
             let is_busy = tick.micros - self.last_look < BUSY_MICROS;
             self.events_per_look = if is_busy {
                 MOST_EVENTS_UNTIMED.min(2 * self.events_per_look)

@@ -14,6 +14,7 @@ use cutrace_format::mailbox::{MAILBOX_OFFSET, Mailbox};
 use cutrace_format::record::Caveat;
 use cutrace_format::ring::{Control, Ring};
 
+use super::draft::Draft;
 use super::records::Logs;
 use super::slot::ChunkSlot;
 use super::turnover::Turnover;
@@ -50,8 +51,9 @@ pub struct TraceFile {
     pub path: Vec<u8>,
     pub logs: Logs,
     pub turnover: Turnover,
-    start: usize,
-    inode: u64,
+    pub(super) draft: Draft,
+    pub(super) start: usize,
+    pub(super) inode: AtomicU64,
     /// The address of each window's first slot, or 0.
     windows: [AtomicUsize; WINDOWS],
     out_of_space: AtomicBool,
@@ -81,38 +83,68 @@ unsafe fn keep_private(range: Range<usize>) {
     }
 }
 
+/// The header, the states and the first window.
+fn first_bytes(header: &Header) -> usize {
+    header.slot_offset(FIRST_WINDOW_SLOTS) as usize
+}
+
+/// Maps the start of a new file, and secures its first page.
+pub(super) fn map_file(file: &File, header: &Header) -> sys::Result<Range<usize>> {
+    let start = file.map_shared(first_bytes(header))?;
+    let view = start..start + first_bytes(header);
+    // SAFETY: it has just been mapped for this trace.
+    unsafe { keep_private(view.clone()) };
+    if !memory::secure(start..start + PAGE) {
+        // SAFETY: nobody has seen the mapping.
+        unsafe { memory::unmap(view) };
+        return Err(Errno(libc::ENOSPC));
+    }
+    Ok(view)
+}
+
+/// # Safety
+/// [`map_file`] has given a view with this start.
+pub(super) unsafe fn write_header(start: usize, header: &Header) {
+    let namespace = sys::file::read_link_into(PidNamespace::LINK, &mut [0; 32]).ok().and_then(PidNamespace::from_link);
+    let bytes = header.to_live_bytes(ARCHITECTURE, namespace);
+    // SAFETY: the page is secured. The magic goes last, so that a reader sees all of the header or none.
+    unsafe {
+        (start as *mut u8).add(MAGIC.len()).copy_from(bytes[MAGIC.len()..].as_ptr(), bytes.len() - MAGIC.len());
+        AtomicU64::from_ptr(start as *mut u64).store(u64::from_ne_bytes(MAGIC), Release);
+    }
+}
+
 impl TraceFile {
     pub fn map(file: &File, header: Header, path: Vec<u8>) -> sys::Result<Self> {
-        let length = header.slot_offset(FIRST_WINDOW_SLOTS) as usize;
-        let (inode, start) = (file.status()?.st_ino, file.map_shared(length)?);
+        let (inode, start) = (file.status()?.st_ino, map_file(file, &header)?.start);
+        // SAFETY: the view has just been made.
+        unsafe { write_header(start, &header) };
+        Ok(Self { inode: AtomicU64::new(inode), ..Self::at(start, header, path) })
+    }
+
+    /// A trace that has no file yet.
+    pub fn draft(header: Header, path: Vec<u8>) -> sys::Result<Self> {
+        let start = memory::map(first_bytes(&header), READ_WRITE, libc::MAP_NORESERVE)?;
         // SAFETY: it has just been mapped for this trace.
-        unsafe { keep_private(start..start + length) };
-        if !memory::secure(start..start + PAGE) {
-            // SAFETY: nobody has seen the mapping.
-            unsafe { memory::unmap(start..start + length) };
-            return Err(Errno(libc::ENOSPC));
-        }
-        let namespace =
-            sys::file::read_link_into(PidNamespace::LINK, &mut [0; 32]).ok().and_then(PidNamespace::from_link);
-        let bytes = header.to_live_bytes(ARCHITECTURE, namespace);
-        // SAFETY: the page is secured. The magic goes last, so that a reader sees all of the header or none.
-        unsafe {
-            (start as *mut u8).add(MAGIC.len()).copy_from(bytes[MAGIC.len()..].as_ptr(), bytes.len() - MAGIC.len());
-            AtomicU64::from_ptr(start as *mut u64).store(u64::from_ne_bytes(MAGIC), Release);
-        }
+        unsafe { keep_private(start..start + first_bytes(&header)) };
+        Ok(Self { draft: Draft::open(), ..Self::at(start, header, path) })
+    }
+
+    fn at(start: usize, header: Header, path: Vec<u8>) -> Self {
         let windows = std::array::from_fn(|window| {
             AtomicUsize::new(if window == 0 { start + header.slot_offset(0) as usize } else { 0 })
         });
-        Ok(Self {
+        Self {
             header,
             path,
             logs: Logs::new(),
             turnover: Turnover::new(&header),
+            draft: Draft::default(),
             start,
-            inode,
+            inode: AtomicU64::new(0),
             windows,
             out_of_space: AtomicBool::new(false),
-        })
+        }
     }
 
     pub fn control(&self) -> &Control {
@@ -144,6 +176,7 @@ impl TraceFile {
         if let address @ 1.. = known.load(Acquire) {
             return Some(address);
         }
+        self.publish();
         let length = window_bytes(window);
         if sys::limit(libc::RLIMIT_AS).is_some_and(|limit| length > limit / SHARE_OF_ADDRESS_LIMIT) {
             return None;
@@ -186,7 +219,7 @@ impl TraceFile {
 
     /// Gives disk space to a new slot's state word, and to its pages at these offsets.
     fn secure_new(&self, index: u32, pages: &[usize]) -> bool {
-        let secure_page = |page: usize| memory::secure(page..page + PAGE) || self.run_out_of_space();
+        let secure_page = |page: usize| self.secure_pages(page..page + PAGE);
         let state = page_start(self.start + STATES_OFFSET + 4 * index as usize);
         if state != self.start && !secure_page(state) {
             return false;
@@ -196,7 +229,15 @@ impl TraceFile {
 
     /// Gives disk space to these bytes of a slot.
     pub fn secure(&self, slot: &ChunkSlot, offsets: Range<usize>) -> bool {
-        memory::secure(slot.addresses(offsets)) || self.run_out_of_space()
+        self.secure_pages(slot.addresses(offsets))
+    }
+
+    fn secure_pages(&self, range: Range<usize>) -> bool {
+        if self.is_draft() && self.draft.take_in(range.clone()) {
+            return true;
+        }
+        self.publish();
+        memory::secure(range) || self.run_out_of_space()
     }
 
     /// Warns, once. Returns false.
@@ -250,7 +291,7 @@ impl TraceFile {
     /// Opens the file again, if its path still leads to it.
     fn reopen(&self) -> Option<File> {
         let file = File::open(&self.path, libc::O_WRONLY | libc::O_NOFOLLOW).ok()?;
-        (file.status().ok()?.st_ino == self.inode).then_some(file)
+        (file.status().ok()?.st_ino == self.inode.load(Relaxed)).then_some(file)
     }
 
     /// Whether a reader would find the file.
@@ -264,19 +305,22 @@ impl TraceFile {
         let length = self.header.slot_offset(self.ring().shrink(SPARE_SLOTS));
         // Making it longer would hide that somebody has cut it.
         if file.status().is_ok_and(|status| length < status.st_size as u64) {
-            set_length(&file, length);
+            let _ = set_length(&file, length);
         }
     }
 
     /// Undoes [`shrink`](Self::shrink), for a process that goes on after all.
     pub fn regrow(&self) {
-        if self.reopen().is_some_and(|file| set_length(&file, self.header.archive_offset())) {
+        if self.reopen().is_some_and(|file| set_length(&file, self.header.archive_offset()).is_ok()) {
             self.ring().regrow();
         }
     }
 }
 
 /// Passing the limit on file sizes would raise SIGXFSZ.
-fn set_length(file: &File, length: u64) -> bool {
-    sys::limit(libc::RLIMIT_FSIZE).is_none_or(|limit| length <= limit as u64) && file.set_length(length).is_ok()
+pub(super) fn set_length(file: &File, length: u64) -> sys::Result<usize> {
+    if sys::limit(libc::RLIMIT_FSIZE).is_some_and(|limit| length > limit as u64) {
+        return Err(Errno(libc::EFBIG));
+    }
+    file.set_length(length)
 }

@@ -3,21 +3,22 @@
 pub mod call;
 pub mod clock;
 mod create;
+mod draft;
 pub mod events;
 pub mod file;
+pub mod habits;
 pub mod records;
 pub mod shelf;
 mod slot;
 pub mod turnover;
 
-use cutrace_format::chunk::ChunkKind;
 use cutrace_format::extension;
 use cutrace_format::record::{Fork, Process, Record};
 
 use crate::env::{caveats, config, generation, identity, process};
 use crate::sys::table::mix;
 use crate::sys::zeroed::Lasting;
-use crate::sys::{self, stderr};
+use crate::sys::{self, Errno, stderr};
 use file::TraceFile;
 
 static CURRENT: Lasting<TraceFile> = Lasting::empty();
@@ -41,8 +42,8 @@ pub fn introduction() -> Option<&'static Introduction> {
     INTRODUCTION.get()
 }
 
-/// Starts this process image's trace.
-pub fn open(fork: Option<Fork>) {
+/// Starts this process image's trace, as a [`draft`] if it is a child that is expected to exec.
+pub fn open(fork: Option<Fork>, is_draft: bool) {
     clock::start();
     let Some(folder) = config::output_folder() else { return };
     let process = describe_process(fork);
@@ -50,19 +51,40 @@ pub fn open(fork: Option<Fork>) {
     let record = extension::extended(&Record::Process(Box::new(process)), &config::get().settings);
     let introduction = Box::leak(Box::new(Introduction { trace_id, record }));
     INTRODUCTION.set(Some(introduction));
-    match create::create(folder, trace_id) {
+    match create::create(folder, trace_id, is_draft) {
         Ok(file) => CURRENT.set(Some(Box::leak(Box::new(file)))),
         // The child of a process without a trace would only repeat its warning.
         Err(_) if fork.is_some_and(|fork| fork.parent_trace == 0) => return,
-        Err(error) => {
-            let folder = stderr::printable(folder);
-            return stderr::warn(format_args!(
-                "cannot write a trace in {folder}: {error}; the checks carry on, and findings go to stderr"
-            ));
-        }
+        Err(error) => return warn_of_no_trace(error),
     }
-    records::append_framed(ChunkKind::Essentials, &introduction.record);
+    records::introduce(&introduction.record);
     caveats::record_with(records::append_limit);
+}
+
+fn warn_of_no_trace(error: Errno) {
+    let folder = stderr::printable(config::output_folder().unwrap_or_default());
+    stderr::warn(format_args!(
+        "cannot write a trace in {folder}: {error}; the checks carry on, and findings go to stderr"
+    ));
+}
+
+/// Gives a draft its file, before the process does something that a mere prelude to an exec would not.
+pub fn publish() {
+    current().inspect(|file| file.publish());
+}
+
+fn give_up_draft(file: &TraceFile, error: Errno) {
+    if current().is_some_and(|current| std::ptr::eq(current, file)) {
+        CURRENT.set(None);
+        warn_of_no_trace(error);
+    }
+}
+
+/// For an image that is about to exec.
+pub fn note_exec() {
+    if current().is_some_and(|file| !file.is_draft()) && clock::micros() < draft::LONGEST_MICROS {
+        habits::note_exec();
+    }
 }
 
 /// For the image's end, however it comes: leaves the file no longer than its content. Under `cutrace run`, the

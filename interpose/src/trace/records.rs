@@ -65,6 +65,18 @@ impl Log {
 
 /// Appends a framed record, without allocating or waiting. An essential one's repeat count is the word returned.
 pub fn append_framed(kind: ChunkKind, bytes: &[u8]) -> Option<&'static AtomicU64> {
+    if kind == ChunkKind::Essentials {
+        super::publish();
+    }
+    write(kind, bytes)
+}
+
+/// Appends the framed record of the process or of a module. Those alone are not worth a file.
+pub fn introduce(bytes: &[u8]) {
+    write(ChunkKind::Essentials, bytes);
+}
+
+fn write(kind: ChunkKind, bytes: &[u8]) -> Option<&'static AtomicU64> {
     let file = super::current().filter(|_| bytes.len() <= CONTENT_BYTES)?;
     let logs = if kind == ChunkKind::Essentials { &file.logs.essentials } else { &file.logs.definitions };
     let mut attempts = logs.iter().zip(0..).cycle().take(LOGS * SWEEPS_FOR_AN_IDLE_LOG);

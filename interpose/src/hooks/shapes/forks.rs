@@ -1,16 +1,21 @@
 //! Calls that fork without running the fork handlers, or that change what a child gets.
 
 use crate::env::epoch;
-use crate::heap;
 use crate::hooks::boundary::{Invocation, Next, Pointer, Probe};
+use crate::{heap, trace};
 
 pub fn fork(_: &Invocation) -> Next {
+    trace::publish();
     epoch::expect_fork();
     Next::Forward
 }
 
 pub fn clone(call: &Invocation, flags: i32) -> Next {
-    if flags & libc::CLONE_VM == 0 { fork(call) } else { Next::Forward }
+    if flags & libc::CLONE_VM == 0 {
+        return fork(call);
+    }
+    trace::publish();
+    Next::Forward
 }
 
 /// `clone3`'s structure starts with its flags.

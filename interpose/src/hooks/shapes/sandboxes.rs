@@ -7,7 +7,7 @@ use crate::lifecycle::{self, ensure_started, requests};
 use crate::sys::sandbox::{self, Rules};
 use crate::sys::{self, memory};
 use crate::thread::summons;
-use crate::trace::clock;
+use crate::trace::{self, clock};
 
 const SIGNALS_UNCHECKED: &str =
     "A seccomp filter was installed, so an end by a signal such as SIGTERM skips the last checks.";
@@ -25,6 +25,7 @@ fn note_what_is_off() {
 fn install(call: &Invocation, filter: Option<Pointer>, flags: u32) -> Next {
     // A forked child can still start its trace.
     drop(lifecycle::enter(call.caller()));
+    trace::publish();
     termination::withdraw();
     summons::stop_ignoring();
     let has = |flag: libc::c_ulong| libc::c_ulong::from(flags) & flag != 0;

@@ -23,7 +23,7 @@ use crate::heap::span::Slot;
 use crate::loader::dynamic::Dynamic;
 use crate::loader::modules::Module;
 use crate::sys::table::mix;
-use crate::trace::clock;
+use crate::trace::{self, clock};
 use crate::unwind::intern;
 
 const FIRST_BLOCKS: u8 = 8;
@@ -150,6 +150,10 @@ impl Sampler {
         if !pool::is_open() {
             self.countdown = i32::MAX;
             history::settle(stack);
+            return None;
+        }
+        // The first child from the same place has had the guards on the blocks that prepare its exec.
+        if trace::current().is_some_and(|file| file.is_draft()) {
             return None;
         }
         let now = now();
