@@ -6,6 +6,7 @@ use crate::support::{CUTRACE, FINDINGS_STATUS, OVERFLOW, Scratch, TRACES, items,
 
 tests![
     blocks_that_change_threads_verify,
+    a_thread_that_ends_during_the_last_checks_verifies,
     a_child_needs_its_parent_to_verify,
     every_level_of_recording_verifies,
     lost_events_are_owned_up_to,
@@ -52,6 +53,27 @@ fn blocks_that_change_threads_verify() {
     let verdict = &verdicts(&scratch)[0];
     assert_eq!((&verdict["findings_confirmed"], &verdict["unchecked"]), (&json!(1), &json!([])));
     assert_eq!(scratch.replay(&["--findings", TRACES], "event").len(), 80);
+}
+
+/// The worker frees blocks while the heap is being counted, and is gone by the time the damage has been reported.
+fn a_thread_that_ends_during_the_last_checks_verifies() {
+    let source = "char *volatile blocks[500000];
+    volatile int is_ending;
+    void *work(void *unused) {
+      while (!is_ending);
+      usleep(300);
+      for (int i = 1; i < 10; i++) free(blocks[i * 55555]);
+      return 0;
+    }
+    int main(void) {
+      pthread_t thread;
+      pthread_create(&thread, 0, work, 0);
+      for (int i = 0; i < 500000; i++) blocks[i] = malloc(8), blocks[i][8] ^= i % 1000 == 999;
+      is_ending = 1;
+    }";
+    let scratch = Scratch::with_app(source, &[]);
+    scratch.run(&["--sampling", "0"], &["./app"]).exits(FINDINGS_STATUS);
+    scratch.cutrace(&["replay", "--verify", TRACES]).exits(0);
 }
 
 fn a_child_needs_its_parent_to_verify() {

@@ -95,6 +95,7 @@ fn run_last_checks(ending: Ending) {
 #[inline(never)]
 fn check_heap(ending: Ending, own_roots: Option<Holdings>) {
     let has_crashed = crash::report_masked_fault(!matches!(ending, Ending::Orderly(0) | Ending::AtOnce(0)));
+    let releases = registry::releases();
     let found = sweep::sweep(true);
     // A forked child that has called no hook and done no damage needs no trace.
     if epoch::is_in_new_process() && found.damages.is_empty() {
@@ -108,7 +109,7 @@ fn check_heap(ending: Ending, own_roots: Option<Holdings>) {
     if let Some(own_roots) = own_roots.filter(|_| !has_crashed) {
         leaks::search(&mut context, &own_roots);
     }
-    let exact = found.census.exact && registry::in_use().count() == 1 && !process::had_other_threads();
+    let exact = found.census.exact && registry::has_been_alone_since(releases) && !process::had_other_threads();
     context.events.landmark(Level::Allocations, &Note::Census(Census { exact, ..found.census }));
     inventory::take_final();
     records::append(&match ending {

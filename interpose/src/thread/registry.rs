@@ -39,6 +39,7 @@ unsafe impl Sync for Thread {}
 
 static ALL: List<Thread> = List::new();
 static COUNT: AtomicU32 = AtomicU32::new(0);
+static RELEASES: AtomicU32 = AtomicU32::new(0);
 static EXIT_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
 /// Held while a state is made, so that a fork finds every arena.
 pub static GROWING: Lock<()> = Lock::new(());
@@ -68,6 +69,16 @@ pub fn all() -> impl Iterator<Item = &'static Thread> {
 
 pub fn in_use() -> impl Iterator<Item = &'static Thread> {
     all().filter(|thread| thread.in_use.load(Acquire))
+}
+
+/// Changes whenever a thread gives up a state.
+pub fn releases() -> u32 {
+    RELEASES.load(Acquire)
+}
+
+/// Whether no other thread has had a state since [`releases`] gave this number.
+pub fn has_been_alone_since(earlier_releases: u32) -> bool {
+    in_use().count() == 1 && releases() == earlier_releases
 }
 
 pub fn start() {
@@ -111,6 +122,7 @@ impl Thread {
     pub fn release(&self) {
         self.launch[1].store(0, Relaxed);
         epoch::raise();
+        RELEASES.fetch_add(1, Relaxed);
         self.in_use.store(false, Release);
     }
 
