@@ -123,6 +123,12 @@ pub fn memchr(quick: Quick, start: Pointer, wanted: i32, length: usize) -> Optio
     Some(found.address())
 }
 
+#[inline(always)]
+pub fn fputs(quick: Quick, string: Pointer, stream: Pointer) -> Option<usize> {
+    strlen(quick, string)?;
+    Some(relatives::fputs(string, stream) as usize)
+}
+
 /// Checks a `T` that the call fills unless the pointer is null. Such an access is not logged.
 #[inline(always)]
 fn has_room_for<T>(Quick { caller, .. }: Quick, to: Pointer) -> Option<()> {

@@ -38,6 +38,7 @@ relatives! {
     pub fn wcstombs(to: Pointer, from: Pointer, limit: usize) -> usize;
     pub fn __ctype_get_mb_cur_max() -> usize;
     fn nl_langinfo(item: libc::nl_item) -> Pointer<'static>;
+    pub fn fputs(string: Pointer, stream: Pointer) -> c_int;
     pub fn feof_unlocked(stream: Pointer) -> c_int;
     pub fn ferror_unlocked(stream: Pointer) -> c_int;
     fn poll(entry: &mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int;

@@ -53,6 +53,11 @@ pub fn string(call: &Invocation, string: Pointer) -> Next {
     read_all(call, [whole(call, string)])
 }
 
+/// Takes the stream only because the call's quick path does.
+pub fn string_to_stream(call: &Invocation, text: Pointer, _stream: Pointer) -> Next {
+    string(call, text)
+}
+
 pub fn two_strings(call: &Invocation, first: Pointer, second: Pointer) -> Next {
     read_all(call, [whole(call, first), whole(call, second)])
 }

@@ -6,6 +6,10 @@ use crate::hooks::shapes::structures::{reads, updates, writes};
 use crate::hooks::shapes::vectors::Vectors;
 use crate::hooks::shapes::{fills, lines, memory, reads, requests, structures, vectors};
 
+quick_hooks! {
+    "fputs" (string, stream) => quick::fputs(string, stream) or reads::string_to_stream(string, stream);
+}
+
 hooks! {
     "read" | "__read_chk" (descriptor, buffer, limit, [room]) => fills::receive(descriptor, buffer, limit);
     "pread" | "__pread_chk" (descriptor, buffer, limit, _, [room]) => fills::receive(descriptor, buffer, limit);
@@ -29,7 +33,7 @@ hooks! {
     "pwritev64v2" (_, array, count) => vectors::gather(Vectors::Array(array, count)) as "pwritev2";
     "vmsplice" (pipe, array, count) => vectors::splice(pipe, Vectors::Array(array, count));
     "fwrite" | "fwrite_unlocked" (buffer, size, count) => memory::read(buffer, count, size);
-    "puts" | "fputs" | "fputs_unlocked" | wide "fputws" | wide "fputws_unlocked" (string) => reads::string(string);
+    "puts" | "fputs_unlocked" | wide "fputws" | wide "fputws_unlocked" (string) => reads::string(string);
 
     first "poll" | "__poll_chk" (entries, count, _, [room]) => memory::poll(entries, count);
     "ppoll" | "__ppoll_chk" (entries, count, _, _, [room]) => memory::poll(entries, count);
