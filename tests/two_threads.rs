@@ -6,6 +6,7 @@ use crate::support::{FINDINGS_STATUS, Scratch, TRACES, items};
 
 tests![
     a_double_free_names_both_threads_although_their_stacks_are_alike,
+    threads_are_named_if_the_process_ends_while_its_finding_is_printed,
     an_earlier_life_of_the_address_and_later_events_do_not_mislead,
     one_thread_among_others_is_not_named,
 ];
@@ -48,6 +49,11 @@ fn a_double_free_names_both_threads_although_their_stacks_are_alike() {
         .says("allocated by the main thread at")
         .says(&format!("thread {first} was created by the main thread at"));
     scratch.cutrace(&["report", "--format", "html", TRACES]).says(&format!("Thread {second} was created by"));
+}
+
+fn threads_are_named_if_the_process_ends_while_its_finding_is_printed() {
+    let scratch = with_main("make(NULL), start_first(), start_second(), usleep(40000);");
+    scratch.run(&[], &["./app"]).exits(FINDINGS_STATUS).says("freed by thread").says("allocated by the main thread");
 }
 
 fn an_earlier_life_of_the_address_and_later_events_do_not_mislead() {

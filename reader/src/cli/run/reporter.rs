@@ -4,6 +4,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -117,9 +118,9 @@ impl Reporter {
             return self.next_reading - start;
         }
         for path in std::mem::take(&mut self.unread) {
-            match Trace::open(&path) {
-                Ok(trace) => self.print_findings_of(&trace),
-                Err(_) => self.has_unread_copies = true,
+            match self.report_on_file(&path) {
+                Some(report) => self.print_findings(&report),
+                None => self.has_unread_copies = true,
             }
         }
         if std::mem::take(&mut self.has_unread_copies) {
@@ -130,10 +131,20 @@ impl Reporter {
         Duration::MAX
     }
 
+    /// If the process ends meanwhile, a packed file takes this one's place, and the events are no longer where they
+    /// were indexed. The report would lack what they tell, such as the threads, so it is made again.
+    fn report_on_file(&self, path: &Path) -> Option<Report> {
+        let inode = || path.metadata().map(|metadata| metadata.ino()).ok();
+        let read = || Trace::open(path).ok().map(|trace| self.report_on(&trace));
+        let before = inode();
+        let first = read();
+        if inode() == before { first } else { read().or(first) }
+    }
+
     fn print_from_memory(&mut self, bytes: Vec<u8>) {
         if let Some(trace) = Trace::from_bytes(bytes).ok().filter(|trace| self.holds_findings(trace)) {
             self.has_findings = true;
-            self.print_findings_of(&trace);
+            self.print_findings(&self.report_on(&trace));
         }
     }
 
@@ -141,9 +152,8 @@ impl Reporter {
         !trace.records().findings.is_empty() || !self.local.findings(trace).is_empty()
     }
 
-    fn print_findings_of(&mut self, trace: &Trace) {
-        let report = Report::with_suppressions(std::slice::from_ref(trace), &self.symbolizer, &self.suppressions);
-        self.print_findings(&report);
+    fn report_on(&self, trace: &Trace) -> Report {
+        Report::with_suppressions(std::slice::from_ref(trace), &self.symbolizer, &self.suppressions)
     }
 
     fn print(&self, write: impl FnOnce(&mut Printer) -> io::Result<()>) {
