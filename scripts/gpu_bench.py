@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,28 @@ class Bench:
                 raise Failure(f"not done after {self.timeout:.0f} s: {' '.join(map(str, command))}") from None
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
+    @contextmanager
+    def started(self, command: Command, folder: Path) -> Iterator[subprocess.Popen[str]]:
+        """Runs a command that reads requests and ends with its input, which must be with status 0."""
+        environment = {**os.environ, **self.environment}
+        with subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+                process.communicate(timeout=self.timeout)
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
+        require(process.returncode == 0, f"exit status {process.returncode}: {' '.join(map(str, command))}")
+
     def output(self, command: Command, folder: Path, status: int = 0, **variables: str) -> str:
         """Runs a command that must end with this status."""
         done = self.run(command, folder, **variables)
@@ -90,3 +112,5 @@ class Test:
     """Programs and Python modules."""
     run: Callable[[Bench, Path], str | None]
     """Is given a scratch folder, and may return something to print."""
+    fills_device: bool = False
+    """No other test may run beside it."""
