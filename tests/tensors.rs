@@ -8,6 +8,7 @@ use crate::support::{Done, Scratch, TRACES, finish, items, repository};
 
 tests![
     the_profile_counts_tensors_and_not_segments,
+    the_peak_tells_tensors_from_a_librarys_own_memory,
     a_pool_that_is_not_understood_is_said_to_hide_its_tensors,
     a_kernel_that_may_mean_its_neighbour_is_only_mentioned,
     a_full_device_names_the_line_that_holds_it,
@@ -37,6 +38,14 @@ fn the_profile_counts_tensors_and_not_segments() {
     let device = &stats(&scratch)["memory"][0];
     assert_eq!(format!("peak {} end {}\n", device["peak_bytes"], device["live_bytes"]), done.exits(0).stdout);
     scratch.cutrace(&["replay", "--verify", TRACES]).exits(0);
+}
+
+fn the_peak_tells_tensors_from_a_librarys_own_memory() {
+    let (scratch, done) = run_on_stand_in(PROGRAM, &[], &["workspace"]);
+    let device = &stats(&scratch)["memory"][0];
+    assert!(done.exits(0).stdout.starts_with(&format!("peak {} ", device["peak_tensor_bytes"])), "{device}");
+    assert_eq!(device["peak_bytes"].as_u64(), device["peak_tensor_bytes"].as_u64().map(|bytes| bytes + 8 * MIB));
+    scratch.cutrace(&["stats", TRACES]).says("of PyTorch's tensors, and 8.00 MiB that PyTorch does not count");
 }
 
 fn a_pool_that_is_not_understood_is_said_to_hide_its_tensors() {

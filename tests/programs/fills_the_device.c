@@ -24,6 +24,8 @@ int main(int count, char **arguments) {
     for (char *block; !cuMemAlloc_v2(&block, 100 * MIB);) continue;
     return 1;
   }
+  char *workspace;
+  if (!strcmp(way, "workspace")) OK(cuMemAlloc_v2(&workspace, 8 * MIB));
   if (strcmp(way, "fails") && strcmp(way, "copes")) {
     pool_behave(!strcmp(way, "silent") ? SILENT : !strcmp(way, "odd") ? DOUBLES_SIZES : AS_PYTORCH);
     fit();

@@ -7,13 +7,14 @@ use std::collections::HashMap;
 
 use cutrace_format::StackId;
 use cutrace_format::extension::is_interpreted;
+use cutrace_format::finding::Region;
 use cutrace_format::inventory::Total;
 use serde::Serialize;
 pub use shortage::Shortage;
 
 use crate::json::as_frames;
 use crate::names::brief;
-use crate::symbols::{Location, Symbolizer, python_site, script_site, user_index};
+use crate::symbols::{Location, Symbolizer, backward_index, python_site, script_site, user_index};
 use crate::text::{counted, cut_to, printable, size};
 use crate::trace::Trace;
 
@@ -38,12 +39,25 @@ pub struct Holder {
     source: Option<String>,
 }
 
-/// The user's innermost Python line, and the script's own if the first lies in an installed package.
-fn python_lines(trace: &Trace, symbols: &Symbolizer, stack: StackId) -> Vec<Location> {
-    let stack = symbols.stack(trace, trace.frames(stack).filter(|frame| is_interpreted(*frame)));
-    let mut lines: Vec<_> = [python_site(&stack), script_site(&stack)].into_iter().flatten().cloned().collect();
+/// The user's innermost Python line, and the script's own if the first lies in an installed package. A backward
+/// pass has only its step.
+fn python_lines(trace: &Trace, symbols: &Symbolizer, region: Region, stack: StackId) -> Vec<Location> {
+    let python = symbols.stack(trace, trace.frames(stack).filter(|frame| is_interpreted(*frame)));
+    let mut lines: Vec<_> = [python_site(&python), script_site(&python)].into_iter().flatten().cloned().collect();
     lines.dedup();
+    if lines.is_empty() {
+        lines.extend(backward_step(trace, symbols, region, stack));
+    }
     lines
+}
+
+/// The heap has far too many stacks to look up their native frames.
+fn backward_step(trace: &Trace, symbols: &Symbolizer, region: Region, stack: StackId) -> Option<Location> {
+    if region == Region::Heap {
+        return None;
+    }
+    let mut stack = symbols.stack(trace, trace.frames(stack));
+    Some(stack.swap_remove(backward_index(&stack)?))
 }
 
 fn native_lines(trace: &Trace, symbols: &Symbolizer, stack: StackId) -> Vec<Location> {
@@ -59,18 +73,21 @@ fn native_lines(trace: &Trace, symbols: &Symbolizer, stack: StackId) -> Vec<Loca
 /// The `top` holders by Python line. There are none if no stack has such a line.
 pub(crate) fn by_python_line(trace: &Trace, symbols: &Symbolizer, totals: &[Total], top: usize) -> Vec<Holder> {
     let mut is_users = HashMap::new();
-    let line_of = |stack| {
-        let mut lines = trace.frames(stack).filter(|frame| is_interpreted(*frame));
+    let line_of = |total: &Total| {
+        let mut lines = trace.frames(total.stack).filter(|frame| is_interpreted(*frame));
         let is_line =
             |frame: &_| *is_users.entry(*frame).or_insert_with(|| python_site(&symbols.frame(trace, *frame)).is_some());
-        let line = lines.find(is_line)?;
-        symbols.frame(trace, line).first().and_then(Location::place)
+        match lines.find(is_line) {
+            Some(line) => symbols.frame(trace, line).first().and_then(Location::place),
+            None => backward_step(trace, symbols, total.region, total.stack).map(|step| step.label()),
+        }
     };
     let groups = grouped(totals, line_of);
     if groups.iter().all(|(line, _)| line.is_none()) {
         return Vec::new();
     }
-    let holder = |(_, total): (_, Total)| Holder::new(&total, python_lines(trace, symbols, total.stack), symbols);
+    let holder =
+        |(_, total): (_, Total)| Holder::new(&total, python_lines(trace, symbols, total.region, total.stack), symbols);
     groups.into_iter().take(top).map(holder).collect()
 }
 
@@ -80,17 +97,17 @@ fn by_any_line(trace: &Trace, symbols: &Symbolizer, totals: &[Total], top: usize
     if !by_line.is_empty() {
         return by_line;
     }
-    let groups = grouped(totals, |stack| native_lines(trace, symbols, stack));
+    let groups = grouped(totals, |total| native_lines(trace, symbols, total.stack));
     groups.into_iter().take(top).map(|(frames, total)| Holder::new(&total, frames, symbols)).collect()
 }
 
 /// The sum for each key, the largest first. Each has the stack that adds most to it.
-fn grouped<Key: Eq + std::hash::Hash>(totals: &[Total], mut key_of: impl FnMut(StackId) -> Key) -> Vec<(Key, Total)> {
+fn grouped<Key: Eq + std::hash::Hash>(totals: &[Total], mut key_of: impl FnMut(&Total) -> Key) -> Vec<(Key, Total)> {
     let mut largest_first: Vec<_> = totals.iter().filter(|total| total.bytes > 0).collect();
     largest_first.sort_by_key(|total| Reverse(total.bytes));
     let mut sums = HashMap::new();
     for total in largest_first {
-        let sum = sums.entry(key_of(total.stack)).or_insert(Total { blocks: 0, bytes: 0, ..*total });
+        let sum = sums.entry(key_of(total)).or_insert(Total { blocks: 0, bytes: 0, ..*total });
         (sum.blocks, sum.bytes) = (sum.blocks.saturating_add(total.blocks), sum.bytes.saturating_add(total.bytes));
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
@@ -108,7 +125,10 @@ impl Holder {
     /// `forward (model.py:31), from <module> (train.py:9)`.
     fn place(&self) -> String {
         if self.frames.is_empty() {
-            return "no line of the program's own: start-up, a backward pass or a library's thread".into();
+            return "no line of the program's own: start-up, or a library's thread".into();
+        }
+        if let Some(step) = backward_index(&self.frames) {
+            return format!("the backward pass, in {}", brief(&self.frames[step]));
         }
         self.frames.iter().map(brief).collect::<Vec<_>>().join(", from ")
     }

@@ -52,7 +52,7 @@ impl Shortage {
     }
 
     pub(crate) fn new(recorded: &extension::Shortage, trace: &Trace, symbols: &Symbolizer, top: usize) -> Self {
-        let mut lines = python_lines(trace, symbols, recorded.stack);
+        let mut lines = python_lines(trace, symbols, recorded.region, recorded.stack);
         if lines.is_empty() && !trace.has_python() {
             lines = native_lines(trace, symbols, recorded.stack);
         }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use cutrace_format::finding::Region;
 use cutrace_format::inventory::Total;
 use cutrace_format::options::Level;
 use cutrace_format::record::Frame;
@@ -13,7 +14,7 @@ use super::{Histogram, Margin, Measure, MemoryProfile, Profile, Route, Usage, ne
 use crate::holders::{Holder, Shortage, by_python_line};
 use crate::json::{self, as_frame, as_frames};
 use crate::names::{command, kernel_name};
-use crate::symbols::{Location, Symbolizer, user_site, written_call};
+use crate::symbols::{Location, Symbolizer, is_for_tensor, user_site, written_call};
 use crate::trace::Trace;
 
 const SCHEMA: u32 = 1;
@@ -85,6 +86,9 @@ pub struct MemoryStats {
     pub total: Usage,
     /// When the peak was first reached.
     pub peak_micros: u64,
+    /// How much of a device's peak was PyTorch's tensors, if any was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_tensor_bytes: Option<u64>,
     /// The stacks that lead by any measure, by their share of the peak.
     pub stacks: Vec<StackStats>,
     /// The Python lines that held most at the peak.
@@ -249,6 +253,20 @@ fn near_misses(profile: &Profile, symbols: &Symbolizer, top: usize) -> Vec<NearM
     margins.into_iter().take(top).map(near_miss).collect()
 }
 
+/// This is what PyTorch itself reports, which knows nothing of the memory that libraries get from the driver.
+fn peak_tensor_bytes(memory: &MemoryProfile, trace: &Trace, symbols: &Symbolizer) -> Option<u64> {
+    if memory.region != Region::Device {
+        return None;
+    }
+    let mut bytes = 0u64;
+    for (stack, usage) in memory.stacks.iter().filter(|(_, usage)| usage.peak_bytes > 0) {
+        if is_for_tensor(trace.frames(*stack).flat_map(|frame| symbols.frame(trace, frame).to_vec())) {
+            bytes = bytes.saturating_add(usage.peak_bytes);
+        }
+    }
+    (bytes > 0).then_some(bytes)
+}
+
 impl MemoryStats {
     fn new(memory: &MemoryProfile, trace: &Trace, symbols: &Symbolizer, top: usize) -> Self {
         let leading = |measure: Measure| leaders(&memory.stacks, top, |(_, usage)| measure.of(usage));
@@ -269,6 +287,7 @@ impl MemoryStats {
             region: memory.region.name(),
             total: memory.total,
             peak_micros: memory.peak_micros,
+            peak_tensor_bytes: peak_tensor_bytes(memory, trace, symbols),
             stacks,
             peak_lines: lines(|usage| (0, usage.peak_bytes)),
             live_lines: lines(|usage| (usage.live_blocks, usage.live_bytes)),

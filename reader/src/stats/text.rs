@@ -106,6 +106,10 @@ impl Page<'_> {
             grouped(total.temporary),
         );
         self.heading(memory.region, &summary)?;
+        if let Some(tensors) = memory.peak_tensor_bytes.filter(|tensors| *tensors < total.peak_bytes) {
+            let [tensors, rest] = [tensors, total.peak_bytes - tensors].map(size);
+            writeln!(self.out, "  the peak is {tensors} of PyTorch's tensors, and {rest} that PyTorch does not count")?;
+        }
         for measure in [Measure::Peak, Measure::Live, Measure::Allocations, Measure::Temporary] {
             let incomplete = if measure == Measure::Live { !process.live_known } else { self.incomplete };
             let lines = match measure {

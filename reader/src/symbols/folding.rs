@@ -13,7 +13,7 @@
 //! ```
 
 use super::libraries::native_index;
-use super::{Location, runtime_entry, user_index, without_parameters};
+use super::{Location, backward_index, runtime_entry, user_index, without_parameters};
 use crate::text::{counted, cut_to};
 
 const MOST_LETTERS: usize = 60;
@@ -74,7 +74,7 @@ pub(crate) fn fold(stack: &[Location], lead: Lead) -> Vec<Row<'_>> {
         run_start = index + 1;
     }
     // Without Python frames, a framework's or the interpreter's own are all that there is to go by.
-    if !has_python && !stack[site..].iter().any(Location::is_users) {
+    if !has_python && !stack[site..].iter().any(Location::is_users) && backward_index(stack).is_none() {
         rows.extend(stack[run_start..=outermost_of_interest(stack).max(site)].iter().map(Row::Frame));
     }
     rows
@@ -184,6 +184,18 @@ mod tests {
         let call = shown(&stack, Lead::FaultyCall);
         assert_eq!(call[..2], ["index_select", "... 3 frames of Python and PyTorch, in embedding"]);
         assert_eq!(call[2..], users);
+    }
+
+    #[test]
+    fn a_backward_pass_is_shown_by_its_step() {
+        let [allocator, empty, step, engine] =
+            ["c10::cuda::malloc", "at::empty", "torch::autograd::MmBackward0::apply(int)", "torch::autograd::Engine"]
+                .map(|function| format!("{function} {TORCH}/lib/libtorch_cuda.so"));
+        let folded = "... 2 frames of PyTorch, in at::empty";
+        let shown_step = "torch::autograd::MmBackward0::apply";
+        assert_eq!(shown(&[&allocator, &empty, &step, &engine], Lead::Request), [folded, shown_step]);
+        let own = shown(&[&allocator, &empty, "backward /src/ext.c", &step, &engine], Lead::Request);
+        assert_eq!(own, [folded, "backward"]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Which frames of a stack are the user's own.
 
-use super::{Location, without_parameters};
+use super::{Location, backward_index, without_parameters};
 use crate::text::file_name;
 
 const SYSTEM_MODULES: [&str; 12] = [
@@ -161,10 +161,13 @@ pub(crate) fn native_index(stack: &[Location]) -> Option<usize> {
     first_outside(stack, Location::is_library)
 }
 
-/// The interpreter and the frameworks are passed over only where Python frames say who called them.
+/// The interpreter and the frameworks are passed over only where Python frames or a backward pass say who called them.
 pub(crate) fn user_index(stack: &[Location]) -> Option<usize> {
     let native = native_index(stack)?;
-    let Some(outermost) = stack.iter().rposition(Location::is_python) else { return Some(native) };
+    let Some(outermost) = stack.iter().rposition(Location::is_python) else {
+        let Some(step) = backward_index(stack) else { return Some(native) };
+        return (native..step).find(|index| stack[*index].is_users()).or(Some(step));
+    };
     let find = |is_it: fn(&Location) -> bool| (native..=outermost).find(|index| is_it(&stack[*index]));
     find(Location::is_users)
         .or_else(|| {

@@ -44,7 +44,7 @@ pub(crate) use demangle::respelled;
 pub(crate) use folding::{Lead, Row, describe_run, fold};
 pub(crate) use handling::{Fate, Handling, Jump};
 pub(crate) use libraries::{native_index, runtime_entry, system_site, user_index};
-pub(crate) use runtimes::{python_site, script_site};
+pub(crate) use runtimes::{backward_index, is_for_tensor, python_site, script_site};
 pub(crate) use tail_calls::missing_code;
 pub(crate) use x86::access_size;
 

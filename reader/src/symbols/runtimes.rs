@@ -82,6 +82,11 @@ impl Location {
         self.module.as_deref().and_then(of_path).or_else(|| header.and_then(of_path))
     }
 
+    /// Whether this is the node of PyTorch's graph that a backward pass is running.
+    fn is_backward_step(&self) -> bool {
+        self.is_named(&["torch::autograd::"]) && self.function.as_ref().is_some_and(|name| name.contains("::apply("))
+    }
+
     /// Whether this is a Python frame of any installed package.
     pub(crate) fn is_installed(&self) -> bool {
         self.is_python() && self.file.as_deref().and_then(package_of).is_some()
@@ -99,6 +104,17 @@ impl Location {
     pub(crate) fn is_users(&self) -> bool {
         self.provider().is_none()
     }
+}
+
+/// Where a backward pass is. PyTorch runs it on threads of its own, so there is no Python line to say that.
+pub(crate) fn backward_index(stack: &[Location]) -> Option<usize> {
+    let is_between_steps = |frame: &Location| frame.is_named(&["torch::autograd::Engine::evaluate_function"]);
+    stack.iter().position(Location::is_backward_step).or_else(|| stack.iter().position(is_between_steps))
+}
+
+/// Whether PyTorch's allocator made this request, as against a library that it has called.
+pub(crate) fn is_for_tensor(stack: impl IntoIterator<Item = Location>) -> bool {
+    stack.into_iter().find(|frame| !frame.is_library()).is_some_and(|frame| frame.is_in(&["libc10_cuda"]))
 }
 
 /// The innermost Python line that the user wrote.

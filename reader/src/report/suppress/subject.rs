@@ -3,7 +3,7 @@
 use super::condition::{Condition, Key};
 use crate::report::kinds::{self, KINDS};
 use crate::report::{Finding, origin};
-use crate::symbols::{Location, system_site, user_site, without_parameters};
+use crate::symbols::{Location, native_index, system_site, user_site, without_parameters};
 
 /// Stands between a function and its caller.
 const CALLED_BY: &str = " <- ";
@@ -39,7 +39,8 @@ impl<'a> Subject<'a> {
     pub fn new(finding: &'a Finding) -> Self {
         let mut sites = vec![finding.site().map_or(NO_SITE.into(), Location::label)];
         sites.extend(user_site(finding.main_stack()).map(Location::label));
-        sites.extend(user_site(&without_python(finding.main_stack())).map(Location::label));
+        let native = without_python(finding.main_stack());
+        sites.extend(native_index(&native).map(|index| native[index].label()));
         sites.extend(system_site(finding.main_stack()).map(Location::label));
         sites.extend(finding.called.as_deref().map(Location::label));
         sites.dedup();
