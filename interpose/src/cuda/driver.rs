@@ -13,7 +13,7 @@ use super::types::*;
 macro_rules! call {
     ($name:ident($($argument:expr => $kind:ty),*)) => {{
         static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
-        match SYMBOL.address() {
+        match SYMBOL.address_in_driver() {
             Some(address) => {
                 // SAFETY: each use spells out the signature that cuda.h gives the function.
                 let function = unsafe { transmute::<usize, extern "C" fn($($kind),*) -> Status>(address) };

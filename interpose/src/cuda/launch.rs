@@ -17,11 +17,11 @@ use super::site::{Site, caveat, is_default_stream};
 use super::state::{self, State};
 use super::twins::launch::{KernelLaunch, Relaunch};
 use super::types::{Handle, SUCCESS, Status};
+use super::zones::batch::Likeness;
 use super::zones::history::{Argument, IssuedLaunch};
 use super::zones::plan::ServiceRequest;
-use super::zones::streak::Likeness;
 use super::zones::{CheckedStream, guests, service};
-use super::{driver, pending, twins};
+use super::{driver, dump, pending, twins};
 use crate::sys::table::mix;
 
 pub struct Launch<'call> {
@@ -43,8 +43,13 @@ impl Launch<'_> {
                 // Neighbouring pointers often share a block.
                 let neighbour = last.filter(|block| block.bounds().room(address) > 0);
                 let Some(block) = neighbour.or_else(|| table.aimed_at(address, 1)) else { continue };
-                let host_visible = block.host_visible();
-                found.push(Argument { index: index as u32, address, block: block.key(), host_visible });
+                found.push(Argument {
+                    index: index as u32,
+                    address,
+                    block: block.key(),
+                    host_visible: block.host_visible(),
+                    is_live_segment: block.segment && block.freed.is_none(),
+                });
                 last = Some(block);
             }
         }
@@ -57,12 +62,23 @@ impl Launch<'_> {
     }
 
     /// The CPU may damage a block between two launches, so each launch with such a block stands alone.
-    fn likeness(&self, timeline: usize, stack: StackId, kernel: &Kernel, given: &[Argument]) -> Option<Likeness> {
+    fn likeness(
+        &self,
+        state: &State,
+        timeline: usize,
+        stack: StackId,
+        kernel: &Kernel,
+        given: &[Argument],
+    ) -> Option<Likeness> {
         if given.iter().any(|each| each.host_visible) {
             return None;
         }
         let blocks = given.iter().map(|each| mix(each.block.base, each.block.generation)).fold(0, u64::wrapping_add);
-        Some(Likeness { timeline, stack, kernel: kernel.id, grid: self.grid, block: self.block, blocks })
+        // An expandable segment is no block, so a launch on its tensors is given none.
+        let is_on_tensors =
+            if given.is_empty() { state.tensors.is_following() } else { given.iter().all(|each| each.is_live_segment) };
+        let is_in_pool = is_on_tensors && dump::settings::path().is_some();
+        Some(Likeness { timeline, stack, kernel: kernel.id, grid: self.grid, block: self.block, blocks, is_in_pool })
     }
 }
 
@@ -81,8 +97,9 @@ pub fn run(site: Site, launch: Option<Launch>, real: impl FnOnce() -> Status) ->
     let batch = state::with(|state| {
         let (known, stream) = (launch.as_ref().zip(kernel.as_deref()), stream?);
         arguments = known.and_then(|(launch, kernel)| launch.blocks_given(kernel, &state.table));
-        let likeness = known
-            .and_then(|(launch, kernel)| launch.likeness(stream.timeline, site.stack, kernel, arguments.as_ref()?));
+        let likeness = known.and_then(|(launch, kernel)| {
+            launch.likeness(state, stream.timeline, site.stack, kernel, arguments.as_ref()?)
+        });
         unarmed = guests::unarmed_contexts(state, stream.context, arguments.as_deref());
         state.context(stream.context)?.join_batch(stream.timeline, likeness)
     });

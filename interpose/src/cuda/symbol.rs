@@ -3,7 +3,8 @@
 #![forbid(unsafe_code)]
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::host::find_symbol;
 use crate::loader::modules;
@@ -37,9 +38,22 @@ impl Symbol {
         find_symbol(self.name).inspect(|address| self.set(*address))
     }
 
+    /// For a function that only the driver can have. An old one lacks some that every launch would search for.
+    #[inline]
+    pub fn address_in_driver(&self) -> Option<usize> {
+        if self.load.load(Acquire) == DRIVER_LOADS.load(Relaxed) {
+            return Some(self.address.load(Relaxed)).filter(|address| *address != 0);
+        }
+        let found = self.address();
+        if found.is_none() && find_symbol(c"cuInit").is_some() {
+            self.set(0);
+        }
+        found
+    }
+
     pub fn set(&self, address: usize) {
         self.address.store(address, Relaxed);
-        self.load.store(DRIVER_LOADS.load(Relaxed), Relaxed);
+        self.load.store(DRIVER_LOADS.load(Relaxed), Release);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which launch a dump is about.
 //!
 //! Queued work goes on after a dump, so the progress marks are noted when the driver opens the file. The dump's
-//! kernel then picks among the launches that were running.
+//! kernel and dimensions then pick among the launches that were running.
 
 #![forbid(unsafe_code)]
 
@@ -58,7 +58,15 @@ pub fn suspects<'a>(contexts: &'a [ContextState], fault: Option<&Fault>) -> Opti
             .and_then(|marks| marks.get(launch.timeline))
             .is_some_and(|mark| (launch.after..launch.clock).contains(mark))
     };
-    Some(narrow(launches.map(|(launch, marks)| (launch, was_running(launch, marks))).collect(), kernel))
+    let mut suspects = narrow(launches.map(|(launch, marks)| (launch, was_running(launch, marks))).collect(), kernel);
+    let is_as_dumped = |launch: &&IssuedLaunch| {
+        launch.kernel.as_ref().is_some_and(|own| *own.name == *kernel)
+            && fault.is_some_and(|fault| (launch.grid, launch.block) == (fault.grid_size, fault.block_size))
+    };
+    if suspects.iter().any(is_as_dumped) {
+        suspects.retain(is_as_dumped);
+    }
+    Some(suspects)
 }
 
 /// The best of these that exist: running launches of the kernel, running graphs, and then any launch of either.

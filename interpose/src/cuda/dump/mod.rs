@@ -33,7 +33,7 @@ use crate::trace::clock;
 const ASSERTION_FAILED: Status = 710;
 const LAUNCH_FAILED: Status = 719;
 /// Writing a dump takes far longer than this many nanoseconds, so one that has ended was there at the last look.
-const BETWEEN_LOOKS: u64 = 500_000;
+const BETWEEN_LOOKS: u64 = 4_000_000;
 /// The dump of a full and busy device has taken half a minute.
 const PATIENCE: u64 = 180_000_000_000;
 const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 500_000 };

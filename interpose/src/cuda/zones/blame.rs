@@ -93,6 +93,7 @@ mod tests {
                 address: 0,
                 block: block.key(),
                 host_visible: false,
+                is_live_segment: false,
             }));
             history.served(IssuedService { ticket, timeline, horizon: 0, sweep, visited });
             let launch = IssuedLaunch { number, clock: ticket + 1, timeline, after: ticket, ..IssuedLaunch::default() };

@@ -5,11 +5,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::batch::{Likeness, PoolBatch, PoolKinds, Streak};
 use super::checker::DeviceChecker;
 use super::history::{History, IssuedLaunch};
 use super::protocol::{Damage, ENTRIES, TIMELINES};
 use super::staging::Staging;
-use super::streak::{Likeness, Streak};
 use crate::cuda::memory::block::{Block, Key, Point};
 use crate::cuda::memory::quarantine::Quarantine;
 use crate::cuda::pending::Pending;
@@ -41,6 +41,7 @@ pub struct Timeline {
     pub synced: u64,
     /// The blocks that the next service visits.
     pub due: Vec<Key>,
+    batch: PoolBatch,
 }
 
 pub struct ContextState {
@@ -65,6 +66,7 @@ pub struct ContextState {
     /// The last launch or gate on a stream that has no timeline, or on the whole context.
     pub last_unplaced_work: u64,
     streak: Streak,
+    pool_kinds: PoolKinds,
     /// Damage whose service may have more to report.
     pub early: Vec<Damage>,
     /// Present while zones are checked by copies, during which the table is not kept up.
@@ -88,6 +90,7 @@ impl ContextState {
             pending: Pending::default(),
             last_unplaced_work: 0,
             streak: Streak::default(),
+            pool_kinds: PoolKinds::new(),
             early: Vec::new(),
             staging: None,
         }
@@ -186,9 +189,14 @@ impl ContextState {
 
     /// The ticket that a launch comes after, if it needs no service of its own.
     pub fn join_batch(&mut self, timeline: usize, likeness: Option<Likeness>) -> Option<u64> {
-        let Timeline { last_use, last_launch, served, ticket, .. } = self.timelines[timeline];
+        let Timeline { last_use, last_launch, served, ticket, batch, .. } = &mut self.timelines[timeline];
         let is_undisturbed = last_use == last_launch && served == ticket && self.unarmed.is_empty();
-        (self.streak.continues(likeness) && is_undisturbed).then_some(ticket)
+        let continues_streak = self.streak.continues(likeness);
+        let signature = self.pool_kinds.admit(likeness).filter(|_| !continues_streak);
+        let fits_batch = signature.is_some_and(|signature| batch.has_room_for(signature));
+        let has_joined = is_undisturbed && (continues_streak || fits_batch);
+        batch.note(signature, has_joined);
+        has_joined.then_some(*ticket)
     }
 
     pub fn launched(&mut self, launch: IssuedLaunch) {

@@ -21,6 +21,7 @@ pub struct Argument {
     pub address: u64,
     pub block: Key,
     pub host_visible: bool,
+    pub is_live_segment: bool,
 }
 
 #[derive(Clone, Default)]

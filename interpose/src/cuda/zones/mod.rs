@@ -4,8 +4,9 @@
 //! fill, check and retire, and [`service`] has the [`checker`] kernel do it, or under a profiler [`staging`]'s
 //! copies. A service ends by storing its *ticket*. [`damage`] reads what was seen, and [`blame`]
 //! works out from the [`history`] and those tickets which launches could have done it. [`guests`] has a context
-//! check its blocks for the launches of another.
+//! check its blocks for the launches of another, and [`batch`] says which launches share a service.
 
+pub mod batch;
 pub mod blame;
 pub mod checker;
 pub mod context;
@@ -17,7 +18,6 @@ pub mod protocol;
 pub mod service;
 pub mod setup;
 pub mod staging;
-pub mod streak;
 
 use super::site::is_default_stream;
 use super::types::Handle;
