@@ -27,7 +27,7 @@ const TESTS: [Test; 5] = [
 ];
 
 /// These do not depend on the release.
-const TESTS_OF_ONE: [Test; 7] = [
+const TESTS_OF_ONE: [Test; 8] = [
     ("a_local_beyond_python_frames_has_its_bounds", a_local_beyond_python_frames_has_its_bounds),
     ("every_output_names_the_script", every_output_names_the_script),
     ("a_finding_without_a_trace_has_its_line", a_finding_without_a_trace_has_its_line),
@@ -35,6 +35,7 @@ const TESTS_OF_ONE: [Test; 7] = [
     ("an_unknown_release_gives_native_stacks", an_unknown_release_gives_native_stacks),
     ("unpool_empties_numpys_cache", unpool_empties_numpys_cache),
     ("an_import_cannot_use_up_the_stack_ids", an_import_cannot_use_up_the_stack_ids),
+    ("a_stack_that_starts_like_an_imports_is_whole", a_stack_that_starts_like_an_imports_is_whole),
 ];
 
 /// The release from the folder that `.ci/run` fills, or else from the path.
@@ -248,14 +249,19 @@ ctypes.memset(address, 0, 80)";
     done.exits(FINDINGS_STATUS).says("memset writes 80 bytes into a freed 80-byte heap block");
 }
 
-fn an_import_cannot_use_up_the_stack_ids(python: &str) {
-    let scratch = Scratch::new();
-    // 4,096 paths, each of which goes on for 60 frames.
-    let source = "void descend(int depth) { if (depth) descend(depth - 1); else free(malloc(9)); }
+/// Its constructor takes 4,096 paths, each of which goes on for 60 frames.
+const HUGE_LIBRARY: &str = "void descend(int depth) { if (depth) descend(depth - 1); else free(malloc(9)); }
 void branch(int depth) { if (depth) { branch(depth - 1); branch(depth - 1); } else descend(60); }
 void probe(int size) { free(malloc(size)); }
-__attribute__((constructor)) void start(void) { branch(12); probe(700000); }";
-    scratch.compile("gcc", "huge.c", source, &["-shared", "-fPIC", "-O0"]);
+static char *bottom;
+void deep(void (*back)(void)) { char here, *volatile gap = __builtin_alloca(&here - bottom); back(); }
+void left(void (*back)(void)) { deep(back); }
+void right(void (*back)(void)) { deep(back); }
+__attribute__((constructor)) void start(void) { char here; bottom = &here - 200000; branch(12); probe(700000); }";
+
+fn an_import_cannot_use_up_the_stack_ids(python: &str) {
+    let scratch = Scratch::new();
+    scratch.compile("gcc", "huge.c", HUGE_LIBRARY, &["-shared", "-fPIC", "-O0"]);
     scratch.run(&[], &[python, "-S", "-c", "import ctypes\nhuge = ctypes.CDLL('./huge')\nhuge.probe(700001)"]).exits(0);
     let shape = |(_, stack): &(u64, Value)| {
         let (python, native): (Vec<_>, Vec<_>) = items(stack).iter().partition(is_python);
@@ -264,4 +270,25 @@ __attribute__((constructor)) void start(void) { branch(12); probe(700000); }";
     };
     let shapes: Vec<_> = probes(&scratch).iter().map(shape).collect();
     assert_eq!(shapes, [(json!(2), json!("probe"), true), (json!(3), json!("probe"), false)]);
+}
+
+/// `deep` calls back at one stack pointer, so the innermost frames are the same inside the import and after it.
+fn a_stack_that_starts_like_an_imports_is_whole(python: &str) {
+    let scratch = Scratch::new();
+    scratch.compile("gcc", "huge.c", HUGE_LIBRARY, &["-shared", "-fPIC", "-O0"]);
+    std::fs::create_dir(scratch.path("site-packages")).unwrap();
+    let module = "import ctypes
+huge, sizes = ctypes.CDLL('./huge'), iter(range(700001, 700099))
+huge.branch(8)
+back = ctypes.CFUNCTYPE(None)(lambda: huge.probe(next(sizes)))
+for call in huge.left, huge.right: call(back)";
+    scratch.write("site-packages/installed.py", module);
+    let script = "import sys; sys.path.append('./site-packages'); from installed import *
+for call in [huge.left, huge.right] * 3: call(back)";
+    scratch.run(&[], &[python, "-S", "-c", script]).exits(0);
+    let caller = |(_, stack): &(u64, Value)| {
+        ["left", "right"].into_iter().find(|name| items(stack).iter().any(|frame| frame["function"] == *name))
+    };
+    let callers: Vec<_> = probes(&scratch).iter().map(caller).collect();
+    assert_eq!(callers, [&[None; 3][..], &[Some("left"), Some("right")].repeat(3)].concat());
 }

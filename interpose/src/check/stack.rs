@@ -5,8 +5,9 @@
 use crate::arch::{self, Registers, WORD};
 use crate::loader::modules;
 use crate::sys::memory::read_available;
-use crate::unwind::cache::{MOST_FRAMES, Stacks};
+use crate::unwind::cache::Stacks;
 use crate::unwind::walk::{Step, Walk, follows_call};
+use crate::unwind::walked::MOST_FRAMES;
 
 /// The canary lies under the saved registers, apart from padding for alignment.
 const CANARY_SEARCH_WORDS: usize = 10;

@@ -15,7 +15,7 @@ use crate::loader::{modules, symbols};
 use crate::sys::memory::read_available;
 use crate::thread::context::Context;
 use crate::thread::masks::Mask;
-use crate::unwind::cache::MOST_FRAMES;
+use crate::unwind::walked::MOST_FRAMES;
 
 /// `abort` is at most this many frames above the signal that it raises.
 const ABORT_DEPTH: usize = 6;

@@ -12,7 +12,7 @@ use crate::arch::{PAGE, RED_ZONE, Registers, WORD};
 use crate::env::{identity, locals};
 use crate::sys::{self, memory};
 use crate::thread::context::Context;
-use crate::unwind::cache::MOST_FRAMES;
+use crate::unwind::walked::MOST_FRAMES;
 
 /// A frame this large may step over the guard page and fault anywhere within itself.
 const LARGE_FRAME: usize = 1 << 20;

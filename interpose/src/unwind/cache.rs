@@ -1,35 +1,31 @@
 //! Gives a thread's stacks their ids: from memory where it can, and otherwise by a walk.
 //!
 //! Under Python, one native stack belongs to many whole ones. What is remembered for it is then no id but a *ticket*,
-//! and the ticket and a digest of the Python frames together lead to the id.
+//! and the ticket and a digest of the Python frames together lead to the id. An import that keeps few native frames
+//! walks only those, and gets a *short* ticket, which is good for nothing but such imports.
 
 use std::ops::Range;
 
 use cutrace_format::StackId;
-use cutrace_format::extension::is_interpreted;
 use cutrace_format::record::Frame;
 
 use super::intern::{self, Claim};
 use super::python::{CallReader, Import, ImportAccounts, Interpreter, Runner, interleave};
-use super::recent::RecentStacks;
+use super::recent::{Gap, RecentStacks};
 use super::walk::{BlockFinder, Rules, Walk};
+use super::walked::{WalkedStack, interpreter_behind};
+use crate::arch::Registers;
 use crate::arch::wide::Wide;
-use crate::arch::{Registers, WORD};
 use crate::env::locals;
-use crate::sys::table::{Table, mix};
+use crate::sys::table::Table;
 
-/// Deeper stacks keep their innermost native frames.
-pub const MOST_FRAMES: usize = 128;
 const MOST_SITES: usize = 1 << 16;
 
 /// Python's parser alone has millions of stacks. Once ids run short, a new one keeps only this many frames.
 const SHORT_FRAMES: usize = 16;
-/// A deep stack is cut within this many frames of the limit, at a return address that its hash picks. Stacks
-/// that differ only in their innermost frames then start alike, and share their nodes.
-const CUT_WINDOW: usize = 24;
-const ONE_CUT_IN: u64 = 8;
 /// Tells a ticket from an id.
 const TICKET: u32 = 1 << 31;
+const SHORT_TICKET: u32 = 1 << 30;
 /// Of a stack that is used up, only so many frames get Python's among them.
 const MOST_INTERLEAVED: usize = 4096;
 const MOST_UNDER_PYTHON: usize = 1 << 18;
@@ -43,30 +39,12 @@ pub struct Stacks {
     sites: Table<StackId>,
     /// The last stack that was walked, outermost frame first. The next one usually starts the same way.
     previous: Vec<(Frame, StackId)>,
-    walked: Vec<Frame>,
-    places: Vec<u32>,
-    runners: Vec<Runner>,
-    /// The walked frames, while Python's are put among them.
-    native: Vec<Frame>,
+    walked: WalkedStack,
     python: CallReader,
     imports: ImportAccounts,
     last_ticket: u32,
     /// By the digest of a ticket and the Python frames.
     under_python: Table<StackId>,
-}
-
-/// What a walk has found out, beside its frames.
-struct Walked {
-    /// `places` holds where all the return addresses lay.
-    is_cacheable: bool,
-    /// The interpreter that may have frames in this stack. It stays loaded while the stack is live.
-    interpreter: Option<&'static Interpreter>,
-}
-
-/// Where a walk ends early, as it does at generated code, Python may have called it. Nothing then shows that the
-/// interpreter is still loaded, unless it always is.
-fn interpreter_behind(runners: &[Runner], is_complete: bool) -> Option<&'static Interpreter> {
-    Interpreter::running().filter(|interpreter| !runners.is_empty() || !is_complete && interpreter.is_permanent)
 }
 
 impl Stacks {
@@ -78,10 +56,7 @@ impl Stacks {
             recent: RecentStacks::new(),
             sites: Table::new(),
             previous: Vec::new(),
-            walked: Vec::new(),
-            places: Vec::new(),
-            runners: Vec::new(),
-            native: Vec::new(),
+            walked: WalkedStack::new(),
             python: CallReader::new(block_at),
             imports: ImportAccounts::new(),
             last_ticket: 0,
@@ -169,28 +144,44 @@ impl Stacks {
             Ok(ticket) => return self.redeem(ticket, pc, sp, fp),
             Err(gap) => gap,
         };
-        let Walked { is_cacheable, interpreter } = self.walk_natively(from);
-        let (stack, remembered) = if let Some(interpreter) = interpreter {
-            self.last_ticket = self.last_ticket.wrapping_add(1) | TICKET;
-            (self.add_python(interpreter, self.last_ticket, pc), self.last_ticket)
+        let ticket = self.new_ticket() | SHORT_TICKET;
+        let Some(stack) = self.walk_briefly(ticket, from) else { return self.learn(from, gap) };
+        self.remember(from, gap, stack, ticket);
+        stack
+    }
+
+    fn new_ticket(&mut self) -> u32 {
+        self.last_ticket = (self.last_ticket + 1) % SHORT_TICKET;
+        self.last_ticket | TICKET
+    }
+
+    /// Walks a new stack to its end.
+    fn learn(&mut self, from: Registers, gap: Gap) -> StackId {
+        let (stack, remembered) = if let Some(interpreter) = self.walk_fully(from) {
+            let ticket = self.new_ticket();
+            (self.add_python(interpreter, ticket, from.pc), ticket)
         } else {
-            let walked = self.walked.len();
-            let stack = self.intern_walked(pc);
-            self.places.truncate(self.places.len().saturating_sub(walked - self.walked.len()));
+            let walked = self.walked.frames.len();
+            let stack = self.intern_walked(from.pc);
+            self.walked.forget_places(walked - self.walked.frames.len());
             (stack, stack)
         };
-        if is_cacheable {
+        self.remember(from, gap, stack, remembered);
+        stack
+    }
+
+    fn remember(&mut self, from: Registers, gap: Gap, stack: StackId, remembered: u32) {
+        if let Some(places) = self.walked.places() {
             self.recent.count_walk(stack);
             // SAFETY: the places are on the thread's own stack, and `move_to_this_thread` forgets them with it.
-            unsafe { self.recent.remember(from, gap, &self.places, remembered) };
+            unsafe { self.recent.remember(from, gap, places, remembered) };
         }
-        stack
     }
 
     /// The id of the stack whose native frames have this ticket.
     #[inline(never)]
     fn redeem(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
-        match self.python.shortcut.as_ref().and_then(|shortcut| shortcut.get(ticket)) {
+        match self.python.shortcut.as_mut().and_then(|shortcut| shortcut.get(ticket)) {
             Some(stack) => stack,
             None => self.redeem_by_digest(ticket, pc, sp, fp),
         }
@@ -211,10 +202,55 @@ impl Stacks {
     #[cold]
     #[inline(never)]
     fn walk_with_python(&mut self, ticket: u32, pc: usize, sp: usize, fp: usize) -> StackId {
-        match self.walk_natively(Registers { pc, sp, fp }).interpreter {
+        let from = Registers { pc, sp, fp };
+        if ticket & SHORT_TICKET != 0 {
+            return self.walk_briefly(ticket, from).unwrap_or_else(|| self.find_whole(from));
+        }
+        match self.walk_fully(from) {
             Some(interpreter) => self.add_python(interpreter, ticket, pc),
             None => self.intern_walked(pc),
         }
+    }
+
+    /// For a stack that only starts like a short one.
+    fn find_whole(&mut self, from: Registers) -> StackId {
+        match self.recent.search_among(from, |remembered| remembered & SHORT_TICKET == 0) {
+            Ok(stack) if stack & TICKET == 0 => stack,
+            Ok(ticket) => self.redeem(ticket, from.pc, from.sp, from.fp),
+            Err(gap) => self.learn(from, gap),
+        }
+    }
+
+    /// Returns the interpreter that may have frames in this stack. It stays loaded while the stack is live.
+    #[inline(never)]
+    fn walk_fully(&mut self, from: Registers) -> Option<&'static Interpreter> {
+        let walk = Walk::new(&mut self.rules, from, self.block_at);
+        let is_complete = self.walked.fill(walk, from.sp, &self.own, |_| false);
+        interpreter_behind(&self.walked.runners, is_complete)
+    }
+
+    /// The stack's id if it is of an import that keeps few native frames. An import's stacks are the deepest.
+    #[inline(never)]
+    fn walk_briefly(&mut self, ticket: u32, from: Registers) -> Option<StackId> {
+        let interpreter = Interpreter::running().filter(|_| Import::are_limited())?;
+        let (python, mut is_readable, mut has_met_python) = (&mut self.python, None, false);
+        let is_enough = |walked: &WalkedStack| {
+            let Some(runner) = walked.runners.last() else { return false };
+            // SAFETY: the interpreter has a frame on this thread's stack.
+            if !*is_readable.get_or_insert_with(|| unsafe { python.read(interpreter, false) }.is_ok()) {
+                return true;
+            }
+            has_met_python |= runner.count_among(python.last_read()) > 0;
+            has_met_python && walked.frames.len() >= Import::SHORT_FRAMES
+        };
+        self.walked.fill(Walk::new(&mut self.rules, from, self.block_at), from.sp, &self.own, is_enough);
+        if !has_met_python {
+            return None;
+        }
+        self.walked.interleave(self.python.last_read());
+        let import = Import::of(&self.walked.frames, interpreter)?;
+        let is_short = self.imports.native_frames(import) <= Import::SHORT_FRAMES;
+        is_short.then(|| self.intern_with_python(interpreter, Some(import), ticket, from.pc))
     }
 
     /// Completes the stack that has just been walked, in which that walk has found `interpreter`, and gives it an id.
@@ -222,12 +258,20 @@ impl Stacks {
     fn add_python(&mut self, interpreter: &Interpreter, ticket: u32, pc: usize) -> StackId {
         // SAFETY: the stack is live, and keeps the interpreter loaded.
         let Ok(calls) = (unsafe { self.python.read(interpreter, false) }) else { return self.intern_walked(pc) };
-        std::mem::swap(&mut self.walked, &mut self.native);
-        self.walked.clear();
-        interleave(&mut self.walked, &self.native, &self.runners, calls);
-        let import = Import::of(&self.walked, interpreter);
+        self.walked.interleave(calls);
+        self.intern_with_python(interpreter, Import::of(&self.walked.frames, interpreter), ticket, pc)
+    }
+
+    /// Gives an id to the walked stack, which has the frames of `interpreter` among its own.
+    fn intern_with_python(
+        &mut self,
+        interpreter: &Interpreter,
+        import: Option<Import>,
+        ticket: u32,
+        pc: usize,
+    ) -> StackId {
         if let Some(import) = import {
-            self.keep_innermost(self.imports.native_frames(import));
+            self.walked.keep_innermost(self.imports.native_frames(import));
         }
         let stack = self.intern_walked(pc);
         if let Some(import) = import {
@@ -236,41 +280,9 @@ impl Stacks {
         if self.under_python.len() >= MOST_UNDER_PYTHON {
             self.under_python.clear();
         }
-        // SAFETY: as above.
+        // SAFETY: the stack is live, and keeps the interpreter loaded.
         self.under_python.insert(unsafe { self.python.digest(interpreter, ticket) }, stack);
         stack
-    }
-
-    /// Fills `walked`, `places` and `runners`.
-    #[inline(never)]
-    fn walk_natively(&mut self, from: Registers) -> Walked {
-        let sp = from.sp;
-        self.walked.clear();
-        self.places.clear();
-        self.runners.clear();
-        let (mut is_cacheable, mut is_complete) = (self.own.contains(&sp) && sp.is_multiple_of(WORD), false);
-        for step in Walk::new(&mut self.rules, from, self.block_at).take(MOST_FRAMES) {
-            if !step.code.is_ours {
-                self.walked.push(step.code.frame);
-            }
-            if let Some(runner) = Runner::of(&step, self.walked.len()) {
-                self.runners.push(runner);
-            }
-            if self.walked.len() + CUT_WINDOW > MOST_FRAMES
-                && (mix(step.code.frame.address, 0) >> 32).is_multiple_of(ONE_CUT_IN)
-            {
-                break;
-            }
-            if let Some(caller) = step.caller {
-                is_cacheable &= !step.code.is_signal_return()
-                    && caller.sp <= self.own.end
-                    && caller.sp.wrapping_sub(sp) <= u32::MAX as usize;
-                self.places.push((caller.sp.wrapping_sub(sp + WORD) / WORD) as u32);
-            } else {
-                is_complete = step.code.is_outermost();
-            }
-        }
-        Walked { is_cacheable, interpreter: interpreter_behind(&self.runners, is_complete) }
     }
 
     /// Gives the walked stack an id. It is cut if ids have run short.
@@ -280,28 +292,20 @@ impl Stacks {
         if let Some(stack) = self.intern_as(whole) {
             return stack;
         }
-        self.keep_innermost(SHORT_FRAMES);
+        self.walked.keep_innermost(SHORT_FRAMES);
         self.intern_as(Claim::ShortStack).unwrap_or_else(|| {
-            self.walked.truncate(1);
+            self.walked.frames.truncate(1);
             self.intern_as(Claim::Site).unwrap_or(0)
         })
     }
 
-    /// Keeps so many native frames, and all of Python's.
-    fn keep_innermost(&mut self, frames: usize) {
-        let mut native = 0;
-        self.walked.retain(|frame| {
-            native += usize::from(!is_interpreted(*frame));
-            native <= frames || is_interpreted(*frame)
-        });
-    }
-
     fn intern_as(&mut self, claim: Claim) -> Option<StackId> {
+        let outermost_first = self.walked.frames.iter().rev();
         let shared =
-            self.walked.iter().rev().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
+            outermost_first.clone().zip(&self.previous).take_while(|(frame, (before, _))| *frame == before).count();
         self.previous.truncate(shared);
         let mut stack = self.previous.last().map_or(0, |(_, id)| *id);
-        for frame in self.walked.iter().rev().skip(shared) {
+        for frame in outermost_first.skip(shared) {
             stack = intern::child(claim, stack, *frame)?;
             self.previous.push((*frame, stack));
         }

@@ -7,3 +7,4 @@ pub mod intern;
 pub mod python;
 mod recent;
 pub mod walk;
+pub mod walked;

@@ -189,6 +189,11 @@ impl RecentStacks {
         if let Some(stack) = Wide::get().and_then(|wide| self.confirm(wide, from, true)) {
             return Ok(stack);
         }
+        self.search_among(from, |_| true)
+    }
+
+    /// A search that passes over the entries whose stack is not wanted.
+    pub fn search_among(&mut self, from: Registers, is_wanted: impl Fn(StackId) -> bool) -> Result<StackId, Gap> {
         let mut key = site_of(from);
         loop {
             let entry = *self.entries.get(key).ok_or(Gap(key))?;
@@ -202,7 +207,8 @@ impl RecentStacks {
             });
             match difference {
                 Some(difference) => key = mix(key, difference),
-                None => return Ok(self.expect_again(from, entry)),
+                None if is_wanted(entry.stack) => return Ok(self.expect_again(from, entry)),
+                None => key = mix(key, u64::MAX),
             }
         }
     }

@@ -133,6 +133,11 @@ impl CallReader {
         Ok(&self.calls)
     }
 
+    /// What [`read`](Self::read) has just given.
+    pub fn last_read(&self) -> &[Call] {
+        &self.calls
+    }
+
     #[inline(always)]
     fn follow(&mut self, interpreter: &Interpreter, state: usize, memory: Memory) -> Result<(), Unreadable> {
         let layout = &interpreter.layout;

@@ -20,7 +20,6 @@ const FREE_IDS: u32 = 1 << 17;
 /// one native frame.
 const WHOLE_IDS: u32 = 1 << 11;
 const SHORT_IDS: u32 = 1 << 13;
-const SHORT_FRAMES: usize = 4;
 /// The one account of all that the interpreter does by itself in imports.
 const INTERPRETERS_OWN: u64 = 1;
 
@@ -53,10 +52,15 @@ pub struct Import {
 }
 
 impl Import {
+    pub const SHORT_FRAMES: usize = 4;
+
+    pub fn are_limited() -> bool {
+        intern::last_id() >= FREE_IDS
+    }
+
     /// `None` for a stack that is not limited.
     pub fn of(stack: &[Frame], interpreter: &Interpreter) -> Option<Self> {
-        let last_id = intern::last_id();
-        if last_id < FREE_IDS {
+        if !Self::are_limited() {
             return None;
         }
         let (native, callers) = stack.split_at(stack.iter().position(|frame| is_interpreted(*frame))?);
@@ -77,7 +81,7 @@ impl Import {
             true => INTERPRETERS_OWN,
             false => callers.fold(INTERPRETERS_OWN + 1, |hash, frame| mix(hash, frame.address)),
         };
-        Some(Self { account, last_id })
+        Some(Self { account, last_id: intern::last_id() })
     }
 }
 
@@ -97,7 +101,7 @@ impl ImportAccounts {
     pub fn native_frames(&self, import: Import) -> usize {
         match self.spent(import) {
             ..WHOLE_IDS => usize::MAX,
-            WHOLE_IDS..SHORT_IDS => SHORT_FRAMES,
+            WHOLE_IDS..SHORT_IDS => Import::SHORT_FRAMES,
             _ => 1,
         }
     }

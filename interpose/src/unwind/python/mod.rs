@@ -23,7 +23,7 @@ pub mod pools;
 mod shortcut;
 mod symbols;
 
-pub use calls::CallReader;
+pub use calls::{Call, CallReader};
 pub use imports::{Import, ImportAccounts};
 pub use interpreter::{Interpreter, Role};
 pub use order::{Runner, interleave};

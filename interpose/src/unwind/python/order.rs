@@ -29,7 +29,7 @@ impl Runner {
     }
 
     /// How many of the first `calls` it runs.
-    fn count_among(&self, calls: &[Call]) -> usize {
+    pub fn count_among(&self, calls: &[Call]) -> usize {
         if self.is_evaluator {
             return calls.len().min(1);
         }

@@ -11,6 +11,7 @@ use super::calls::MOST_FRAMES;
 use super::layout::{Layout, Position};
 use super::lifetimes;
 use super::memory::Memory;
+use crate::arch::vector;
 use crate::sys::table::SPREAD;
 
 const INDEX_BITS: u32 = 14;
@@ -22,8 +23,9 @@ pub struct Shortcut {
     frame_within: Option<usize>,
     previous: usize,
     position: usize,
-    /// A key and its stack. A new one takes the place of whichever was there.
-    entries: Box<[(u64, StackId); ENTRIES]>,
+    /// A key, its stack, and the index that was read next. A new key takes the place of whichever was there.
+    entries: Box<[(u64, StackId, u32); ENTRIES]>,
+    last_index: usize,
 }
 
 fn index_of(key: u64) -> usize {
@@ -34,8 +36,8 @@ impl Shortcut {
     pub fn new(state: usize, layout: &Layout) -> Option<Self> {
         let Position::Address { .. } = layout.position_kind else { return None };
         let Layout { frame, frame_within, previous, position, .. } = *layout;
-        let entries = vec![(0, 0); ENTRIES].try_into().ok()?;
-        Some(Self { top: state + frame, frame_within, previous, position, entries })
+        let entries = vec![(0, 0, 0); ENTRIES].try_into().ok()?;
+        Some(Self { top: state + frame, frame_within, previous, position, entries, last_index: 0 })
     }
 
     #[inline(always)]
@@ -56,15 +58,19 @@ impl Shortcut {
     }
 
     #[inline(always)]
-    pub fn get(&self, ticket: u32) -> Option<StackId> {
+    pub fn get(&mut self, ticket: u32) -> Option<StackId> {
         let key = self.key(ticket);
-        let (found, stack) = self.entries[index_of(key)];
+        let (found, stack, next_index) = self.entries[index_of(key)];
+        // A training step has thousands of stacks, which leave the cache but come in the same order again.
+        vector::prefetch_line(self.entries.as_ptr().wrapping_add(next_index as usize) as usize);
+        self.entries[self.last_index % ENTRIES].2 = index_of(key) as u32;
+        self.last_index = index_of(key);
         (found == key).then_some(stack)
     }
 
     /// Remembers the id of the thread's present stack.
     pub fn insert(&mut self, ticket: u32, stack: StackId) {
         let key = self.key(ticket);
-        self.entries[index_of(key)] = (key, stack);
+        self.entries[index_of(key)] = (key, stack, 0);
     }
 }
