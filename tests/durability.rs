@@ -20,6 +20,7 @@ tests![
     each_of_64_threads_comes_back_in_order,
     a_thousand_damaged_traces_give_what_is_intact,
     packing_changes_no_report,
+    a_trace_that_is_packed_while_it_is_open_is_read_whole,
 ];
 
 /// `./app THREADS COPIES` overflows once. Then each thread makes copies whose sizes count up, so that a
@@ -194,4 +195,12 @@ fn packing_changes_no_report() {
     assert!(length() < before);
     std::fs::File::options().write(true).open(&scratch.traces()[0]).unwrap().set_len(length() / 2).unwrap();
     scratch.cutrace(&["report", TRACES]).exits(FINDINGS_STATUS).says("the file is cut off").says("strcpy writes");
+}
+
+fn a_trace_that_is_packed_while_it_is_open_is_read_whole() {
+    let scratch = Scratch::with_app(COUNTING, &[]);
+    scratch.preload(&[], &["./app", "2", "100000"]);
+    let trace = Trace::open(&scratch.traces()[0]).unwrap();
+    scratch.cutrace(&["pack", TRACES]).exits(0).says("packed 1 of 1");
+    assert_eq!(read_in_order(&trace), 200_000);
 }

@@ -1,7 +1,7 @@
 //! Opens traces: live, half drained or packed, whole or damaged.
 //!
 //! A [`Trace`] holds its [`Records`] and an index of its chunks. Events stay on disk until a
-//! [`Cursor`] reads them, and no file stays open without one.
+//! [`Cursor`] reads them, and only a trace that has not been packed keeps its file open without one.
 //!
 //! ```no_run
 //! use cutrace_reader::trace::{self, Step};
@@ -89,10 +89,13 @@ impl Trace {
         Self::read(Source::memory(bytes))
     }
 
-    fn read(source: Source) -> Result<Self, Error> {
+    fn read(mut source: Source) -> Result<Self, Error> {
         let contents = source.open().map_err(Problem::from).and_then(|bytes| {
             let mut index = Index::read(&bytes)?;
             let records = Records::read(&bytes, &mut index)?;
+            if !index.header.is_packed() {
+                source.keep_open(bytes);
+            }
             Ok((index, records))
         });
         let (index, records) = contents.map_err(|problem| Error::new(source.path(), problem))?;

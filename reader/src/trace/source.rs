@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 
 pub(crate) enum Bytes {
     File(File),
@@ -58,40 +60,57 @@ impl Bytes {
     }
 }
 
-pub(super) enum Source {
+pub(super) struct Source {
+    /// Empty for a trace in memory.
+    path: PathBuf,
     /// The cursors of one trace share a descriptor, which closes with the last of them.
-    File(PathBuf, Mutex<Weak<Bytes>>),
-    Memory(Arc<Bytes>),
+    shared: Mutex<Weak<Bytes>>,
+    /// Bytes that could not be found again by the path.
+    kept: Option<Arc<Bytes>>,
 }
+
+/// How many sources keep a file open.
+static FILES_KEPT: AtomicU64 = AtomicU64::new(0);
+/// They may take one part in this many of the descriptors.
+const SHARE_OF_DESCRIPTORS: u64 = 4;
 
 impl Source {
     pub fn file(path: &Path) -> Self {
-        Self::File(path.into(), Mutex::default())
+        Self { path: path.into(), shared: Mutex::default(), kept: None }
     }
 
     pub fn memory(bytes: Vec<u8>) -> Self {
-        Self::Memory(Bytes::Memory(bytes).into())
+        Self { path: PathBuf::new(), shared: Mutex::default(), kept: Some(Bytes::Memory(bytes).into()) }
     }
 
     pub fn path(&self) -> &Path {
-        match self {
-            Self::File(path, _) => path,
-            Self::Memory(_) => Path::new(""),
-        }
+        &self.path
     }
 
     pub fn open(&self) -> io::Result<Arc<Bytes>> {
-        match self {
-            Self::Memory(bytes) => Ok(bytes.clone()),
-            Self::File(path, shared) => {
-                let mut shared = shared.lock();
-                if let Some(bytes) = shared.upgrade() {
-                    return Ok(bytes);
-                }
-                let bytes = Arc::new(Bytes::File(open_regular(path)?));
-                *shared = Arc::downgrade(&bytes);
-                Ok(bytes)
-            }
+        let mut shared = self.shared.lock();
+        if let Some(bytes) = self.kept.clone().or_else(|| shared.upgrade()) {
+            return Ok(bytes);
+        }
+        let bytes = Arc::new(Bytes::File(open_regular(&self.path)?));
+        *shared = Arc::downgrade(&bytes);
+        Ok(bytes)
+    }
+
+    /// For a live trace. When its process ends, a packed file takes its path, with the events in other places.
+    pub fn keep_open(&mut self, bytes: Arc<Bytes>) {
+        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / SHARE_OF_DESCRIPTORS;
+        let count_one = |kept: u64| (kept < most).then_some(kept + 1);
+        if self.kept.is_none() && FILES_KEPT.fetch_update(Relaxed, Relaxed, count_one).is_ok() {
+            self.kept = Some(bytes);
+        }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if let Some(Bytes::File(_)) = self.kept.as_deref() {
+            FILES_KEPT.fetch_sub(1, Relaxed);
         }
     }
 }

@@ -4,7 +4,6 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -118,9 +117,9 @@ impl Reporter {
             return self.next_reading - start;
         }
         for path in std::mem::take(&mut self.unread) {
-            match self.report_on_file(&path) {
-                Some(report) => self.print_findings(&report),
-                None => self.has_unread_copies = true,
+            match Trace::open(&path) {
+                Ok(trace) => self.print_findings(&self.report_on(&trace)),
+                Err(_) => self.has_unread_copies = true,
             }
         }
         if std::mem::take(&mut self.has_unread_copies) {
@@ -129,16 +128,6 @@ impl Reporter {
         }
         self.next_reading = start + start.elapsed() * REREAD_SHARE;
         Duration::MAX
-    }
-
-    /// If the process ends meanwhile, a packed file takes this one's place, and the events are no longer where they
-    /// were indexed. The report would lack what they tell, such as the threads, so it is made again.
-    fn report_on_file(&self, path: &Path) -> Option<Report> {
-        let inode = || path.metadata().map(|metadata| metadata.ino()).ok();
-        let read = || Trace::open(path).ok().map(|trace| self.report_on(&trace));
-        let before = inode();
-        let first = read();
-        if inode() == before { first } else { read().or(first) }
     }
 
     fn print_from_memory(&mut self, bytes: Vec<u8>) {
