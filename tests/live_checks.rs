@@ -16,6 +16,7 @@ tests![
     a_thread_that_is_stuck_inside_a_hook_still_checks,
     signals_that_come_during_a_check_still_end_a_call,
     children_are_checked_and_an_exec_is_not_hit,
+    a_child_without_a_trace_is_named,
     a_process_that_inherits_the_signal_as_ignored_is_reached_all_the_same,
     a_sandbox_is_checked_or_refused_and_lives,
     a_stopped_or_ended_process_is_an_error,
@@ -205,6 +206,14 @@ fn children_are_checked_and_an_exec_is_not_hit() {
     }
     scratch.write("stop", "");
     parent.wait().exits(0);
+}
+
+/// The child calls no hooked function.
+fn a_child_without_a_trace_is_named() {
+    let scratch = with_source("int main(void) { if (fork()) READY; alarm(20), pause(); }");
+    let _parent = start(&scratch, &["./app"]);
+    let done = check(&scratch, &[]).exits(2).says("checked: app");
+    assert_eq!(done.stderr.matches("too little since its fork").count(), 1, "{done:?}");
 }
 
 /// `posix_spawn` leaves it so. The program then sleeps, spins, waits for every signal, or handles `SIGSYS` itself.

@@ -30,7 +30,6 @@ struct Held {
 /// Only the thread that holds libc's list of streams uses this.
 static HELD: Lock<Option<Held>> = Lock::new(None);
 static PARENT_TRACE: AtomicU64 = AtomicU64::new(0);
-static WILL_EXEC: AtomicBool = AtomicBool::new(false);
 
 pub fn register_handlers() {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -82,7 +81,6 @@ extern "C" fn in_child() {
 
 fn leave_parent(expectation: Expectation) {
     habits::in_forked_child(expectation);
-    WILL_EXEC.store(expectation.will_exec, Relaxed);
     let own = registry::own();
     if registry::in_use().any(|thread| own.is_none_or(|own| !std::ptr::eq(own, thread))) {
         process::note_other_threads();
@@ -114,7 +112,7 @@ pub fn start_child() {
     let first = if seen == 0 { epoch::inherited() + 1 } else { seen };
     if !config::options().no_follow {
         intern::forget_logged();
-        trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }), WILL_EXEC.load(Relaxed));
+        trace::open(Some(Fork { parent_trace: PARENT_TRACE.load(Relaxed), epoch: first }), habits::will_exec());
         modules::all().for_each(start::log_module);
         crate::inventory::start(true);
     }

@@ -5,7 +5,7 @@
 //! before it gives up its rights or goes idle. Children tell their parent through a page that all of them share.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use crate::arch::PAGE;
 use crate::sys::memory::{self, READ_WRITE};
@@ -20,12 +20,13 @@ type Entries = [AtomicU32; PAGE / size_of::<u32>()];
 static SHARED: AtomicUsize = AtomicUsize::new(0);
 /// The hash of the stack that forked this process, or 0.
 static ORIGIN: AtomicU32 = AtomicU32::new(0);
+static WILL_EXEC: AtomicBool = AtomicBool::new(false);
 
 /// What the parent knows of a fork.
 #[derive(Clone, Copy, Default)]
 pub struct Expectation {
     origin: u32,
-    pub will_exec: bool,
+    will_exec: bool,
 }
 
 fn entry(origin: u32) -> Option<&'static AtomicU32> {
@@ -47,6 +48,12 @@ pub fn expect(stack_hash: u64) -> Expectation {
 
 pub fn in_forked_child(expectation: Expectation) {
     ORIGIN.store(expectation.origin, Relaxed);
+    WILL_EXEC.store(expectation.will_exec, Relaxed);
+}
+
+/// Whether this process is a child that its parent expected to exec.
+pub fn will_exec() -> bool {
+    WILL_EXEC.load(Relaxed)
 }
 
 /// This process is about to exec, and has hardly done anything else.

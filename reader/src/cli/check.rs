@@ -45,10 +45,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     traces.retain(|trace| arguments.process.is_empty() || arguments.process.contains(&trace.process().pid));
 
-    let (mut running, mut is_whole) = (0, true);
+    let (mut running, mut is_whole, mut parents) = (0, true, Vec::new());
     for trace in traces {
         let name = name_of(&trace);
-        match live::check(&trace, arguments.leaks) {
+        let outcome = live::check(&trace, arguments.leaks);
+        if arguments.process.is_empty() && !trace.process().options.no_follow {
+            parents.extend(outcome.iter().map(|checked| checked.pid));
+        }
+        match outcome {
             Err(Refusal::Ended) => continue,
             Err(refusal) => {
                 is_whole = false;
@@ -64,6 +68,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             }
         }
         running += 1;
+    }
+    for child in live::children_without_trace(&parents) {
+        is_whole = false;
+        output::warn(format!("pid {child} was not checked: it has done too little since its fork to have a trace"));
     }
     if running == 0 {
         bail!("no process of these traces is running here; `cutrace report` shows what they have found");

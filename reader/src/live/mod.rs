@@ -1,5 +1,6 @@
 //! Has a running process check its heap; see [`cutrace_format::mailbox`].
 
+mod forks;
 mod threads;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use cutrace_format::header::{HEADER_BYTES, Header};
 use cutrace_format::mailbox::{Content, Listener, MAILBOX_BYTES, MAILBOX_OFFSET, Progress, WITH_LEAKS};
 
 use crate::trace::{Author, Processes, Trace};
+pub use forks::children_without_trace;
 use threads::Threads;
 
 const NAP: Duration = Duration::from_micros(500);
@@ -23,6 +25,8 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// A check that the process has carried out.
 pub struct Checked {
+    /// The process, as this pid namespace knows it.
+    pub pid: u32,
     /// The longest time for which a thread was kept from its work.
     pub pause: Duration,
     /// What went unchecked, as the end of a sentence.
@@ -106,12 +110,13 @@ pub fn check(trace: &Trace, with_leaks: bool) -> Result<Checked, Refusal> {
     let serial = (nanoseconds ^ std::process::id().rotate_left(16)) | 1 << 30;
     let request = serial & !WITH_LEAKS | if with_leaks { WITH_LEAKS } else { 0 };
     let mailbox = Mailbox { file: File::options().read(true).write(true).open(trace.path())?, request };
-    let checked = converse(&mailbox, &mut Threads::of(pid));
+    let checked = converse(&mailbox, pid);
     mailbox.withdraw()?;
     checked
 }
 
-fn converse(mailbox: &Mailbox, threads: &mut Threads) -> Result<Checked, Refusal> {
+fn converse(mailbox: &Mailbox, pid: u32) -> Result<Checked, Refusal> {
+    let mut threads = Threads::of(pid);
     let (mut seen, mut quiet_since) = (mailbox.read()?, Instant::now());
     // The count of steps when a signal was sent that has yet to be answered.
     let mut awaited = None;
@@ -123,7 +128,7 @@ fn converse(mailbox: &Mailbox, threads: &mut Threads) -> Result<Checked, Refusal
         }
         seen = now;
         if now.answered == mailbox.request
-            && let Some(checked) = conclusion(&now)
+            && let Some(checked) = conclusion(&now, pid)
         {
             return Ok(checked);
         }
@@ -160,7 +165,7 @@ fn converse(mailbox: &Mailbox, threads: &mut Threads) -> Result<Checked, Refusal
     }
 }
 
-fn conclusion(content: &Content) -> Option<Checked> {
+fn conclusion(content: &Content, pid: u32) -> Option<Checked> {
     let shortfall = match content.progress {
         Some(Progress::Again | Progress::Working) => return None,
         Some(Progress::Done) => None,
@@ -169,5 +174,5 @@ fn conclusion(content: &Content) -> Option<Checked> {
         Some(Progress::ThreadUnpaused) => Some("there was no leak search, since one of its threads would not pause"),
         _ => Some("its library is newer than this cutrace, and gave an unknown answer"),
     };
-    Some(Checked { pause: Duration::from_micros(content.pause_micros.into()), shortfall })
+    Some(Checked { pid, pause: Duration::from_micros(content.pause_micros.into()), shortfall })
 }
