@@ -14,9 +14,8 @@ from intervals import with_interval
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 MODELS = {"resnet": "torchvision", "gpt": "transformers"}
-BARE, TRACED, WITHOUT_PYTHON = "bare", "cutrace", "native frames only"
-# cutrace knows an interpreter by these names.
-SIGNS_OF_PYTHON = (b"PyEval_EvalCode", b".PyRuntime")
+BARE, TRACED, WITHOUT_PYTHON = "bare", "cutrace", "--no-python-frames"
+OPTIONS = (WITHOUT_PYTHON, "--record findings", "--unpool")
 
 Launchers = Mapping[str, Command]
 Times = dict[str, list[float]]
@@ -88,33 +87,12 @@ def time_training(model: str, steps: int, launchers: Launchers, rounds: int, ben
         return summary(in_turns(timers, rounds), "s")
 
 
-def blind_to_python(bench: Bench, folder: Path) -> Command:
-    """A launcher whose cutrace recognises no interpreter. It unpacks its library in a cache of its own."""
-    code = bench.cutrace.read_bytes()
-    for sign in SIGNS_OF_PYTHON:
-        require(sign in code, f"{bench.cutrace} does not look for {sign!r}")
-        code = code.replace(sign, sign.replace(b"Py", b"Px"))
-    copy = folder / "blind-cutrace"
-    copy.write_bytes(code)
-    copy.chmod(0o755)
-    return ["env", f"XDG_CACHE_HOME={folder}", copy, *bench.traced()[1:]]
-
-
-def time_traced_training(model: str, rounds: int, bench: Bench, folder: Path) -> str:
-    launchers = {
-        TRACED: bench.traced(),
-        WITHOUT_PYTHON: blind_to_python(bench, folder),
-        "--record findings": bench.traced("--record", "findings"),
-        "--unpool": bench.traced("--unpool"),
-    }
-    return time_training(model, 8, launchers, rounds, bench, folder)
-
-
 def under_cutrace(bench: Bench, rounds: int) -> Iterator[Test]:
     for side, steps in (4096, 5000), (64, 50000):
         yield Test(f"stencil {side}", ["nvcc"], partial(time_stencil, side, steps, {TRACED: bench.traced()}, rounds))
+    launchers = {TRACED: bench.traced()} | {option: bench.traced(*option.split()) for option in OPTIONS}
     for model, package in MODELS.items():
-        yield Test(f"train.py {model}", [package], partial(time_traced_training, model, rounds))
+        yield Test(f"train.py {model}", [package], partial(time_training, model, 6, launchers, rounds))
 
 
 def under_sanitizer() -> Iterator[Test]:

@@ -24,12 +24,14 @@ pub struct LaterOptions {
     /// As given. [`launches_to_check`](Self::launches_to_check) says what applies.
     pub check_launches: Option<CheckLaunches>,
     pub keep_allocator: bool,
+    pub no_python_frames: bool,
     /// `--on-error trap`, which is [`OnError::Continue`] with a stop in the debugger.
     pub traps: bool,
 }
 
 impl LaterOptions {
-    pub const DEFAULT: Self = Self { sampling: 0.03, check_launches: None, keep_allocator: false, traps: false };
+    pub const DEFAULT: Self =
+        Self { sampling: 0.03, check_launches: None, keep_allocator: false, no_python_frames: false, traps: false };
 
     pub fn launches_to_check(&self, options: &Options) -> CheckLaunches {
         match self.check_launches {
@@ -127,6 +129,8 @@ static LATER: &[Flag] = later_flags! {
         "Which launches run a copy of their kernel that checks every load and store [default: sampled; all with --guard]";
     keep_allocator "keep-allocator" "CUTRACE_KEEP_ALLOCATOR" Value::Nothing, switch,
         "Leave a shared jemalloc, tcmalloc or mimalloc in charge, with the heap unchecked";
+    no_python_frames "no-python-frames" "CUTRACE_NO_PYTHON_FRAMES" Value::Nothing, switch,
+        "Do not read a Python interpreter's frames, so that stacks are native and cost less";
 };
 
 const ON_ERROR: Flag = Flag {

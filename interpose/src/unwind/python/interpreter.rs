@@ -8,7 +8,7 @@ use super::layout::{self, Layout, Nesting, TYPE, TYPE_NAME, TYPE_SIZE};
 use super::lifetimes;
 use super::memory::Memory;
 use super::symbols::Symbols;
-use crate::env::{caveats, locals, process};
+use crate::env::{caveats, config, locals, process};
 use crate::loader::modules::{self, Module};
 use crate::loader::symbols::{self, call_address};
 use crate::sys::stderr::printable;
@@ -80,7 +80,9 @@ impl Interpreter {
     #[cold]
     #[inline(never)]
     fn adopt(module: &'static Module, symbols: &Symbols, before: Option<&'static Self>) -> Option<&'static Self> {
-        let obstacle = match Self::understand(module, symbols) {
+        let is_wanted = !config::get().later_options.no_python_frames;
+        let obstacle = match if is_wanted { Self::understand(module, symbols) } else { None } {
+            None if !is_wanted => "is left alone under --no-python-frames",
             None if symbols.is_stripped() => "has Python linked in and its symbols stripped",
             None => "is not a 64-bit release of CPython 3.9 to 3.14 with the GIL",
             Some(_) if before.is_some_and(|running| running.module.is_loaded()) => "is a second Python in one process",
