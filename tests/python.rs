@@ -27,12 +27,14 @@ const TESTS: [Test; 5] = [
 ];
 
 /// These do not depend on the release.
-const TESTS_OF_ONE: [Test; 8] = [
+const TESTS_OF_ONE: [Test; 10] = [
     ("a_local_beyond_python_frames_has_its_bounds", a_local_beyond_python_frames_has_its_bounds),
     ("every_output_names_the_script", every_output_names_the_script),
     ("a_finding_without_a_trace_has_its_line", a_finding_without_a_trace_has_its_line),
     ("damaged_frames_give_native_stacks", damaged_frames_give_native_stacks),
     ("an_unknown_release_gives_native_stacks", an_unknown_release_gives_native_stacks),
+    ("a_flag_gives_native_stacks", a_flag_gives_native_stacks),
+    ("imports_leave_guards_for_an_extension", imports_leave_guards_for_an_extension),
     ("unpool_empties_numpys_cache", unpool_empties_numpys_cache),
     ("an_import_cannot_use_up_the_stack_ids", an_import_cannot_use_up_the_stack_ids),
     ("a_stack_that_starts_like_an_imports_is_whole", a_stack_that_starts_like_an_imports_is_whole),
@@ -238,6 +240,26 @@ int main(void) { PyEval_EvalCode(); }";
     scratch.run(&[], &["./app"]).exits(0);
     assert_eq!(probes(&scratch)[0].1[0]["function"], "PyEval_EvalCode");
     assert_eq!(caveats(&scratch).matches("app is not a 64-bit release of CPython 3.9 to 3.14").count(), 1);
+}
+
+fn a_flag_gives_native_stacks(python: &str) {
+    let scratch = Scratch::new();
+    let done = scratch.run(&["--no-python-frames"], &[python, "-S", "-c", SCRIPT, "9000"]).exits(FINDINGS_STATUS);
+    done.says("is left alone under --no-python-frames, so its stacks have native frames only");
+    assert!(!items(&scratch.report()["findings"][0]["stack"]).iter().any(|frame| is_python(&frame)));
+}
+
+/// The library keeps blocks from 2,000 callers when it is loaded.
+fn imports_leave_guards_for_an_extension(python: &str) {
+    let source = "#define TEN(code) code code code code code code code code code code
+        void *volatile kept;
+        __attribute__((constructor)) void keep(void) { TEN(TEN(TEN(kept = malloc(8); kept = malloc(8); usleep(1000);))) }
+        void peek(void) { volatile int *block = malloc(40); free((void *)block); block[3]; }";
+    let scratch = Scratch::new();
+    scratch.compile("gcc", "large.c", source, &["-shared", "-fPIC"]);
+    let done =
+        scratch.run(&["--sampling", "50"], &[python, "-S", "-c", "import ctypes; ctypes.CDLL('./large').peek()"]);
+    done.exits(FINDINGS_STATUS).says("freed 40-byte heap block");
 }
 
 fn unpool_empties_numpys_cache(python: &str) {

@@ -9,6 +9,7 @@ tests![
     the_report_counts_the_stacks_that_were_covered,
     sampling_can_be_turned_off,
     the_pool_is_bounded,
+    a_large_library_leaves_room_for_the_program,
     a_blocked_fault_signal_opens_the_guards,
     an_inherited_mask_is_looked_at,
     an_rdma_library_ends_the_sampling,
@@ -67,6 +68,19 @@ int main(void) { for (int i = 0; i < 40; i++) { FOUR(FOUR(FOUR(keep();))) } }";
     let sampling = sampling_of(&scratch);
     assert_eq!(sampling["stacks"], 4096);
     assert!((200..=1536).contains(&sampling["blocks_guarded"].as_u64().unwrap()), "{sampling}");
+}
+
+/// Like the CUDA driver, the library keeps blocks from more callers than the pool has places. The naps earn the time.
+fn a_large_library_leaves_room_for_the_program() {
+    let source = "void keep(void);
+        int main(void) { keep(); volatile int *block = malloc(40); free((void *)block); block[3]; }";
+    let library = "#define TEN(code) code code code code code code code code code code
+        void *volatile kept;
+        void keep(void) { TEN(TEN(TEN(kept = malloc(8); kept = malloc(8); usleep(1000);))) usleep(100000); }";
+    let scratch = Scratch::new();
+    scratch.compile("gcc", "large.c", library, &["-shared", "-fPIC"]);
+    scratch.compile("gcc", "app.c", source, &["./large"]);
+    scratch.run(&["--sampling", "50"], &["./app"]).exits(FINDINGS_STATUS).says("freed 40-byte heap block");
 }
 
 fn an_rdma_library_ends_the_sampling() {

@@ -20,6 +20,8 @@ pub struct Ticket {
     pub share: Share,
     /// A hash of the innermost frames of its stack.
     pub site: u16,
+    /// For a block in the pool's reserves: a hash of the library that it counts against. Otherwise 0.
+    pub library: u8,
 }
 
 pub struct Guarding {
@@ -44,7 +46,9 @@ impl Guarding {
     }
 
     pub fn reset(&self, ticket: Option<Ticket>, is_sparse: bool) {
-        self.ticket.store(ticket.map_or(0, |ticket| (ticket.share as u32) << 16 | u32::from(ticket.site)), Relaxed);
+        let pack =
+            |ticket: Ticket| (ticket.share as u32) << 24 | u32::from(ticket.library) << 16 | u32::from(ticket.site);
+        self.ticket.store(ticket.map_or(0, pack), Relaxed);
         self.is_sparse.store(is_sparse, Relaxed);
         self.keeps_pages.store(false, Relaxed);
         self.faults.store(0, Relaxed);
@@ -52,7 +56,7 @@ impl Guarding {
 
     pub fn ticket(&self) -> Option<Ticket> {
         let packed = self.ticket.load(Relaxed);
-        let share = [Share::First, Share::Later].into_iter().find(|share| *share as u32 == packed >> 16)?;
-        Some(Ticket { share, site: packed as u16 })
+        let share = [Share::First, Share::Later].into_iter().find(|share| *share as u32 == packed >> 24)?;
+        Some(Ticket { share, site: packed as u16, library: (packed >> 16) as u8 })
     }
 }

@@ -1,7 +1,8 @@
 //! The bounded pool of sampled guarded blocks: which it has room for, and how long freed ones stay shut.
 //!
 //! Many blocks live as long as their program, and would fill any pool. So the fuller it is, the fewer live
-//! blocks one site may have in it, and a site that comes late still finds a place.
+//! blocks one site may have in it, and a site that comes late still finds a place. Its last places are reserves for
+//! new callers, of which no library gets many: a driver or a framework alone has more callers than there are places.
 
 #![forbid(unsafe_code)]
 
@@ -33,6 +34,8 @@ const LIVE_PARTS: [usize; 2] = [9, 3];
 const HELD_PARTS: [usize; 3] = [7, 7, 6];
 /// The live blocks that a site may have, by the quarter of the share that is being filled.
 const LIVE_FOR_EACH_SITE: [u8; 4] = [32, 4, 1, 1];
+/// The places in the reserves that a library may have, by the reserve that is being filled.
+const RESERVED_FOR_EACH_LIBRARY: [u8; 2] = [32, 8];
 const SITES: usize = 1 << 14;
 const HAS_HAD_ONE: u8 = 0x80;
 
@@ -47,6 +50,8 @@ static ADDRESSES: AtomicUsize = AtomicUsize::new(MOST_ADDRESSES);
 static LIVE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
 /// Each site's live blocks, and [`HAS_HAD_ONE`].
 static BY_SITE: [AtomicU8; SITES] = [const { AtomicU8::new(0) }; _];
+/// By [`Ticket::library`].
+static RESERVED: [AtomicU8; 256] = [const { AtomicU8::new(0) }; _];
 
 /// Freed blocks, oldest first, with the epoch of their free.
 pub struct Queue {
@@ -62,6 +67,10 @@ impl Queue {
 impl Ticket {
     fn of_site(self) -> &'static AtomicU8 {
         &BY_SITE[usize::from(self.site) % SITES]
+    }
+
+    fn of_library(self) -> &'static AtomicU8 {
+        &RESERVED[usize::from(self.library)]
     }
 
     fn share_index(self) -> usize {
@@ -105,17 +114,23 @@ pub fn withdraw(reason: &str) {
     }
 }
 
-/// The last two eighths of the first blocks' share are reserves, of which this block may use `reserves`. An empty
-/// block would point into its guard, where some allocators look for their own headers.
-pub fn has_room_for(request: &Request, ticket: Ticket, reserves: usize) -> bool {
+/// Gives the ticket that the block can have a place with. The last two eighths of the first blocks' share are reserves,
+/// of which this block may use `reserves`. An empty block would point into its guard, where some allocators look for
+/// their own headers.
+pub fn admit(request: &Request, mut ticket: Ticket, reserves: usize) -> Option<Ticket> {
     let most = addresses_for(LIVE_PARTS[ticket.share_index()]) / GRANULE;
     let eighth = 8 * LIVE[ticket.share_index()].load(Relaxed) / most.max(1);
-    let is_reserved = ticket.share == Share::First && eighth >= 6 + reserves;
+    match eighth.checked_sub(6).filter(|_| ticket.share == Share::First) {
+        None => ticket.library = 0,
+        Some(reserve) if reserve >= reserves => return None,
+        Some(reserve) if ticket.of_library().load(Relaxed) >= RESERVED_FOR_EACH_LIBRARY[reserve] => return None,
+        Some(_) => {}
+    }
     let of_site = ticket.of_site().load(Relaxed) & !HAS_HAD_ONE;
-    (1..=LARGEST_BLOCK).contains(&request.size)
+    let fits = (1..=LARGEST_BLOCK).contains(&request.size)
         && request.alignment <= GRANULE
-        && !is_reserved
-        && LIVE_FOR_EACH_SITE.get(eighth / 2).is_some_and(|allowed| of_site < *allowed || reserves > 0)
+        && LIVE_FOR_EACH_SITE.get(eighth / 2).is_some_and(|allowed| of_site < *allowed || reserves > 0);
+    fits.then_some(ticket)
 }
 
 /// Looks at what the program may have changed since the pool last grew. Returns false if the pool has stopped.
@@ -159,6 +174,7 @@ pub fn allocate(request: &Request, ticket: Ticket) -> Option<Slot> {
     }
     LIVE[ticket.share_index()].fetch_add(1, Relaxed);
     let _ = ticket.of_site().fetch_update(Relaxed, Relaxed, |count| (count | HAS_HAD_ONE).checked_add(1));
+    ticket.of_library().fetch_add((ticket.library != 0).into(), Relaxed);
     slot
 }
 
@@ -173,6 +189,7 @@ impl Central {
     pub(super) fn hold_sampled(&mut self, span: &'static Span, ticket: Ticket, damages: &mut Vec<Damage>) {
         LIVE[ticket.share_index()].fetch_sub(1, Relaxed);
         let _ = ticket.of_site().fetch_update(Relaxed, Relaxed, |count| (count > HAS_HAD_ONE).then(|| count - 1));
+        ticket.of_library().fetch_sub((ticket.library != 0).into(), Relaxed);
         let length = span.memory.get().len();
         let index = if length > GRANULE { 2 } else { ticket.share_index() };
         self.sampled[index].spans.push_back((span, epoch::current()));

@@ -33,11 +33,14 @@ pub struct Module {
     logged: AtomicU32,
 }
 
+/// The loader lists the program first.
+pub const PROGRAM_ID: u16 = 1;
+
 static ALL: List<Module> = List::new();
 /// By a hash of their start. PyTorch has hundreds of modules, too many to search at every call.
 static RECENT: [Lasting<Module>; 256] = [const { Lasting::empty() }; _];
 static ON_LOAD: OnceLock<fn(&Module)> = OnceLock::new();
-static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+static NEXT_ID: AtomicU32 = AtomicU32::new(PROGRAM_ID as u32);
 /// `_dl_find_object`, which glibc has from 2.35.
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
 

@@ -44,7 +44,7 @@ impl ThreadState {
     pub fn allocate(&mut self, request: &Request, capacity: usize, edge: Option<Edge>) -> Option<Slot> {
         let guarded = match edge {
             Some(edge) => guard::allocate(request, edge),
-            None => self.sampler.allocate(request, capacity),
+            None => self.sampler.allocate(request, capacity, self.stacks.is_importing()),
         };
         let mut slot = guarded.or_else(|| self.heap.allocate(request, capacity));
         if slot.is_none() {

@@ -42,6 +42,7 @@ pub struct Stacks {
     walked: WalkedStack,
     python: CallReader,
     imports: ImportAccounts,
+    is_importing: bool,
     last_ticket: u32,
     /// By the digest of a ticket and the Python frames.
     under_python: Table<StackId>,
@@ -59,6 +60,7 @@ impl Stacks {
             walked: WalkedStack::new(),
             python: CallReader::new(block_at),
             imports: ImportAccounts::new(),
+            is_importing: false,
             last_ticket: 0,
             under_python: Table::new(),
         }
@@ -69,10 +71,15 @@ impl Stacks {
         &self.own
     }
 
+    /// Whether the last new stack under Python was a part of an installed module's import.
+    pub fn is_importing(&self) -> bool {
+        self.is_importing
+    }
+
     pub fn move_to_this_thread(&mut self) {
         let own = locals::stack();
         if own != self.own {
-            self.own = own;
+            (self.own, self.is_importing) = (own, false);
             self.python.change_thread();
             self.recent.forget();
         }
@@ -270,6 +277,8 @@ impl Stacks {
         ticket: u32,
         pc: usize,
     ) -> StackId {
+        self.is_importing = import.is_some();
+        let import = import.filter(|_| Import::are_limited());
         if let Some(import) = import {
             self.walked.keep_innermost(self.imports.native_frames(import));
         }

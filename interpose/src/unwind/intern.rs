@@ -111,6 +111,11 @@ pub fn frames(id: StackId) -> Vec<Frame> {
     nodes(id).map(|(_, node)| node.frame()).collect()
 }
 
+/// The frame that has so many inside it.
+pub fn frame_at(id: StackId, depth: usize) -> Option<Frame> {
+    nodes(id).nth(depth).map(|(_, node)| node.frame())
+}
+
 pub fn hash_of_innermost(id: StackId, frames: usize) -> u64 {
     nodes(id).take(frames).fold(0, |hash, (_, node)| mix(hash, node.frame.load(Relaxed)))
 }

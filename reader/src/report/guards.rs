@@ -34,7 +34,10 @@ impl Guards {
 
     /// The sentence that says how much was checked, if any blocks were sampled from.
     pub fn summary(&self) -> Option<String> {
-        let percent = self.guarded_stacks.saturating_mul(100).checked_div(self.stacks)?;
+        let percent = match self.guarded_stacks.saturating_mul(100).checked_div(self.stacks)? {
+            0 if self.guarded_stacks > 0 => "under 1".into(),
+            percent => percent.to_string(),
+        };
         Some(format!(
             "plain loads were checked on a sample of {}, from {} of {} ({percent}%)",
             counted(self.blocks, "heap block"),

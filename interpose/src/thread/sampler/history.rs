@@ -10,6 +10,7 @@ use cutrace_format::chunk::ChunkKind;
 use cutrace_format::extension::{self, Extension, Tally};
 
 use crate::env::STACK_BITS;
+use crate::loader::modules;
 use crate::sys::zeroed::Lasting;
 use crate::trace::records;
 use crate::unwind::intern;
@@ -108,6 +109,14 @@ fn caller_bit(stack: StackId, frames: usize) -> (&'static AtomicU32, u32) {
 pub fn novelty(stack: StackId) -> usize {
     let bits = CALLER_FRAMES.map(|frames| caller_bit(stack, frames));
     bits.iter().filter(|(word, bit)| word.load(Relaxed) & bit == 0).count()
+}
+
+/// A hash of the library of the innermost frame that makes the caller new. It is 0 for the program's own file.
+pub fn library_of(stack: StackId, novelty: usize) -> u8 {
+    match intern::frame_at(stack, CALLER_FRAMES.len() - novelty) {
+        Some(frame) if frame.module != modules::PROGRAM_ID => (frame.module % u16::from(u8::MAX)) as u8 + 1,
+        _ => 0,
+    }
 }
 
 pub fn count_guarded(stack: StackId) {

@@ -139,13 +139,13 @@ impl Sampler {
 
     /// Allocates the block with a guard, if it is chosen. `capacity` is the size that it is expected to grow to.
     #[inline]
-    pub fn allocate(&mut self, request: &Request, capacity: usize) -> Option<Slot> {
+    pub fn allocate(&mut self, request: &Request, capacity: usize, is_importing: bool) -> Option<Slot> {
         let is_growing = capacity > request.size && request.size > LARGEST_GROWING;
-        if self.lets_pass(request.stack) || is_growing { None } else { self.consider(request) }
+        if self.lets_pass(request.stack) || is_growing { None } else { self.consider(request, is_importing) }
     }
 
     #[inline(never)]
-    fn consider(&mut self, request: &Request) -> Option<Slot> {
+    fn consider(&mut self, request: &Request, is_importing: bool) -> Option<Slot> {
         let stack = request.stack;
         if !pool::is_open() {
             self.countdown = i32::MAX;
@@ -164,7 +164,7 @@ impl Sampler {
             return None;
         }
         let earlier = history::count_block(stack);
-        let slot = choose(request, earlier, now).and_then(|ticket| guard(request, ticket, earlier, now));
+        let slot = choose(request, earlier, now, is_importing).and_then(|ticket| guard(request, ticket, earlier, now));
         if slot.is_none() || earlier + 1 >= FIRST_BLOCKS {
             history::settle(stack);
         }
@@ -196,18 +196,21 @@ fn budget_of(share: Share) -> &'static Budget {
 }
 
 /// `earlier` blocks of the stack have been looked at.
-fn choose(request: &Request, earlier: u8, now: u64) -> Option<Ticket> {
+fn choose(request: &Request, earlier: u8, now: u64, is_importing: bool) -> Option<Ticket> {
     let share = if earlier < FIRST_BLOCKS { Share::First } else { Share::Later };
-    let ticket = Ticket { share, site: (intern::hash_of_innermost(request.stack, SITE_FRAMES) >> 48) as u16 };
     // An interpreter has thousands of sites, which must not crowd out the library that it loads late.
     let novelty = if share == Share::First { history::novelty(request.stack) } else { 0 };
+    let site = (intern::hash_of_innermost(request.stack, SITE_FRAMES) >> 48) as u16;
+    let ticket = Ticket { share, site, library: history::library_of(request.stack, novelty) };
     let advance = match earlier {
         _ if novelty > 0 => ADVANCE_FOR_NEW_CALLER,
         0..FIRST_BLOCKS if ticket.is_of_new_site() => ADVANCE_FOR_NEW_SITE,
         0 => ADVANCE_FOR_NEW_STACK,
         _ => ADVANCE_FOR_MORE,
     };
-    (budget_of(share).allows(now, advance) && pool::has_room_for(request, ticket, novelty)).then_some(ticket)
+    // Most of what an import allocates lasts for good.
+    let reserves = if is_importing { 0 } else { novelty };
+    pool::admit(request, ticket, reserves).filter(|_| budget_of(share).allows(now, advance))
 }
 
 fn guard(request: &Request, ticket: Ticket, earlier: u8, started: u64) -> Option<Slot> {

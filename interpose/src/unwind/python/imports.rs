@@ -58,11 +58,8 @@ impl Import {
         intern::last_id() >= FREE_IDS
     }
 
-    /// `None` for a stack that is not limited.
+    /// `None` for a stack outside any import, and for the code of the user's own modules.
     pub fn of(stack: &[Frame], interpreter: &Interpreter) -> Option<Self> {
-        if !Self::are_limited() {
-            return None;
-        }
         let (native, callers) = stack.split_at(stack.iter().position(|frame| is_interpreted(*frame))?);
         let mut callers = callers.iter().filter(|frame| is_interpreted(**frame));
         // `ctypes` loads libraries without an import.
