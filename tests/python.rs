@@ -27,7 +27,7 @@ const TESTS: [Test; 5] = [
 ];
 
 /// These do not depend on the release.
-const TESTS_OF_ONE: [Test; 10] = [
+const TESTS_OF_ONE: [Test; 11] = [
     ("a_local_beyond_python_frames_has_its_bounds", a_local_beyond_python_frames_has_its_bounds),
     ("every_output_names_the_script", every_output_names_the_script),
     ("a_finding_without_a_trace_has_its_line", a_finding_without_a_trace_has_its_line),
@@ -37,6 +37,7 @@ const TESTS_OF_ONE: [Test; 10] = [
     ("imports_leave_guards_for_an_extension", imports_leave_guards_for_an_extension),
     ("unpool_empties_numpys_cache", unpool_empties_numpys_cache),
     ("an_import_cannot_use_up_the_stack_ids", an_import_cannot_use_up_the_stack_ids),
+    ("an_imports_python_lines_cannot_use_up_the_stack_ids", an_imports_python_lines_cannot_use_up_the_stack_ids),
     ("a_stack_that_starts_like_an_imports_is_whole", a_stack_that_starts_like_an_imports_is_whole),
 ];
 
@@ -292,6 +293,27 @@ fn an_import_cannot_use_up_the_stack_ids(python: &str) {
     };
     let shapes: Vec<_> = probes(&scratch).iter().map(shape).collect();
     assert_eq!(shapes, [(json!(2), json!("probe"), true), (json!(3), json!("probe"), false)]);
+}
+
+fn an_imports_python_lines_cannot_use_up_the_stack_ids(python: &str) {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("site-packages")).unwrap();
+    // 32,768 paths, each of which goes on for 70 frames.
+    let module = "def descend(depth): return descend(depth - 1) if depth else bytes(1000)
+def branch(depth):
+    if not depth: return descend(70)
+    branch(depth - 1)
+    branch(depth - 1)
+branch(15)
+bytes(700000)";
+    scratch.write("site-packages/installed.py", module);
+    scratch.write("job.py", "import sys; sys.path.append('./site-packages')\nimport installed\nbytes(701000)");
+    let done = scratch.run(&[], &[python, "-S", "job.py"]).exits(0);
+    assert!(!done.stderr.contains("millions of different stacks"), "{done:?}");
+    let lines = |(_, stack): &(u64, Value)| {
+        items(stack).iter().filter(is_python).map(|frame| frame["line"].clone()).collect::<Value>()
+    };
+    assert_eq!(probes(&scratch).iter().map(lines).collect::<Vec<_>>(), [json!([2]), json!([3])]);
 }
 
 /// `deep` calls back at one stack pointer, so the innermost frames are the same inside the import and after it.

@@ -281,6 +281,7 @@ impl Stacks {
         let import = import.filter(|_| Import::are_limited());
         if let Some(import) = import {
             self.walked.keep_innermost(self.imports.native_frames(import));
+            self.imports.thin_python_frames(import, &mut self.walked.frames);
         }
         let stack = self.intern_walked(pc);
         if let Some(import) = import {

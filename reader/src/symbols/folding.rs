@@ -192,7 +192,7 @@ mod tests {
             ["c10::cuda::malloc", "at::empty", "torch::autograd::MmBackward0::apply(int)", "torch::autograd::Engine"]
                 .map(|function| format!("{function} {TORCH}/lib/libtorch_cuda.so"));
         let folded = "... 2 frames of PyTorch, in at::empty";
-        let shown_step = "torch::autograd::MmBackward0::apply";
+        let shown_step = "torch::autograd::MmBackward0::apply(int)";
         assert_eq!(shown(&[&allocator, &empty, &step, &engine], Lead::Request), [folded, shown_step]);
         let own = shown(&[&allocator, &empty, "backward /src/ext.c", &step, &engine], Lead::Request);
         assert_eq!(own, [folded, "backward"]);

@@ -2,8 +2,9 @@
 //!
 //! Importing PyTorch has millions of stacks: in its libraries' constructors, in the compiler, and where its modules
 //! register their operators. So once a process has many, each import of an installed module may spend only a few more
-//! ids on whole stacks. Its later ones keep all their Python frames, and their innermost native ones. A small
-//! extension stays within that, and the code of the user's own modules is not limited at all.
+//! ids on whole stacks. Its later ones keep all their Python frames, and their innermost native ones. Where
+//! that is still too many, as when every object is a heap block, only the user's Python frames stay. A small extension
+//! stays within the first limit, and the code of the user's own modules is not limited at all.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +17,8 @@ use crate::sys::table::{Table, mix};
 use crate::unwind::intern;
 
 const FREE_IDS: u32 = 1 << 17;
+/// From this many ids on, a stack with one native frame loses the Python frames of installed modules too.
+const SCARCE_IDS: u32 = 1 << 18;
 /// An import's stacks are whole until it has spent the first number of ids, short until the second, and then have
 /// one native frame.
 const WHOLE_IDS: u32 = 1 << 11;
@@ -32,6 +35,9 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Importer, Self::Installed, Self::Other];
+
     pub fn of(file: &[u8]) -> Self {
         let has = |part: &[u8]| file.windows(part.len()).any(|window| window == part);
         if file.starts_with(b"<frozen importlib") {
@@ -67,7 +73,7 @@ impl Import {
             // The module that is being imported is the last before the importer.
             let mut module = Origin::Importer;
             loop {
-                match lines::of(*callers.next()?)?.origin {
+                match lines::origin_of(*callers.next()?)? {
                     Origin::Importer if module == Origin::Other => return None,
                     Origin::Importer => break,
                     origin => module = origin,
@@ -100,6 +106,13 @@ impl ImportAccounts {
             ..WHOLE_IDS => usize::MAX,
             WHOLE_IDS..SHORT_IDS => Import::SHORT_FRAMES,
             _ => 1,
+        }
+    }
+
+    /// Drops the Python frames that the import's stacks may no longer have.
+    pub fn thin_python_frames(&self, import: Import, stack: &mut Vec<Frame>) {
+        if import.last_id >= SCARCE_IDS && self.spent(import) >= SHORT_IDS {
+            stack.retain(|frame| lines::origin_of(*frame).is_none_or(|origin| origin == Origin::Other));
         }
     }
 

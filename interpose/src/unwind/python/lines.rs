@@ -17,12 +17,13 @@ use crate::sys::table::mix;
 
 /// A program that compiles code for ever would otherwise fill the memory.
 const MOST_LINES: u32 = 1 << 19;
+/// The lowest bits of a frame's address are its [`Origin`], which is asked of every frame of every new stack.
+const ORIGIN_BITS: u32 = 2;
 
 pub struct Line {
     frame: Frame,
     pub function: Box<[u8]>,
     pub file: Box<[u8]>,
-    pub(super) origin: Origin,
     /// 0 for an instruction that has none.
     pub number: u32,
     /// The generations of the traces that have its record, among their definitions and their essentials.
@@ -33,12 +34,18 @@ static BUCKETS: [List<Line>; 1 << 14] = [const { List::new() }; _];
 static COUNT: AtomicU32 = AtomicU32::new(0);
 
 fn bucket(frame: Frame) -> &'static List<Line> {
-    &BUCKETS[frame.address as usize % BUCKETS.len()]
+    &BUCKETS[(frame.address >> ORIGIN_BITS) as usize % BUCKETS.len()]
 }
 
 /// The line that a frame stands for, unless that is native.
 pub fn of(frame: Frame) -> Option<&'static Line> {
     if extension::is_interpreted(frame) { bucket(frame).iter().find(|line| line.frame == frame) } else { None }
+}
+
+/// Whose line a frame stands for, unless it is native.
+pub(super) fn origin_of(frame: Frame) -> Option<Origin> {
+    let origin = Origin::ALL.get(frame.address as usize % (1 << ORIGIN_BITS));
+    origin.copied().filter(|_| extension::is_interpreted(frame))
 }
 
 /// The innermost Python line of a stack.
@@ -50,8 +57,9 @@ pub fn innermost(stack: &[Frame]) -> Option<&'static Line> {
 pub(super) fn frame_of(function: &[u8], file: &[u8], number: u32) -> Option<Frame> {
     let with_text = |hash, text: &[u8]| text.iter().fold(mix(hash, 0), |hash, byte| mix(hash, u64::from(*byte)));
     let mut hash = with_text(with_text(number.into(), function), file);
+    let origin = Origin::of(file);
     loop {
-        let frame = extension::interpreted_frame(hash >> 1);
+        let frame = extension::interpreted_frame(hash >> 1 << ORIGIN_BITS | origin as u64);
         match of(frame) {
             Some(line) if (&*line.function, &*line.file, line.number) == (function, file, number) => {
                 return Some(frame);
@@ -63,11 +71,9 @@ pub(super) fn frame_of(function: &[u8], file: &[u8], number: u32) -> Option<Fram
             }
             None => {
                 COUNT.fetch_add(1, Relaxed);
-                let (origin, function, file) = (Origin::of(file), function.into(), file.into());
+                let (function, file) = (function.into(), file.into());
                 return Some(
-                    bucket(frame)
-                        .push(Line { frame, function, file, origin, number, logged: Default::default() })
-                        .frame,
+                    bucket(frame).push(Line { frame, function, file, number, logged: Default::default() }).frame,
                 );
             }
         }
@@ -99,5 +105,12 @@ mod tests {
         assert!(frames[0] == frames[3] && frames[0] != frames[1] && frames[0] != frames[2]);
         let line = innermost(&[Frame { module: 0, address: 0x1000 }, frames[1], frames[2]]).unwrap();
         assert_eq!((&*line.function, &*line.file, line.number), (&b"f"[..], &b"a.py"[..], 2));
+    }
+
+    #[test]
+    fn a_frame_tells_its_origin() {
+        let files = ["<frozen importlib._bootstrap>", "/v/site-packages/a.py", "a.py"];
+        let origins = files.map(|file| origin_of(frame_of(b"f", file.as_bytes(), 1).unwrap()));
+        assert!(origins == Origin::ALL.map(Some) && origin_of(Frame { module: 0, address: 0x1000 }).is_none());
     }
 }
