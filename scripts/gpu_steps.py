@@ -1,10 +1,10 @@
 """The time per step of whole programs, against bare, for scripts/gpu."""
 
-import select
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -57,16 +57,16 @@ class Trainer:
     """A running train.py. Starting one takes far longer than its steps, so each round uses the same."""
 
     def __init__(self, process: subprocess.Popen[str], timeout: float) -> None:
-        self.process, self.timeout = process, timeout
+        self.process, self.timeout, self.reader = process, timeout, ThreadPoolExecutor(1)
 
     def ask(self, steps: int) -> None:
         print(steps, file=self.process.stdin, flush=True)
 
     def answer(self) -> float:
-        assert self.process.stdout
-        is_ready = select.select([self.process.stdout], [], [], self.timeout)[0]
-        line = self.process.stdout.readline() if is_ready else ""
-        require(line, f"{self.process.args!r} has ended, or has not answered in {self.timeout:.0f} s")
+        # compute-sanitizer prints lines of its own.
+        lines = (line for line in self.process.stdout or [] if " step " in line)
+        line = self.reader.submit(lambda: next(lines, "")).result(self.timeout)
+        require(line, f"{self.process.args!r} has ended")
         return step_in(line)
 
     def time(self, steps: int) -> float:
