@@ -85,11 +85,16 @@ fn probes(scratch: &Scratch) -> Vec<(u64, Value)> {
     allocations.map(|event| (event["size"].as_u64().unwrap(), event["stack"].clone())).collect()
 }
 
+/// A daemon thread that lets go of the GIL, or asks for it, may read an interpreter that has been freed meanwhile.
+const CPYTHONS_OWN_RACE: &str = "kind=use-after-free site=drop_gil\nkind=use-after-free site=take_gil";
+
 fn the_cases_pass(python: &str) {
     for entry in repository("tests/cases/python").read_dir().unwrap() {
         let path = entry.unwrap().path();
         let (case, scratch) = (Case::read(path.clone(), None).unwrap(), Scratch::new());
-        let traced = scratch.run(&case.words("options"), &[python, "-S", path.to_str().unwrap()]);
+        scratch.write("cpython.supp", CPYTHONS_OWN_RACE);
+        let options = [&case.words("options")[..], &["--suppress", "cpython.supp"]].concat();
+        let traced = scratch.run(&options, &[python, "-S", path.to_str().unwrap()]);
         verdict::check(&case, &scratch, &traced.exits(if case.is_clean() { 0 } else { FINDINGS_STATUS }));
     }
 }
