@@ -118,7 +118,7 @@ impl Reporter {
         }
         for path in std::mem::take(&mut self.unread) {
             match Trace::open(&path) {
-                Ok(trace) => self.print_findings(&self.report_on(&trace)),
+                Ok(trace) => self.print_findings_of(&trace),
                 Err(_) => self.has_unread_copies = true,
             }
         }
@@ -133,7 +133,7 @@ impl Reporter {
     fn print_from_memory(&mut self, bytes: Vec<u8>) {
         if let Some(trace) = Trace::from_bytes(bytes).ok().filter(|trace| self.holds_findings(trace)) {
             self.has_findings = true;
-            self.print_findings(&self.report_on(&trace));
+            self.print_findings_of(&trace);
         }
     }
 
@@ -141,8 +141,9 @@ impl Reporter {
         !trace.records().findings.is_empty() || !self.local.findings(trace).is_empty()
     }
 
-    fn report_on(&self, trace: &Trace) -> Report {
-        Report::with_suppressions(std::slice::from_ref(trace), &self.symbolizer, &self.suppressions)
+    fn print_findings_of(&mut self, trace: &Trace) {
+        let report = Report::with_suppressions(std::slice::from_ref(trace), &self.symbolizer, &self.suppressions);
+        self.print_findings(&report);
     }
 
     fn print(&self, write: impl FnOnce(&mut Printer) -> io::Result<()>) {
