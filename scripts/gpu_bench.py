@@ -47,46 +47,42 @@ class Bench:
                 if self.keep and (traces := Path(scratch, "traces")).exists():
                     shutil.copytree(traces, self.keep / re.sub(r"[^\w.]+", "-", name), dirs_exist_ok=True)
 
-    def run(self, command: Command, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
-        environment = {**os.environ, **self.environment, **variables}
+    @contextmanager
+    def process(
+        self, command: Command, folder: Path, variables: Mapping[str, str], stdin: int, stderr: int | None
+    ) -> Iterator[subprocess.Popen[str]]:
+        """Starts a command in a group of its own, which is killed if the caller gives up on it."""
         with subprocess.Popen(
             command,
             cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
+            env={**os.environ, **self.environment, **variables},
+            stdin=stdin,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
             errors="replace",
             start_new_session=True,
         ) as process:
             try:
-                output, errors = process.communicate(timeout=self.timeout)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                raise Failure(f"not done after {self.timeout:.0f} s: {' '.join(map(str, command))}") from None
+                yield process
+            except BaseException as problem:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(problem, subprocess.TimeoutExpired):
+                    raise Failure(f"not done after {self.timeout:.0f} s: {' '.join(map(str, command))}") from None
+                raise
+
+    def run(self, command: Command, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
+        with self.process(command, folder, variables, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            output, errors = process.communicate(timeout=self.timeout)
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     @contextmanager
     def started(self, command: Command, folder: Path) -> Iterator[subprocess.Popen[str]]:
         """Runs a command that reads requests and ends with its input, which must be with status 0."""
-        environment = {**os.environ, **self.environment}
-        with subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        ) as process:
-            try:
-                yield process
-                process.communicate(timeout=self.timeout)
-            except BaseException:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                raise
+        with self.process(command, folder, {}, stdin=subprocess.PIPE, stderr=None) as process:
+            yield process
+            process.communicate(timeout=self.timeout)
         require(process.returncode == 0, f"exit status {process.returncode}: {' '.join(map(str, command))}")
 
     def output(self, command: Command, folder: Path, status: int = 0, **variables: str) -> str:
