@@ -17,6 +17,10 @@ static void fit(void) {
   printf("peak %zu end %zu\n", peak, pool_allocated());
 }
 
+// Without Python, a step of a backward pass must not hide the lines of the other holders.
+void backward_step(void) __asm__("_ZN5torch8autograd12MulBackward05applyEv");
+__attribute__((noinline)) void backward_step(void) { tensor(10 * MIB); }
+
 int main(int count, char **arguments) {
   const char *way = arguments[1];
   start();
@@ -31,7 +35,7 @@ int main(int count, char **arguments) {
     fit();
     return 0;
   }
-  tensor(10 * MIB);
+  backward_step();
   while (tensor(100 * MIB)) continue; // kept for ever
   printf("held %zu\n", pool_allocated());
   return !strcmp(way, "fails");

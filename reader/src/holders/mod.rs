@@ -72,6 +72,9 @@ fn native_lines(trace: &Trace, symbols: &Symbolizer, stack: StackId) -> Vec<Loca
 
 /// The `top` holders by Python line. There are none if no stack has such a line.
 pub(crate) fn by_python_line(trace: &Trace, symbols: &Symbolizer, totals: &[Total], top: usize) -> Vec<Holder> {
+    if !trace.has_python() {
+        return Vec::new();
+    }
     let mut is_users = HashMap::new();
     let line_of = |total: &Total| {
         let mut lines = trace.frames(total.stack).filter(|frame| is_interpreted(*frame));

@@ -274,13 +274,12 @@ impl MemoryStats {
         let resolve = |(stack, usage)| StackStats { usage, stack: symbols.stack(trace, trace.frames(stack)) };
         let mut stacks: Vec<_> = indices.into_iter().map(|index| resolve(memory.stacks[index])).collect();
         stacks.sort_by_key(|each| Reverse(each.usage.peak_bytes));
-        let has_python = trace.has_python();
         let lines = |blocks_and_bytes: fn(&Usage) -> (u64, u64)| {
             let total = |(stack, usage): &(_, Usage)| {
                 let (blocks, bytes) = blocks_and_bytes(usage);
                 Total { region: memory.region, stack: *stack, blocks, bytes }
             };
-            let totals: Vec<_> = memory.stacks.iter().filter(|_| has_python).map(total).collect();
+            let totals: Vec<_> = memory.stacks.iter().map(total).collect();
             by_python_line(trace, symbols, &totals, top)
         };
         Self {
